@@ -1,0 +1,30 @@
+project('tensord', 'c',
+  version: '0.1.0',
+  meson_version: '>=0.61',
+  default_options: ['c_std=c17', 'warning_level=2', 'buildtype=debugoptimized'])
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DTD_VERSION="@0@"'.format(meson.project_version()),
+  '-fvisibility=hidden',
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wformat=2',
+    '-Wno-missing-field-initializers'),
+  language: 'c')
+
+threads = dependency('threads')
+maths = cc.find_library('m')
+root = include_directories('.')
+
+subdir('proto')
+subdir('handles')
+subdir('kernels')
+subdir('daemon')
+subdir('client')
+if get_option('examples')
+  subdir('docs/examples')
+endif
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,42 @@
+#include "proto/address.h"
+
+#include "proto/base/error.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* After `su`, the variable can still name the first user's directory. */
+static const char *runtime_directory(void) {
+    const char *path = getenv("XDG_RUNTIME_DIR");
+    struct stat facts;
+    return path && path[0] == '/' && stat(path, &facts) == 0 && facts.st_uid == geteuid() ? path
+                                                                                          : NULL;
+}
+
+td_status td_address_resolve(const char *text, td_address *out_address) {
+    if (!text || !*text) {
+        text = getenv("TENSORD_ADDRESS");
+    }
+    *out_address = (td_address){.local.sun_family = AF_UNIX, .is_private = !text || !*text};
+    char *path = out_address->local.sun_path;
+    size_t room = sizeof out_address->local.sun_path;
+    int length;
+    if (out_address->is_private) {
+        const char *directory = runtime_directory();
+        length = directory ? snprintf(path, room, "%s/tensord/socket", directory)
+                           : snprintf(path, room, "/tmp/tensord-%u/socket", geteuid());
+    } else if (strstr(text, "://")) {
+        return td_fail(TD_UNIMPLEMENTED, "address \"%s\": only socket paths are supported", text);
+    } else {
+        length = snprintf(path, room, "%s", text);
+    }
+    if ((size_t)length >= room) {
+        return td_invalid("socket path \"%s...\" is longer than the system's limit of %zu bytes",
+                          path, room - 1);
+    }
+    return TD_OK;
+}

@@ -1,0 +1,25 @@
+/* The monotonic clock, in nanoseconds. Any thread. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define TD_MICROSECOND INT64_C(1000)
+#define TD_MILLISECOND INT64_C(1000000)
+#define TD_SECOND INT64_C(1000000000)
+#define TD_NEVER INT64_MAX
+
+static inline int64_t td_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * TD_SECOND + now.tv_nsec;
+}
+
+/* The time `duration` from now. As on the wire, 0 means never; so does a time too far to hold. */
+static inline int64_t td_deadline_after(uint64_t duration) {
+    return duration == 0 || duration > TD_NEVER / 2 ? TD_NEVER : td_now() + (int64_t)duration;
+}
+
+static inline struct timespec td_timespec(int64_t time) {
+    return (struct timespec){.tv_sec = time / TD_SECOND, .tv_nsec = time % TD_SECOND};
+}
