@@ -1,0 +1,82 @@
+/* Looking at a daemon without changing it.
+ *
+ * Each function calls a visitor for each item. The item lasts for that call, and later versions may
+ * add fields at its end. A visitor may call the library; if it fails, so does the walk. Strings are
+ * never NULL. */
+#ifndef TENSORD_INSPECT_H
+#define TENSORD_INSPECT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <tensord/dtype.h>
+#include <tensord/session.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct td_process_info {
+    int pid;
+    const char *command;
+} td_process_info;
+
+typedef struct td_entry_info {
+    /* "tensor", "bundle" or "variable"; "pin" or "draft" for bytes that a process has mapped. */
+    const char *kind;
+    const char *name;   /* of a bundle's member: "bundle/key" */
+    const char *handle; /* of a pin: the handle that was mapped, if there was one */
+    td_dtype dtype;     /* TD_NO_DTYPE for a bundle, a draft, or a variable with no value yet */
+    int rank;
+    const int64_t *shape;
+    uint64_t bytes;
+    const char *device;
+    double age;
+    double ttl;            /* what is left of it; 0 for none */
+    uint64_t version;      /* of a bundle */
+    uint64_t member_count; /* of a bundle */
+    size_t holder_count;
+    const td_process_info *const
+        *holders;    /* of a pin, its process; of a private variable, its owner */
+    bool is_member;  /* of a bundle's current version */
+    bool is_private; /* a variable that only its own graph can reach */
+    bool is_deleted; /* a pin whose handle is gone */
+} td_entry_info;
+
+typedef struct td_device_info {
+    const char *name;
+    const char *kind;
+    const char *description;
+    uint64_t bytes_in_use;
+    uint64_t memory_limit;
+} td_device_info;
+
+typedef struct td_op_info {
+    const char *name;
+    const char *summary;
+    const char *inputs, *outputs, *attributes;
+    bool has_gradient;
+} td_op_info;
+
+typedef td_status td_entry_visitor(void *context, const td_entry_info *entry);
+typedef td_status td_stat_visitor(void *context, const char *name, uint64_t value);
+typedef td_status td_device_visitor(void *context, const td_device_info *device);
+typedef td_status td_op_visitor(void *context, const td_op_info *op);
+
+/* Everything resident. It is fetched in pages, so what comes or goes meanwhile may be missed. */
+TD_API TD_CHECKED td_status td_list_entries(td_session *session, td_entry_visitor *visit,
+                                            void *context);
+TD_API TD_CHECKED td_status td_list_devices(td_session *session, td_device_visitor *visit,
+                                            void *context);
+TD_API TD_CHECKED td_status td_list_ops(td_session *session, td_op_visitor *visit, void *context);
+
+/* Counters: "handles", "bytes_in_use", "sessions" and more. docs/tensorctl.md lists them. */
+TD_API TD_CHECKED td_status td_list_stats(td_session *session, td_stat_visitor *visit,
+                                          void *context);
+/* One of them, or NotFound. */
+TD_API TD_CHECKED td_status td_get_stat(td_session *session, const char *name, uint64_t *out_value);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,37 @@
+/* A session: one connection to a daemon, and everything held through it. */
+#ifndef TENSORD_SESSION_H
+#define TENSORD_SESSION_H
+
+#include <tensord/status.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct td_session td_session;
+
+/* The library's version, such as "0.1.0". */
+TD_API const char *td_version(void);
+
+/* `address` is a socket path. NULL means $TENSORD_ADDRESS, then the user's private socket. */
+TD_API TD_CHECKED td_status td_connect(const char *address, td_session **out_session);
+
+/* Gives up the session's holds, graphs and private variables. Its views stay valid. Its other
+ * objects must still be ended, and calls on them that need the daemon fail with Unavailable.
+ *
+ * The same calls fail in a forked child, which connects anew. The views that it inherited stay
+ * valid, and nothing that it ends or leaves behind affects its parent. */
+TD_API void td_disconnect(td_session *session);
+
+/* Returns once the daemon has seen every release so far. Without it they go with the next call, or
+ * within 100 ms; those of large tensors go at once. */
+TD_API TD_CHECKED td_status td_flush(td_session *session);
+
+/* Asks the daemon to exit, as SIGTERM does, and waits until it has closed the connection. */
+TD_API TD_CHECKED td_status td_stop_daemon(td_session *session);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,53 @@
+#include "handles/memory.h"
+
+#include "proto/base/error.h"
+#include "proto/base/text.h"
+
+static td_status charge(td_quota *quota, size_t size) {
+    size_t used = atomic_load_explicit(&quota->used, memory_order_relaxed);
+    do {
+        if (size > quota->limit - used) {
+            return td_fail(TD_RESOURCE_EXHAUSTED,
+                           "cannot allocate %s: %s of the memory limit of %s is in use; delete "
+                           "tensors or raise --memory-limit",
+                           td_size_text(size).text, td_size_text(used).text,
+                           td_size_text(quota->limit).text);
+        }
+    } while (!atomic_compare_exchange_weak(&quota->used, &used, used + size));
+    return TD_OK;
+}
+
+static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buffer **out_buffer) {
+    TD_TRY(charge(memory->quota, size));
+    td_buffer *buffer;
+    td_status status = memory->interface->allocate(memory, size, shareable, &buffer);
+    if (status != TD_OK) {
+        memory->quota->used -= size;
+        return status;
+    }
+    atomic_init(&buffer->references, 1);
+    buffer->memory = memory;
+    buffer->size = size;
+    memory->used += size;
+    *out_buffer = buffer;
+    return TD_OK;
+}
+
+td_status td_buffer_allocate(td_memory *memory, size_t size, td_buffer **out_buffer) {
+    return allocate(memory, size, false, out_buffer);
+}
+
+td_status td_buffer_allocate_shareable(td_memory *memory, size_t size, td_buffer **out_buffer) {
+    return allocate(memory, size, true, out_buffer);
+}
+
+void td_buffer_release(td_buffer *buffer) {
+    if (!buffer || atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) > 1) {
+        return;
+    }
+    td_memory *memory = buffer->memory;
+    size_t size = buffer->size;
+    memory->interface->free(buffer);
+    memory->used -= size;
+    memory->quota->used -= size;
+}

@@ -1,0 +1,32 @@
+/* Devices: where tensors live and kernels run. They last as long as the daemon. Any thread. */
+#pragma once
+
+#include "handles/memory.h"
+
+typedef struct td_pool td_pool;
+
+/* Picks among an op's kernels. */
+typedef enum td_backend { TD_BACKEND_CPU, TD_BACKEND_COUNT } td_backend;
+
+enum { TD_MAX_DEVICES = 64 };
+
+typedef struct td_device {
+    td_backend backend;
+    const char *kind; /* "CPU" */
+    int index;        /* among those of its kind */
+    char name[64];    /* "/job:localhost/replica:0/task:0/device:CPU:0" */
+    char description[128];
+    td_memory memory;
+    td_memory *host_memory; /* for the arguments that an op declares `host` */
+    td_pool *pool;          /* the compute threads, which all devices share */
+} td_device;
+
+/* The first is the default. */
+typedef struct td_devices {
+    td_device all[TD_MAX_DEVICES];
+    int count;
+} td_devices;
+
+/* Accepts a full name or any of TensorFlow's short forms: "/cpu:1", "/device:CPU:1", "CPU:1".
+ * A name that gives no kind, such as "", means the default. */
+TD_CHECKED td_status td_devices_find(td_devices *devices, const char *name, td_device **out_device);

@@ -1,0 +1,18 @@
+/* Every family of ops, in the order of the manual. */
+#pragma once
+
+#include "kernels/op.h"
+
+/* One per line, so that additions merge. */
+/* clang-format off */
+#define TD_OP_FAMILIES(X) \
+    X(source) \
+    X(handle) \
+    X(variable) \
+    X(control) \
+    /* end */
+/* clang-format on */
+
+#define TD_DECLARE_FAMILY(name) extern const td_op_family td_##name##_ops;
+TD_OP_FAMILIES(TD_DECLARE_FAMILY)
+#undef TD_DECLARE_FAMILY

@@ -1,0 +1,125 @@
+#include "tests/integration/daemon.h"
+
+#include "proto/base/clock.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { POLL_MICROSECONDS = 1000, PATIENCE_SECONDS = 60, MAX_ARGUMENTS = 32 };
+
+test_daemon the_daemon;
+td_session *session;
+
+const char *program_path(const char *relative) {
+    static char path[PATH_MAX];
+    const char *build = getenv("TENSORD_BUILD");
+    ck_assert_msg(build, "TENSORD_BUILD is not set: run the tests through ./dev or meson");
+    snprintf(path, sizeof path, "%s/%s", build, relative);
+    return path;
+}
+
+static void await_listening(const test_daemon *daemon) {
+    int64_t deadline = td_now() + PATIENCE_SECONDS * TD_SECOND;
+    td_session *probe;
+    while (td_connect(daemon->socket, &probe) != TD_OK) {
+        ck_assert_msg(waitpid(daemon->pid, NULL, WNOHANG) == 0, "the daemon exited at start");
+        ck_assert_msg(td_now() < deadline, "the daemon never listened: %s", td_error_message());
+        usleep(POLL_MICROSECONDS);
+    }
+    td_disconnect(probe);
+}
+
+void daemon_start(test_daemon *daemon, const char *const *flags) {
+    if (!daemon->directory[0]) {
+        snprintf(daemon->directory, sizeof daemon->directory, "/tmp/tensord-test-XXXXXX");
+        ck_assert(mkdtemp(daemon->directory));
+        snprintf(daemon->socket, sizeof daemon->socket, "%.64s/socket", daemon->directory);
+    }
+    const char *arguments[MAX_ARGUMENTS] = {program_path("daemon/tensord"), "--socket",
+                                            daemon->socket};
+    for (int i = 0; flags && flags[i]; i++) {
+        ck_assert_int_lt(3 + i, MAX_ARGUMENTS - 1);
+        arguments[3 + i] = flags[i];
+    }
+    daemon->pid = fork();
+    if (daemon->pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL); /* a failed test leaves no daemon behind */
+        execv(arguments[0], (char *const *)arguments);
+        _exit(127);
+    }
+    ck_assert_int_gt(daemon->pid, 0);
+    await_listening(daemon);
+}
+
+static int signal_and_wait(test_daemon *daemon, int signal) {
+    int status;
+    ck_assert_int_gt(daemon->pid, 0);
+    ck_assert_int_eq(kill(daemon->pid, signal), 0);
+    ck_assert_int_eq(waitpid(daemon->pid, &status, 0), daemon->pid);
+    daemon->pid = 0;
+    return status;
+}
+
+void daemon_kill(test_daemon *daemon) {
+    signal_and_wait(daemon, SIGKILL);
+}
+
+void daemon_stop(test_daemon *daemon) {
+    if (daemon->pid) {
+        int status = signal_and_wait(daemon, SIGTERM);
+        ck_assert_msg(status == 0, "the daemon did not exit cleanly: wait status %#x", status);
+    }
+    char lock[sizeof daemon->socket + sizeof ".lock"];
+    snprintf(lock, sizeof lock, "%s.lock", daemon->socket);
+    unlink(lock);
+    unlink(daemon->socket);
+    rmdir(daemon->directory);
+    *daemon = (test_daemon){0};
+}
+
+td_session *connect_again(void) {
+    td_session *another;
+    assert_ok(td_connect(the_daemon.socket, &another));
+    return another;
+}
+
+static void start_fixture(const char *const *flags) {
+    daemon_start(&the_daemon, flags);
+    session = connect_again();
+}
+
+void daemon_setup(void) {
+    start_fixture((const char *const[]){"--cpu-devices", "2", NULL});
+}
+
+void daemon_teardown(void) {
+    td_disconnect(session);
+    session = NULL;
+    daemon_stop(&the_daemon);
+}
+
+void daemon_restart(const char *const *flags) {
+    daemon_teardown();
+    start_fixture(flags);
+}
+
+uint64_t stat_now(const char *name) {
+    uint64_t value;
+    assert_ok(td_get_stat(session, name, &value));
+    return value;
+}
+
+void await_stat(const char *name, uint64_t expected) {
+    int64_t deadline = td_now() + PATIENCE_SECONDS * TD_SECOND;
+    for (uint64_t value; (value = stat_now(name)) != expected;) {
+        ck_assert_msg(td_now() < deadline, "%s stayed at %" PRIu64 ", not %" PRIu64, name, value,
+                      expected);
+        usleep(POLL_MICROSECONDS);
+    }
+}

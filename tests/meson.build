@@ -1,0 +1,12 @@
+check = dependency('check')
+
+# Every suite is one file that defines test_suite(); support/main.c runs it.
+test_main = declare_dependency(
+  link_with: static_library('test-main', 'support/main.c', dependencies: [check, base]),
+  include_directories: base_includes,
+  dependencies: [check, maths, threads])
+
+subdir('unit')
+subdir('ops')
+subdir('integration')
+subdir('bench')
