@@ -8,7 +8,7 @@
 #include "proto/base/cancel.h"
 #include "proto/base/list.h"
 
-enum { TD_POOL_MAX_EXTRA_THREADS = 64 };
+enum { TD_POOL_MAX_THREADS = 1024, TD_POOL_MAX_EXTRA_THREADS = 64 };
 
 typedef struct td_pool td_pool;
 

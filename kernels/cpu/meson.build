@@ -1,0 +1,31 @@
+cpu_sources = files(
+  'isa.c',
+  'pool.c',
+)
+
+# Compiled once for each instruction set: see isa.h.
+isa_sources = files(
+)
+
+cpu_dependencies = [
+  base,
+]
+
+# In ISO mode GCC fuses no multiply with an add unless it is asked to.
+isa_arguments = ['-O3', '-ffp-contract=fast', '-fno-math-errno', '-fno-trapping-math']
+instruction_sets = {'baseline': ['-DTD_VECTOR_BYTES=16']}
+if host_machine.cpu_family() == 'x86_64'
+  avx2_arguments = ['-mavx2', '-mfma', '-mf16c']
+  instruction_sets += {
+    'avx2': ['-DTD_VECTOR_BYTES=32', avx2_arguments],
+    'avx512': ['-DTD_VECTOR_BYTES=64', avx2_arguments, '-mavx512f', '-mavx512bw', '-mavx512dq',
+      '-mavx512vl', '-mprefer-vector-width=512'],
+  }
+endif
+
+cpu_libraries = []
+foreach isa, arguments : instruction_sets
+  cpu_libraries += static_library('cpu-' + isa, isa_sources,
+    c_args: [isa_arguments, '-DTD_ISA_SUFFIX=' + isa, arguments],
+    dependencies: cpu_dependencies)
+endforeach
