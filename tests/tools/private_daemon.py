@@ -1,0 +1,36 @@
+"""A daemon of one's own, for the length of a `with` block."""
+
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PATIENCE_SECONDS = 60
+
+
+def is_listening(address: str) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(address) == 0
+
+
+@contextmanager
+def private_daemon(build: Path) -> Iterator[str]:
+    """Yields the daemon's address."""
+    with tempfile.TemporaryDirectory(prefix="tensord-") as folder:
+        address, log = f"{folder}/socket", Path(folder, "log")
+        with log.open("w") as errors:
+            command = [str(build / "daemon/tensord"), "--socket", address]
+            daemon = subprocess.Popen(command, stderr=errors)
+        try:
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            while not is_listening(address):
+                if daemon.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"the daemon did not start: {log.read_text()}")
+                time.sleep(0.01)
+            yield address
+        finally:
+            daemon.terminate()
+            daemon.wait()
