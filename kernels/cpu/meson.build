@@ -1,14 +1,18 @@
 cpu_sources = files(
+  'gemm.c',
+  'gemm_blas.c',
   'isa.c',
   'pool.c',
 )
 
 # Compiled once for each instruction set: see isa.h.
 isa_sources = files(
+  'gemm_loops.c',
 )
 
 cpu_dependencies = [
   base,
+  dependency('openblas', include_type: 'system'),
 ]
 
 # In ISO mode GCC fuses no multiply with an add unless it is asked to.

@@ -1,0 +1,294 @@
+/* Chooses a loop for a product, cuts the result into tiles, and shares them among the pool. */
+#include "kernels/cpu/gemm.h"
+
+#include "kernels/cpu/gemm_blas.h"
+
+#include <limits.h>
+#include <stdalign.h>
+#include <string.h>
+
+enum {
+    /* With every size above this, packing repays its cost and OpenBLAS is the faster. */
+    THIN = 32,
+    /* OpenBLAS packs the operands again for each tile. At this size that costs a few per cent. */
+    BLAS_TILE_SIDE = 1024,
+    /* Tiles for our own loops are wide where they read along rows, since memory serves long runs
+     * best. They stop where a pass's rows of `b` and `c` would crowd the second cache. */
+    TILE_ROWS = 96,
+    OUTER_TILE_BYTES = 5120,
+    INNER_TILE_BYTES = 512,
+    /* Shallower inner products spend more on adding up each vector than on filling it. */
+    MIN_INNER_DEPTH = 32,
+    /* In multiply-adds: some microseconds, which repays handing a tile to another thread. */
+    MIN_TILE_WORK = 1 << 17,
+    /* In multiply-adds between looks at cancellation: some tens of milliseconds at most. */
+    MAX_BLAS_WORK = 1 << 29,
+    MAX_LOOP_WORK = 1 << 24,
+    /* Three buffers of this size on the stack hold the copies of a block. */
+    STAGE_BYTES = 128 << 10,
+};
+
+/* An axis of the result, cut into tiles that differ by at most one unit. */
+typedef struct division {
+    int64_t size, unit, tiles;
+} division;
+
+typedef struct plan {
+    const td_product *product;
+    const td_cancel *cancel;
+    atomic_bool stopped;
+
+    /* The first of the batch. It may be the transpose of the product, with `a` and `b` swapped. */
+    td_gemm_block whole;
+    bool is_swapped;
+    size_t element_size;
+
+    const td_gemm_loops *loops;
+    td_gemm_function *multiply;
+    /* Which matrices `multiply` cannot use where they lie, for their dtype or their layout. */
+    bool stages_a, stages_b, stages_c;
+
+    division rows, columns;
+    int64_t block_depth;
+} plan;
+
+typedef struct stage {
+    alignas(64) char a[STAGE_BYTES], b[STAGE_BYTES], c[STAGE_BYTES];
+} stage;
+
+static division divide(int64_t size, int64_t unit, int64_t limit) {
+    return (division){size, unit, td_parts_of(td_parts_of(size, unit), limit / unit)};
+}
+
+static int64_t tile_start(const division *axis, int64_t tile) {
+    if (axis->tiles == 1) {
+        return tile * axis->size; /* spares small products the divisions */
+    }
+    int64_t units = td_parts_of(axis->size, axis->unit);
+    int64_t start = units / axis->tiles * tile + td_least(tile, units % axis->tiles);
+    return td_least(start * axis->unit, axis->size);
+}
+
+/* No tile is larger than the first. */
+static int64_t tile_size(const division *axis) {
+    return tile_start(axis, 1);
+}
+
+static td_matrix stored_matrix(const void *data, int64_t rows, int64_t columns, bool transposed) {
+    return transposed ? (td_matrix){(char *)data, 1, rows} : (td_matrix){(char *)data, columns, 1};
+}
+
+static void orient(plan *work) {
+    const td_product *product = work->product;
+    int64_t rows = product->rows, depth = product->depth, columns = product->columns;
+    td_matrix a = stored_matrix(product->a, rows, depth, product->transpose_a);
+    td_matrix b = stored_matrix(product->b, depth, columns, product->transpose_b);
+    td_matrix c = stored_matrix(product->c, rows, columns, false);
+    /* The loops stream `b` or `c`. If it is `a` that is large, they make the transpose. */
+    work->is_swapped = columns <= THIN && columns < rows && columns < depth;
+    work->whole = work->is_swapped ? (td_gemm_block){td_matrix_transposed(b),
+                                                     td_matrix_transposed(a),
+                                                     td_matrix_transposed(c),
+                                                     columns,
+                                                     depth,
+                                                     rows}
+                                   : (td_gemm_block){a, b, c, rows, depth, columns};
+    work->whole.accumulate = product->accumulate;
+}
+
+static bool choose_blas(plan *work) {
+    const td_gemm_block *whole = &work->whole;
+    if (whole->rows <= THIN || whole->columns <= THIN || whole->depth <= THIN ||
+        whole->rows > INT_MAX || whole->columns > INT_MAX || whole->depth > INT_MAX) {
+        return false;
+    }
+    work->multiply = td_gemm_blas(work->product->dtype);
+    work->rows = divide(whole->rows, 16, BLAS_TILE_SIDE);
+    work->columns = divide(whole->columns, 16, BLAS_TILE_SIDE);
+    return work->multiply != NULL;
+}
+
+static void choose_loop(plan *work) {
+    const td_gemm_block *whole = &work->whole;
+    const td_gemm_loops *loops = work->loops;
+    bool converts = loops->wide_size != work->element_size;
+    bool is_inner =
+        whole->b.row_step == 1 && whole->rows <= THIN && whole->depth >= MIN_INNER_DEPTH;
+    work->multiply = is_inner ? loops->inner : loops->outer;
+    work->stages_a = converts || (is_inner && whole->a.column_step != 1);
+    work->stages_b = converts || (!is_inner && whole->b.column_step != 1);
+    work->stages_c = converts || whole->c.column_step != 1;
+
+    int64_t rows = TILE_ROWS, bytes = is_inner ? INNER_TILE_BYTES : OUTER_TILE_BYTES;
+    if (work->stages_a || work->stages_b || work->stages_c) {
+        bytes = STAGE_BYTES / TILE_ROWS;
+    }
+    if (work->stages_b && !work->stages_c) {
+        rows *= 8; /* only `b` is copied, and every row of the tile shares the copy */
+    }
+    work->rows = divide(whole->rows, TD_GEMM_STRIP_ROWS, rows);
+    work->columns = divide(whole->columns, loops->column_unit, bytes / (int64_t)loops->wide_size);
+}
+
+static double tile_work(const plan *work) {
+    return (double)(tile_size(&work->rows) * tile_size(&work->columns)) * (double)work->whole.depth;
+}
+
+/* Cuts further until every thread has as many tiles, or so many that one more hardly matters. */
+static void balance(plan *work, int64_t batch, int threads) {
+    while (tile_work(work) >= 2 * MIN_TILE_WORK) {
+        int64_t tiles = batch * work->rows.tiles * work->columns.tiles;
+        int64_t rows = tile_size(&work->rows), columns = tile_size(&work->columns);
+        /* Cutting the few rows of a thin product would have each thread read all of `b`. */
+        division *axis = rows > columns && rows > THIN ? &work->rows : &work->columns;
+        if (tiles % threads == 0 || tiles >= 8 * threads || tile_size(axis) <= axis->unit) {
+            return;
+        }
+        axis->tiles++;
+    }
+}
+
+static int64_t choose_block_depth(const plan *work, int64_t max_work) {
+    int64_t rows = tile_size(&work->rows), columns = tile_size(&work->columns);
+    int64_t depth = max_work / (rows * columns);
+    int64_t stage_count = STAGE_BYTES / (int64_t)work->loops->wide_size;
+    if (work->stages_a) {
+        depth = td_least(depth, stage_count / rows);
+    }
+    if (work->stages_b) {
+        depth = td_least(depth, stage_count / columns);
+    }
+    return depth > 16 ? depth - depth % 16 : depth; /* whole vectors */
+}
+
+/* Which matrix of an operand goes with matrix `index` of the result. */
+static int64_t broadcast_index(const td_shape *operand, const td_shape *result, int64_t index) {
+    int64_t found = 0, step = 1;
+    for (int back = 1; back <= operand->rank; back++) {
+        int64_t size = operand->dims[operand->rank - back];
+        int64_t result_size = result->dims[result->rank - back];
+        found += size == 1 ? 0 : index % result_size * step;
+        index /= result_size;
+        step *= size;
+    }
+    return found;
+}
+
+static td_matrix moved(const plan *work, td_matrix matrix, int64_t row, int64_t column) {
+    matrix.data += (row * matrix.row_step + column * matrix.column_step) * work->element_size;
+    return matrix;
+}
+
+static td_gemm_block find_tile(const plan *work, int64_t index) {
+    const td_product *product = work->product;
+    int64_t across = index % work->columns.tiles;
+    int64_t down = index / work->columns.tiles % work->rows.tiles;
+    int64_t matrix = index / work->columns.tiles / work->rows.tiles;
+    const td_shape *a_batch = work->is_swapped ? &product->b_batch : &product->a_batch;
+    const td_shape *b_batch = work->is_swapped ? &product->a_batch : &product->b_batch;
+
+    td_gemm_block tile = work->whole;
+    size_t size = work->element_size;
+    tile.a.data +=
+        broadcast_index(a_batch, &product->c_batch, matrix) * tile.rows * tile.depth * size;
+    tile.b.data +=
+        broadcast_index(b_batch, &product->c_batch, matrix) * tile.depth * tile.columns * size;
+    tile.c.data += matrix * tile.rows * tile.columns * size;
+
+    int64_t row = tile_start(&work->rows, down), column = tile_start(&work->columns, across);
+    tile.rows = tile_start(&work->rows, down + 1) - row;
+    tile.columns = tile_start(&work->columns, across + 1) - column;
+    tile.a = moved(work, tile.a, row, 0);
+    tile.b = moved(work, tile.b, 0, column);
+    tile.c = moved(work, tile.c, row, column);
+    return tile;
+}
+
+static td_matrix staged(const plan *work, char *copy, td_matrix from, int64_t rows,
+                        int64_t columns) {
+    work->loops->widen(copy, from, rows, columns);
+    return (td_matrix){copy, columns, 1};
+}
+
+static void multiply_block(const plan *work, td_gemm_block block, stage *copies) {
+    if (work->stages_a) {
+        block.a = staged(work, copies->a, block.a, block.rows, block.depth);
+    }
+    if (work->stages_b && work->multiply == work->loops->inner) {
+        block.b = td_matrix_transposed(
+            staged(work, copies->b, td_matrix_transposed(block.b), block.columns, block.depth));
+    } else if (work->stages_b) {
+        block.b = staged(work, copies->b, block.b, block.depth, block.columns);
+    }
+    work->multiply(&block);
+}
+
+static void multiply_tile(plan *work, const td_gemm_block *tile, stage *copies) {
+    td_gemm_block block = *tile;
+    if (work->stages_c) {
+        block.c = tile->accumulate ? staged(work, copies->c, tile->c, tile->rows, tile->columns)
+                                   : (td_matrix){copies->c, tile->columns, 1};
+    }
+    for (int64_t step = 0; step < tile->depth; step += block.depth, block.accumulate = true) {
+        if (step > 0 && td_cancel_check(work->cancel) != TD_OK) {
+            atomic_store(&work->stopped, true);
+            return;
+        }
+        block.depth = td_least(tile->depth - step, work->block_depth);
+        block.a = moved(work, tile->a, 0, step);
+        block.b = moved(work, tile->b, step, 0);
+        multiply_block(work, block, copies);
+    }
+    if (work->stages_c) {
+        work->loops->narrow(tile->c, copies->c, tile->rows, tile->columns);
+    }
+}
+
+static void multiply_tiles(void *context, int64_t begin, int64_t end) {
+    stage copies;
+    for (int64_t index = begin; index < end; index++) {
+        td_gemm_block tile = find_tile(context, index);
+        multiply_tile(context, &tile, &copies);
+    }
+}
+
+static void clear_bytes(void *data, int64_t begin, int64_t end) {
+    memset((char *)data + begin, 0, end - begin);
+}
+
+td_status td_gemm(td_pool *pool, const td_cancel *cancel, const td_product *product) {
+    size_t element_size = td_dtype_size(product->dtype);
+    int64_t batch = td_shape_count(&product->c_batch);
+    int64_t bytes = batch * product->rows * product->columns * (int64_t)element_size;
+    if (bytes == 0 || product->depth == 0) {
+        return td_pool_for(pool, cancel, product->accumulate ? 0 : bytes, 1 << 20, clear_bytes,
+                           product->c);
+    }
+    plan work = {product, cancel, .element_size = element_size,
+                 .loops = &TD_ISA_PICK(td_gemm_table)->of[product->dtype]};
+    orient(&work);
+    bool uses_blas = choose_blas(&work);
+    if (!uses_blas) {
+        choose_loop(&work);
+    }
+    balance(&work, batch, td_pool_threads(pool));
+    work.block_depth = choose_block_depth(&work, uses_blas ? MAX_BLAS_WORK : MAX_LOOP_WORK);
+
+    /* Setting up a tile takes about as long as this many multiply-adds. */
+    enum { TILE_OVERHEAD = 2048 };
+    int64_t grain = 1 + (int64_t)(MIN_TILE_WORK / (tile_work(&work) + TILE_OVERHEAD));
+    TD_TRY(td_pool_for(pool, cancel, batch * work.rows.tiles * work.columns.tiles, grain,
+                       multiply_tiles, &work));
+    return atomic_load(&work.stopped) ? td_cancel_check(cancel) : TD_OK;
+}
+
+double td_gemm_cost(const td_product *product) {
+    double rows = (double)product->rows, columns = (double)product->columns;
+    double depth = (double)product->depth, size = (double)td_dtype_size(product->dtype);
+    bool is_float = td_dtype_in(product->dtype, TD_FLOATS);
+    double per_multiply = (is_float ? 0.03 : 0.12) * (size > 4 ? 2 : 1);
+    double per_element = size < 4 ? 0.5 : 0.05 * size;
+    double each = 100 + per_multiply * rows * depth * columns +
+                  per_element * (rows * depth + depth * columns + rows * columns);
+    return rows * columns > 0 ? each * (double)td_shape_count(&product->c_batch) : 0;
+}

@@ -1,0 +1,190 @@
+/* Matrix products. Every op here takes `a` and `b` as its last two inputs, and whether to transpose
+ * them as its first two attributes. */
+#include "kernels/cpu/gemm.h"
+#include "kernels/gradient.h"
+#include "kernels/kernel.h"
+
+static const td_value *operand(const td_kernel *kernel, int which) {
+    return &kernel->inputs[kernel->input_count - 2 + which];
+}
+
+static bool is_transposed(const td_kernel *kernel, int which) {
+    return kernel->attrs[which].flag;
+}
+
+/* The rows (axis 0) or columns (axis 1) of an operand's matrices, once transposed. */
+static int64_t matrix_size(const td_kernel *kernel, int which, int axis) {
+    const td_shape *shape = &operand(kernel, which)->shape;
+    return shape->dims[shape->rank - 2 + (axis ^ is_transposed(kernel, which))];
+}
+
+static td_shape batch_of(const td_value *value) {
+    td_shape batch = value->shape;
+    batch.rank -= 2;
+    return batch;
+}
+
+static td_status refuse_operands(const td_kernel *kernel, const char *cause) {
+    return td_invalid("%s: %s%s x %s%s", cause, td_shape_text(&operand(kernel, 0)->shape).text,
+                      is_transposed(kernel, 0) ? " transposed" : "",
+                      td_shape_text(&operand(kernel, 1)->shape).text,
+                      is_transposed(kernel, 1) ? " transposed" : "");
+}
+
+static td_status batch_product_shape(const td_kernel *kernel, td_shape *out_shape) {
+    if (operand(kernel, 0)->shape.rank < 2 || operand(kernel, 1)->shape.rank < 2) {
+        return refuse_operands(kernel, "both operands must have rank 2 or more");
+    }
+    if (matrix_size(kernel, 0, 1) != matrix_size(kernel, 1, 0)) {
+        return refuse_operands(kernel, "inner sizes differ");
+    }
+    td_shape a_batch = batch_of(operand(kernel, 0)), b_batch = batch_of(operand(kernel, 1));
+    TD_TRY(td_annotate(td_shape_broadcast(&a_batch, &b_batch, out_shape), "batch dimensions"));
+    TD_TRY(td_shape_append(out_shape, matrix_size(kernel, 0, 0)));
+    TD_TRY(td_shape_append(out_shape, matrix_size(kernel, 1, 1)));
+    return td_shape_check(out_shape);
+}
+
+static td_status product_shape(const td_kernel *kernel, td_shape *out_shape) {
+    if (operand(kernel, 0)->shape.rank != 2 || operand(kernel, 1)->shape.rank != 2) {
+        return refuse_operands(kernel, "both operands must be matrices");
+    }
+    return batch_product_shape(kernel, out_shape);
+}
+
+static td_status matmul_shape(td_kernel *kernel) {
+    return product_shape(kernel, &kernel->outputs[0].shape);
+}
+
+static td_status batch_matmul_shape(td_kernel *kernel) {
+    return batch_product_shape(kernel, &kernel->outputs[0].shape);
+}
+
+static td_status accumulate_shape(td_kernel *kernel) {
+    td_shape shape;
+    TD_TRY(product_shape(kernel, &shape));
+    if (!td_shape_equal(&kernel->inputs[0].shape, &shape)) {
+        return td_invalid("cannot add a product of shape %s to a variable of shape %s",
+                          td_shape_text(&shape).text, td_shape_text(&kernel->inputs[0].shape).text);
+    }
+    return TD_OK;
+}
+
+static bool accumulates(const td_kernel *kernel) {
+    return kernel->input_count == 3;
+}
+
+static const td_value *result_of(const td_kernel *kernel) {
+    return accumulates(kernel) ? &kernel->inputs[0] : &kernel->outputs[0];
+}
+
+/* All but the data, which the result does not have yet when the cost is asked for. */
+static td_product describe(const td_kernel *kernel) {
+    return (td_product){
+        .dtype = operand(kernel, 0)->dtype,
+        .rows = matrix_size(kernel, 0, 0),
+        .depth = matrix_size(kernel, 0, 1),
+        .columns = matrix_size(kernel, 1, 1),
+        .transpose_a = is_transposed(kernel, 0),
+        .transpose_b = is_transposed(kernel, 1),
+        .accumulate = accumulates(kernel),
+        .a_batch = batch_of(operand(kernel, 0)),
+        .b_batch = batch_of(operand(kernel, 1)),
+        .c_batch = accumulates(kernel) ? (td_shape){0} : batch_of(result_of(kernel)),
+    };
+}
+
+static double product_cost(const td_kernel *kernel) {
+    td_product product = describe(kernel);
+    return td_gemm_cost(&product);
+}
+
+static td_status product_run(td_kernel *kernel) {
+    td_product product = describe(kernel);
+    product.a = td_value_data(operand(kernel, 0));
+    product.b = td_value_data(operand(kernel, 1));
+    product.c = td_value_data(result_of(kernel));
+    return td_gemm(kernel->device->pool, kernel->cancel, &product);
+}
+
+/* The names of an op's two attributes. */
+typedef struct transpose_names {
+    const char *a, *b;
+} transpose_names;
+
+static const transpose_names matmul_names = {"transpose_a", "transpose_b"};
+static const transpose_names batch_names = {"adj_x", "adj_y"};
+
+static td_edge emit_product(td_gradient *gradient, td_edge a, bool transpose_a, td_edge b,
+                            bool transpose_b) {
+    const transpose_names *names = gradient->op->data;
+    return td_emit_with(
+        gradient, gradient->op->name, TD_EDGES(a, b),
+        TD_ATTRS({names->a, TD_BOOL_ATTR(transpose_a)}, {names->b, TD_BOOL_ATTR(transpose_b)}));
+}
+
+static void matmul_gradient(td_gradient *gradient) {
+    td_edge a = gradient->inputs[0], b = gradient->inputs[1], upstream = gradient->upstream[0];
+    bool transpose_a = gradient->attrs[0].flag, transpose_b = gradient->attrs[1].flag;
+    gradient->results[0] = transpose_a ? emit_product(gradient, b, transpose_b, upstream, true)
+                                       : emit_product(gradient, upstream, false, b, !transpose_b);
+    gradient->results[1] = transpose_b ? emit_product(gradient, upstream, true, a, transpose_a)
+                                       : emit_product(gradient, a, !transpose_a, upstream, false);
+}
+
+static void batch_matmul_gradient(td_gradient *gradient) {
+    matmul_gradient(gradient);
+    for (int i = 0; i < 2; i++) {
+        gradient->results[i] = td_emit_unbroadcast(gradient, gradient->results[i], gradient->inputs[i]);
+    }
+}
+
+#define MATMUL_ATTRS "transpose_a: bool = false, transpose_b: bool = false, T: real"
+
+static const td_op ops[] = {
+    {
+        .name = "MatMul",
+        .summary = "Multiplies two matrices, either of which may be transposed first.",
+        .inputs = "a: T, b: T",
+        .outputs = "product: T",
+        .attrs = MATMUL_ATTRS,
+        .shape = matmul_shape,
+        .run = {product_run},
+        .cost = product_cost,
+        .gradient = matmul_gradient,
+        .data = &matmul_names,
+    },
+    {
+        .name = "BatchMatMulV2",
+        .summary = "Multiplies the matrices in the last two dimensions, and broadcasts the others.",
+        .inputs = "x: T, y: T",
+        .outputs = "output: T",
+        .attrs = "adj_x: bool = false, adj_y: bool = false, T: real",
+        .shape = batch_matmul_shape,
+        .run = {product_run},
+        .cost = product_cost,
+        .gradient = batch_matmul_gradient,
+        .data = &batch_names,
+    },
+    {
+        .name = "_MatMulAccumulate",
+        .summary = "Adds a product straight into a ref variable.",
+        .inputs = "ref: update ref T, a: T, b: T",
+        .outputs = "output_ref: ref T",
+        .attrs = MATMUL_ATTRS,
+        .shape = accumulate_shape,
+        .run = {product_run},
+        .cost = product_cost,
+    },
+    {
+        .name = "_ResourceMatMulAccumulate",
+        .summary = "Adds a product straight into a resource variable.",
+        .inputs = "resource: update resource T, a: T, b: T",
+        .attrs = MATMUL_ATTRS,
+        .shape = accumulate_shape,
+        .run = {product_run},
+        .cost = product_cost,
+    },
+};
+
+TD_OP_FAMILY(product, "Matrix products", ops);
