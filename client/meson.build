@@ -1,0 +1,33 @@
+client_includes = include_directories('include')
+
+tensord_library = shared_library('tensord',
+  'lib/arena.c', 'lib/arguments.c', 'lib/attribute.c', 'lib/batch.c', 'lib/builders.c',
+  'lib/bundle.c', 'lib/channel.c', 'lib/connection.c', 'lib/contents.c', 'lib/draft.c',
+  'lib/exchange.c', 'lib/extend.c', 'lib/graph.c', 'lib/handles.c', 'lib/inspect.c', 'lib/lease.c',
+  'lib/node_names.c', 'lib/process.c', 'lib/run.c', 'lib/session.c', 'lib/tensor.c',
+  'lib/upload.c', 'lib/view.c',
+  include_directories: client_includes,
+  dependencies: proto,
+  # Its thread and its fork handlers outlast a dlclose, and its calls to itself stay inside it.
+  link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
+  version: meson.project_version(),
+  soversion: 0,
+  install: true)
+
+libtensord = declare_dependency(
+  link_with: tensord_library,
+  include_directories: [client_includes, include_directories('../proto/base/include')])
+
+install_headers(
+  'include/tensord/bundle.h', 'include/tensord/graph.h', 'include/tensord/inspect.h',
+  'include/tensord/run.h', 'include/tensord/session.h', 'include/tensord/tensor.h',
+  'include/tensord/tensord.h',
+  subdir: 'tensord')
+
+# Given as flags, so that the file lists none of what is linked into the library.
+import('pkgconfig').generate(
+  name: 'tensord',
+  description: 'The client library of the tensord daemon',
+  libraries: ['-L${libdir}', '-ltensord'])
+
+subdir('cli')

@@ -1,0 +1,129 @@
+#include "client/lib/attribute.h"
+
+#include "client/lib/arguments.h"
+#include "proto/base/error.h"
+#include "proto/message.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* An attribute's `kind` is the field of AttrValue that it fills. */
+
+td_attribute td_attribute_bool(const char *name, bool value) {
+    return (td_attribute){name, TD__ATTR_VALUE__VALUE_B, .integer = value};
+}
+
+td_attribute td_attribute_int(const char *name, int64_t value) {
+    return (td_attribute){name, TD__ATTR_VALUE__VALUE_I, .integer = value};
+}
+
+td_attribute td_attribute_float(const char *name, double value) {
+    return (td_attribute){name, TD__ATTR_VALUE__VALUE_F, .real = value};
+}
+
+td_attribute td_attribute_string(const char *name, const char *value) {
+    return (td_attribute){name, TD__ATTR_VALUE__VALUE_S, .data = value};
+}
+
+td_attribute td_attribute_dtype(const char *name, td_dtype value) {
+    return (td_attribute){name, TD__ATTR_VALUE__VALUE_TYPE, .integer = value};
+}
+
+td_attribute td_attribute_shape(const char *name, int rank, const int64_t *shape) {
+    return (td_attribute){name, TD__ATTR_VALUE__VALUE_SHAPE, .integer = rank, .data = shape};
+}
+
+td_attribute td_attribute_ints(const char *name, int count, const int64_t *values) {
+    return (td_attribute){name, TD__ATTR_VALUE__VALUE_LIST, .integer = count, .data = values};
+}
+
+static td_status encode_string(const char *text, td_scratch *scratch, Td__AttrValue *value) {
+    if (!text) {
+        return td_invalid("the string is NULL");
+    }
+    value->s = (ProtobufCBinaryData){strlen(text), (uint8_t *)td_scratch_string(scratch, text)};
+    return value->s.data ? TD_OK : td_out_of_memory();
+}
+
+static td_status encode_shape(int64_t rank, const int64_t *dims, td_scratch *scratch,
+                              Td__AttrValue *value) {
+    if (rank < TD_UNKNOWN_SIZE || rank > TD_MAX_RANK) {
+        return td_invalid("rank %" PRId64 " is outside [-1, %d]", rank, TD_MAX_RANK);
+    }
+    if (rank > 0 && !dims) {
+        return td_invalid("the shape is NULL, and the rank is %" PRId64, rank);
+    }
+    Td__TensorShapeProto *shape = td_message_create(&td__tensor_shape_proto__descriptor, scratch);
+    if (!shape) {
+        return td_out_of_memory();
+    }
+    value->shape = shape;
+    shape->unknown_rank = rank == TD_UNKNOWN_SIZE;
+    shape->n_dim = shape->unknown_rank ? 0 : rank;
+    shape->dim =
+        td_message_create_array(&td__tensor_shape_proto__dim__descriptor, shape->n_dim, scratch);
+    if (!shape->dim) {
+        return td_out_of_memory();
+    }
+    for (int64_t axis = 0; axis < rank; axis++) {
+        if (dims[axis] < TD_UNKNOWN_SIZE) {
+            return td_invalid("dimension %" PRId64 " is %" PRId64, axis, dims[axis]);
+        }
+        shape->dim[axis]->size = dims[axis];
+    }
+    return TD_OK;
+}
+
+static td_status encode_ints(int64_t count, const int64_t *values, td_scratch *scratch,
+                             Td__AttrValue *value) {
+    if (count < 0 || (count > 0 && !values)) {
+        return td_invalid("the list of %" PRId64 " numbers is %s", count,
+                          count < 0 ? "of negative length" : "NULL");
+    }
+    value->list = td_message_create(&td__attr_list__descriptor, scratch);
+    if (!value->list) {
+        return td_out_of_memory();
+    }
+    value->list->n_i = count;
+    value->list->i = (int64_t *)td_scratch_copy(scratch, values, count * sizeof *values);
+    return value->list->i ? TD_OK : td_out_of_memory();
+}
+
+static td_status encode_value(const td_attribute *attribute, td_scratch *scratch,
+                              Td__AttrValue *value) {
+    value->value_case = attribute->kind;
+    switch (attribute->kind) {
+    case TD__ATTR_VALUE__VALUE_B:
+        value->b = attribute->integer != 0;
+        return TD_OK;
+    case TD__ATTR_VALUE__VALUE_I:
+        value->i = attribute->integer;
+        return TD_OK;
+    case TD__ATTR_VALUE__VALUE_F:
+        value->f = (float)attribute->real;
+        return TD_OK;
+    case TD__ATTR_VALUE__VALUE_TYPE:
+        value->type = (int32_t)attribute->integer;
+        return TD_OK;
+    case TD__ATTR_VALUE__VALUE_S:
+        return encode_string(attribute->data, scratch, value);
+    case TD__ATTR_VALUE__VALUE_SHAPE:
+        return encode_shape(attribute->integer, attribute->data, scratch, value);
+    case TD__ATTR_VALUE__VALUE_LIST:
+        return encode_ints(attribute->integer, attribute->data, scratch, value);
+    default:
+        return td_invalid("it was not made by a td_attribute function");
+    }
+}
+
+td_status td_attribute_encode(const td_attribute *attribute, td_scratch *scratch,
+                              Td__AttrEntry *entry) {
+    TD_TRY(td_text_require(attribute->name, "name of an attribute"));
+    entry->key = td_scratch_string(scratch, attribute->name);
+    entry->value = td_message_create(&td__attr_value__descriptor, scratch);
+    if (!entry->key || !entry->value) {
+        return td_out_of_memory();
+    }
+    return td_annotate(encode_value(attribute, scratch, entry->value), "attribute \"%s\"",
+                       attribute->name);
+}

@@ -1,0 +1,71 @@
+/* Many threads' calls over one channel. No thread is set aside to read: one that waits for a reply
+ * reads on behalf of all, and passes that job on when its own has come. Any thread. */
+#pragma once
+
+#include "client/lib/batch.h"
+#include "client/lib/channel.h"
+#include "client/lib/lease.h"
+#include "client/lib/process.h"
+#include "proto/base/error.h"
+
+#include <pthread.h>
+
+enum {
+    TD_PENDING_BUCKETS = 256,
+    TD_FRAME_HEAD_PARTS = 1, /* that td_connection_send fills in */
+};
+
+/* A call that awaits its reply. It must stay in place until td_connection_wait has returned true.
+ */
+typedef struct td_pending {
+    td_list link;
+    uint32_t number;
+    td_frame reply;     /* `bytes` is NULL until it comes */
+    uint8_t space[512]; /* for a small reply */
+} td_pending;
+
+typedef struct td_connection {
+    td_resident resident;
+    td_lease *lease;
+    bool is_inherited; /* from the parent of this forked process */
+
+    /* Held for the whole of a frame, which may block. Taken before `lock`. */
+    pthread_mutex_t send_lock;
+
+    pthread_mutex_t lock; /* guards from here to the channel */
+    td_error failure;     /* why the connection ended */
+    bool has_answered;
+    bool has_reader;
+    td_list followers; /* threads that wait while another reads */
+    uint32_t last_number;
+    td_list pending[TD_PENDING_BUCKETS];
+    td_batch releases;
+
+    td_channel channel;
+} td_connection;
+
+/* Connects, and gives the descriptor to send with Hello, which the caller closes. */
+TD_CHECKED td_status td_connection_init(td_connection *connection, const td_address *address,
+                                        int64_t patience, int *out_lease_end);
+void td_connection_deinit(td_connection *connection);
+
+/* Ends the connection, after which every call on it fails with Unavailable. */
+void td_connection_end(td_connection *connection, const char *reason);
+/* The same, for something that the daemon did or failed to do: this thread's message says what. */
+void td_connection_lose(td_connection *connection);
+/* Fails if the connection has ended. */
+TD_CHECKED td_status td_connection_check(td_connection *connection);
+bool td_connection_is_open(td_connection *connection);
+
+/* Sends the batched releases and a frame, blocking while the socket is full. After the first
+ * TD_FRAME_HEAD_PARTS, `parts` is a packed Request and then its payload; it is overwritten. A NULL
+ * `pending` asks for no reply. `descriptor` may be -1. */
+TD_CHECKED td_status td_connection_send(td_connection *connection, td_pending *pending,
+                                        struct iovec *parts, size_t part_count, int descriptor);
+
+/* True once the reply has come or the connection has ended, and false at the deadline. A NULL
+ * `pending` waits for the end alone. */
+bool td_connection_wait(td_connection *connection, td_pending *pending, int64_t deadline);
+
+/* Gives up a hold on a tensor of `bytes`. Never waits for the daemon. */
+void td_connection_release(td_connection *connection, uint64_t hold, uint64_t bytes);

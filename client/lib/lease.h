@@ -1,0 +1,42 @@
+/* A lease: the socket whose being open keeps this process's pins in the daemon, and the arenas that
+ * they lie in. Each pin shares it, so it outlives its session. A forked child gets a lease of its
+ * own, with a copy of each pin. Any thread. */
+#pragma once
+
+#include "client/lib/arena.h"
+#include "proto/base/list.h"
+#include "proto/tensord.pb-c.h"
+
+typedef struct td_lease td_lease;
+
+/* The caller sends `*out_far_end` to the daemon, and closes it. */
+TD_CHECKED td_status td_lease_create(td_lease **out_lease, int *out_far_end);
+/* Accepts NULL. */
+void td_lease_release(td_lease *lease);
+
+/* Takes the descriptor, also on failure. */
+TD_CHECKED td_status td_lease_add_arena(td_lease *lease, const Td__Arena *notice, int descriptor);
+
+/* Gives back a region that no td_pin took. */
+void td_lease_decline(td_lease *lease, const Td__Region *region);
+
+/* Returns once every unpin so far is sent, or the daemon is gone. */
+void td_lease_flush(td_lease *lease);
+
+/* Bytes that the daemon will not reuse. Zeroed is none. It must not be moved. */
+typedef struct td_pin {
+    td_lease *lease;
+    uint64_t number;
+    td_range range;
+    void *writable; /* a draft's mapping */
+    td_list link;   /* among the lease's drafts, until it is sealed */
+} td_pin;
+
+/* Checks that the region has `size` bytes and lies in an arena. On success it takes the pin, and
+ * leaves 0 in its place. */
+TD_CHECKED td_status td_pin_init(td_pin *pin, td_lease *lease, Td__Region *region, size_t size);
+void td_pin_deinit(td_pin *pin);
+
+/* Sets `writable`. Writes reach the daemon's pages until td_pin_seal, and never from a child. */
+TD_CHECKED td_status td_pin_open(td_pin *pin);
+TD_CHECKED td_status td_pin_seal(td_pin *pin);

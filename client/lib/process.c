@@ -1,0 +1,114 @@
+#include "client/lib/process.h"
+
+#include "proto/base/clock.h"
+#include "proto/base/error.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+/* Half of the 100 ms that the API promises, which leaves the rest to the scheduler. */
+#define COLLECTION_DELAY (50 * TD_MILLISECOND)
+
+static pthread_mutex_t residents_lock = PTHREAD_MUTEX_INITIALIZER;
+static td_list residents = {&residents, &residents};
+
+static pthread_once_t setup_once = PTHREAD_ONCE_INIT;
+static bool is_set_up;
+
+static atomic_bool collector_exists, collection_is_due;
+static sem_t collector_bell;
+
+static td_resident *resident_of(td_list *link) {
+    return TD_CONTAINER(link, td_resident, link);
+}
+
+static void before_fork(void) {
+    pthread_mutex_lock(&residents_lock);
+    TD_LIST_EACH (link, &residents) {
+        resident_of(link)->hooks->before_fork(resident_of(link));
+    }
+}
+
+static void in_parent(void) {
+    TD_LIST_EACH (link, &residents) {
+        resident_of(link)->hooks->in_parent(resident_of(link));
+    }
+    pthread_mutex_unlock(&residents_lock);
+}
+
+static void in_child(void) {
+    TD_LIST_EACH (link, &residents) {
+        resident_of(link)->hooks->in_child(resident_of(link));
+    }
+    collector_exists = false;
+    collection_is_due = false;
+    sem_init(&collector_bell, 0, 0);
+    pthread_mutex_unlock(&residents_lock);
+}
+
+static void set_up(void) {
+    is_set_up = sem_init(&collector_bell, 0, 0) == 0 &&
+                pthread_atfork(before_fork, in_parent, in_child) == 0;
+}
+
+td_status td_process_add(td_resident *resident, const td_resident_hooks *hooks) {
+    pthread_once(&setup_once, set_up);
+    if (!is_set_up) {
+        return td_out_of_memory();
+    }
+    resident->hooks = hooks;
+    pthread_mutex_lock(&residents_lock);
+    td_list_append(&residents, &resident->link);
+    pthread_mutex_unlock(&residents_lock);
+    return TD_OK;
+}
+
+void td_process_remove(td_resident *resident) {
+    pthread_mutex_lock(&residents_lock);
+    td_list_remove(&resident->link);
+    pthread_mutex_unlock(&residents_lock);
+}
+
+static void *collect_for_ever(void *unused) {
+    (void)unused;
+    pthread_setname_np(pthread_self(), "tensord-collect");
+    const struct timespec delay = td_timespec(COLLECTION_DELAY);
+    for (;;) {
+        sem_wait(&collector_bell);
+        nanosleep(&delay, NULL);
+        collection_is_due = false;
+        pthread_mutex_lock(&residents_lock);
+        TD_LIST_EACH (link, &residents) {
+            resident_of(link)->hooks->collect(resident_of(link));
+        }
+        pthread_mutex_unlock(&residents_lock);
+    }
+    return NULL;
+}
+
+/* The program's signals are for its own threads, so this one starts with all of them blocked. */
+static bool start_collector(void) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    bool started = pthread_create(&thread, NULL, collect_for_ever, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started) {
+        pthread_detach(thread);
+    }
+    return started;
+}
+
+bool td_process_schedule_collection(void) {
+    if (!collector_exists && !atomic_exchange(&collector_exists, true) && !start_collector()) {
+        collector_exists = false;
+        return false;
+    }
+    if (!collection_is_due && !atomic_exchange(&collection_is_due, true)) {
+        sem_post(&collector_bell);
+    }
+    return true;
+}

@@ -1,0 +1,95 @@
+#include "client/lib/session.h"
+
+#include "client/lib/exchange.h"
+#include "proto/base/clock.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* A live daemon answers at once, however busy. This is for a stopped one, or another program. */
+enum { CONNECT_PATIENCE_SECONDS = 30 };
+
+const char *td_version(void) {
+    return TD_VERSION;
+}
+
+td_session *td_session_retain(td_session *session) {
+    atomic_fetch_add_explicit(&session->references, 1, memory_order_relaxed);
+    return session;
+}
+
+void td_session_release(td_session *session) {
+    if (atomic_fetch_sub(&session->references, 1) == 1) {
+        td_connection_deinit(&session->connection);
+        free(session);
+    }
+}
+
+static td_status greet(td_exchange *exchange) {
+    Td__Hello hello = TD__HELLO__INIT;
+    hello.version = TD_PROTOCOL_VERSION;
+    TD_TRY(td_exchange_send(exchange, TD_REQUEST(HELLO, .hello = &hello)));
+    if (!td_exchange_poll(exchange, td_now() + CONNECT_PATIENCE_SECONDS * TD_SECOND)) {
+        td_error_format("it did not answer in %d seconds", CONNECT_PATIENCE_SECONDS);
+        td_connection_lose(&exchange->session->connection);
+    }
+    TD_TRY(td_exchange_receive(exchange, TD__REPLY__RESULT_WELCOME));
+    const Td__Welcome *welcome = exchange->reply->welcome;
+    if (welcome->version != TD_PROTOCOL_VERSION) {
+        return td_fail(TD_FAILED_PRECONDITION,
+                       "tensord %s speaks protocol %u, and libtensord %s speaks %d: install the "
+                       "same version of both",
+                       welcome->daemon_version, welcome->version, TD_VERSION, TD_PROTOCOL_VERSION);
+    }
+    return TD_OK;
+}
+
+td_status td_connect(const char *address, td_session **out_session) {
+    td_address resolved;
+    TD_TRY(td_address_resolve(address, &resolved));
+    td_session *session = malloc(sizeof *session);
+    if (!session) {
+        return td_out_of_memory();
+    }
+    atomic_init(&session->references, 1);
+    atomic_init(&session->last_graph, 0);
+    int lease_end;
+    td_status status = td_connection_init(&session->connection, &resolved,
+                                          CONNECT_PATIENCE_SECONDS * TD_SECOND, &lease_end);
+    if (status != TD_OK) {
+        free(session);
+        return status;
+    }
+    td_exchange exchange;
+    td_exchange_init(&exchange, session);
+    exchange.descriptor = lease_end;
+    status = greet(&exchange);
+    td_exchange_deinit(&exchange);
+    close(lease_end);
+    if (status != TD_OK) {
+        td_session_release(session);
+        return status;
+    }
+    *out_session = session;
+    return TD_OK;
+}
+
+void td_disconnect(td_session *session) {
+    if (session) {
+        td_connection_end(&session->connection, "the session has been disconnected");
+        td_session_release(session);
+    }
+}
+
+td_status td_flush(td_session *session) {
+    Td__Empty empty = TD__EMPTY__INIT;
+    td_lease_flush(session->connection.lease);
+    return td_session_call(session, TD_REQUEST(PING, .ping = &empty));
+}
+
+td_status td_stop_daemon(td_session *session) {
+    Td__Empty empty = TD__EMPTY__INIT;
+    TD_TRY(td_session_call(session, TD_REQUEST(STOP, .stop = &empty)));
+    td_connection_wait(&session->connection, NULL, TD_NEVER);
+    return TD_OK;
+}

@@ -1,0 +1,16 @@
+/* A session's insides. Its tensors, graphs and calls share it, so that they can be ended after
+ * td_disconnect. Any thread. */
+#pragma once
+
+#include "client/lib/connection.h"
+
+#include <tensord/session.h>
+
+struct td_session {
+    atomic_size_t references;
+    _Atomic uint32_t last_graph;
+    td_connection connection;
+};
+
+td_session *td_session_retain(td_session *session);
+void td_session_release(td_session *session);

@@ -1,0 +1,161 @@
+#include "client/lib/tensor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static td_status create(const td_layout *layout, const char *device, const char *handle,
+                        td_tensor **out_tensor) {
+    size_t device_size = strlen(device) + 1, handle_size = strlen(handle) + 1;
+    td_tensor *tensor = malloc(sizeof *tensor + device_size + handle_size);
+    if (!tensor) {
+        return td_out_of_memory();
+    }
+    *tensor = (td_tensor){.references = 1, .layout = *layout};
+    memcpy(tensor->device, device, device_size);
+    if (*handle) {
+        tensor->handle = memcpy(tensor->device + device_size, handle, handle_size);
+    }
+    *out_tensor = tensor;
+    return TD_OK;
+}
+
+td_status td_tensor_from_reply(td_exchange *exchange, Td__Tensor *message, td_tensor **out_tensor) {
+    td_layout layout;
+    td_tensor *tensor;
+    TD_TRY(td_layout_from_reply(&layout, message));
+    TD_TRY(create(&layout, message->device, message->handle, &tensor));
+    if (!tensor->handle || message->contents_case != TD__TENSOR__CONTENTS__NOT_SET) {
+        td_status status = td_contents_from_reply(exchange, message, &tensor->contents);
+        if (status != TD_OK) {
+            free(tensor);
+            return status;
+        }
+    }
+    if (tensor->handle) {
+        tensor->session = td_session_retain(exchange->session);
+        atomic_init(&tensor->hold, message->hold);
+        message->hold = 0;
+    }
+    *out_tensor = tensor;
+    return TD_OK;
+}
+
+static td_status receive_count(td_exchange *exchange, size_t count) {
+    TD_TRY(td_exchange_receive(exchange, count ? TD__REPLY__RESULT_TENSORS : TD_NO_RESULT));
+    if (count && exchange->reply->tensors->n_tensors != count) {
+        return td_fail(TD_INTERNAL, "the daemon sent %zu tensors, not %zu",
+                       exchange->reply->tensors->n_tensors, count);
+    }
+    return TD_OK;
+}
+
+td_status td_tensors_receive(td_exchange *exchange, size_t count, td_tensor **out_tensors) {
+    TD_TRY(receive_count(exchange, count));
+    if (!out_tensors || count == 0) {
+        return TD_OK;
+    }
+    td_tensor **tensors = td_scratch_array(&exchange->scratch, count, sizeof *tensors);
+    if (!tensors) {
+        return td_out_of_memory();
+    }
+    td_status status = TD_OK;
+    for (size_t i = 0; status == TD_OK && i < count; i++) {
+        status = td_tensor_from_reply(exchange, exchange->reply->tensors->tensors[i], &tensors[i]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (status == TD_OK) {
+            out_tensors[i] = tensors[i];
+        } else {
+            td_tensor_release(tensors[i]);
+        }
+    }
+    return status;
+}
+
+td_status td_tensor_copy_array(const td_layout *layout, const void *data, td_tensor **out_tensor) {
+    td_tensor *tensor;
+    TD_TRY(create(layout, "", "", &tensor));
+    td_status status = td_contents_copy(layout, data, &tensor->contents);
+    if (status != TD_OK) {
+        free(tensor);
+        return status;
+    }
+    *out_tensor = tensor;
+    return TD_OK;
+}
+
+static td_status fetch_contents(td_exchange *exchange, const char *handle,
+                                td_contents **out_contents) {
+    Td__Get get = TD__GET__INIT;
+    get.handle = (char *)handle;
+    get.contents = true;
+    TD_TRY(td_exchange_send(exchange, TD_REQUEST(GET, .get = &get)));
+    TD_TRY(receive_count(exchange, 1));
+    return td_contents_from_reply(exchange, exchange->reply->tensors->tensors[0], out_contents);
+}
+
+td_status td_tensor_contents(const td_tensor *tensor, td_contents **out_contents) {
+    if (tensor->contents) {
+        *out_contents = td_contents_retain(tensor->contents);
+        return TD_OK;
+    }
+    td_exchange exchange;
+    td_exchange_init(&exchange, tensor->session);
+    td_status status = fetch_contents(&exchange, tensor->handle, out_contents);
+    td_exchange_deinit(&exchange);
+    if (status == TD_OK && (*out_contents)->layout.size != tensor->layout.size) {
+        td_contents_release(*out_contents);
+        return td_fail(TD_INTERNAL, "the daemon changed the size of \"%s\"", tensor->handle);
+    }
+    return status;
+}
+
+td_tensor *td_tensor_retain(td_tensor *tensor) {
+    if (tensor) {
+        atomic_fetch_add_explicit(&tensor->references, 1, memory_order_relaxed);
+    }
+    return tensor;
+}
+
+void td_tensor_release(td_tensor *tensor) {
+    if (!tensor || atomic_fetch_sub(&tensor->references, 1) > 1) {
+        return;
+    }
+    td_contents_release(tensor->contents);
+    if (tensor->session) {
+        if (tensor->hold) {
+            td_connection_release(&tensor->session->connection, tensor->hold, tensor->layout.size);
+        }
+        td_session_release(tensor->session);
+    }
+    free(tensor);
+}
+
+const char *td_tensor_handle(const td_tensor *tensor) {
+    return tensor->handle;
+}
+
+const char *td_tensor_raw_handle(td_tensor *tensor) {
+    tensor->hold = 0;
+    return tensor->handle;
+}
+
+const char *td_tensor_device(const td_tensor *tensor) {
+    return tensor->device;
+}
+
+td_dtype td_tensor_dtype(const td_tensor *tensor) {
+    return tensor->layout.dtype;
+}
+
+int td_tensor_rank(const td_tensor *tensor) {
+    return tensor->layout.shape.rank;
+}
+
+const int64_t *td_tensor_shape(const td_tensor *tensor) {
+    return tensor->layout.shape.dims;
+}
+
+size_t td_tensor_count(const td_tensor *tensor) {
+    return tensor->layout.count;
+}
