@@ -1,0 +1,120 @@
+/* tensorctl stats, devices and ops: what the daemon says of itself. */
+#include "client/cli/command.h"
+#include "client/cli/json.h"
+#include "client/cli/table.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* A visitor fills both forms, and one is printed. None of these lists is long. */
+typedef struct report {
+    const invocation *call;
+    table rows;
+    json_t *document;
+    json_t *list; /* within the document */
+} report;
+
+static report report_of_list(const invocation *call, table rows, const char *key) {
+    json_t *list = json_array();
+    return (report){call, rows, json_pack("{s:o}", key, list), list};
+}
+
+static exit_code finish_report(report *made, td_status status) {
+    if (status == TD_OK && made->call->json) {
+        write_json(stdout, json_incref(made->document), JSON_INDENT(2));
+        putchar('\n');
+    } else if (status == TD_OK) {
+        table_print(&made->rows);
+    }
+    table_deinit(&made->rows);
+    json_decref(made->document);
+    return conclude(made->call, status);
+}
+
+/* ---- stats ---- */
+
+/* A counter's name tells its unit, so that those of a newer daemon are shown well too. */
+static char *counter_text(const char *name, uint64_t value) {
+    if (strstr(name, "bytes") || strstr(name, "memory")) {
+        return size_text(value);
+    }
+    return strstr(name, "seconds") ? duration_text((double)value) : formatted("%" PRIu64, value);
+}
+
+static td_status visit_stat(void *context, const char *name, uint64_t value) {
+    report *made = context;
+    table_field(&made->rows, name, counter_text(name, value));
+    json_object_set_new(made->document, name, count_json(value));
+    return TD_OK;
+}
+
+exit_code command_stats(const invocation *call) {
+    static const column columns[] = {{"COUNTER"}, {"VALUE", true}};
+    report made = {call, TABLE_OF(columns), json_object()};
+    return finish_report(&made, td_list_stats(call->session, visit_stat, &made));
+}
+
+/* ---- devices ---- */
+
+static td_status visit_device(void *context, const td_device_info *device) {
+    report *made = context;
+    table_add(&made->rows, short_device(device->name));
+    table_add(&made->rows, device->kind);
+    table_take(&made->rows, size_text(device->bytes_in_use));
+    table_take(&made->rows, size_text(device->memory_limit));
+    table_add(&made->rows, device->description);
+    json_t *record = json_pack(
+        "{s:o, s:o, s:o, s:o, s:o}", "name", text_json(device->name), "kind",
+        text_json(device->kind), "description", text_json(device->description), "bytes_in_use",
+        count_json(device->bytes_in_use), "memory_limit", count_json(device->memory_limit));
+    json_array_append_new(made->list, record);
+    return TD_OK;
+}
+
+exit_code command_devices(const invocation *call) {
+    static const column columns[] = {
+        {"DEVICE"}, {"KIND"}, {"IN USE", true}, {"LIMIT", true}, {"DESCRIPTION"}};
+    report made = report_of_list(call, TABLE_OF(columns), "devices");
+    return finish_report(&made, td_list_devices(call->session, visit_device, &made));
+}
+
+/* ---- ops ---- */
+
+static void add_op_rows(table *rows, const td_op_info *op, bool with_signature) {
+    const char *gradient = op->has_gradient ? "yes" : "";
+    table_add(rows, op->name);
+    if (with_signature) {
+        table_add(rows, op->summary);
+        table_field(rows, "  inputs", formatted("%s", op->inputs));
+        table_field(rows, "  outputs", formatted("%s", op->outputs));
+        table_field(rows, "  attributes", formatted("%s", op->attributes));
+        table_field(rows, "  gradient", formatted("%s", gradient));
+    } else {
+        table_add(rows, gradient);
+        table_add(rows, op->summary);
+    }
+}
+
+static td_status visit_op(void *context, const td_op_info *op) {
+    report *made = context;
+    if (!matches_pattern(made->call, op->name)) {
+        return TD_OK;
+    }
+    add_op_rows(&made->rows, op, made->call->all);
+    json_t *record = json_pack("{s:o, s:o, s:o, s:o, s:o, s:b}", "name", text_json(op->name),
+                               "summary", text_json(op->summary), "inputs", text_json(op->inputs),
+                               "outputs", text_json(op->outputs), "attributes",
+                               text_json(op->attributes), "has_gradient", op->has_gradient);
+    json_array_append_new(made->list, record);
+    return TD_OK;
+}
+
+exit_code command_ops(const invocation *call) {
+    static const column brief[] = {{"OP"}, {"GRADIENT"}, {"SUMMARY"}}, full[2];
+    report made = report_of_list(call, call->all ? TABLE_OF(full) : TABLE_OF(brief), "ops");
+    td_status status = td_list_ops(call->session, visit_op, &made);
+    if (!call->all) {
+        table_sort(&made.rows, 0);
+    }
+    return finish_report(&made, status);
+}
