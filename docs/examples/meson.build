@@ -1,0 +1,2 @@
+handles_example = executable('handles', 'handles.c', dependencies: libtensord)
+subdir('mnist')
