@@ -1,0 +1,144 @@
+"""Times contenders at one piece of work, each in its own process, taking turns.
+
+A contender's process prints its version when it is ready. Then, for each line that gives a count,
+it does the work so many times, and prints a line of JSON: {"seconds": [each time], "result": x}.
+It exits at the end of its input. All contenders must get the same results.
+"""
+
+import json
+import math
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+# Thread pools spin for a while after their work, which must not be charged to the next in turn.
+SETTLE_SECONDS = 0.3
+
+
+class ContestError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One way to run a contender."""
+
+    label: str
+    command: list[str]
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Row:
+    """A piece of work. The first contender is tensord, and each runs in its fastest set-up."""
+
+    work: str
+    contenders: dict[str, list[Setup]]
+    repeats: int  # in one turn
+    result_name: str
+    tolerance: float  # relative, between the contenders' results
+
+
+@dataclass
+class Score:
+    name: str
+    setup: str
+    seconds: list[float] = field(default_factory=list)
+    results: list[float] = field(default_factory=list)  # one for each turn
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+    def percentile(self, percent: int) -> float:
+        return statistics.quantiles(self.seconds, n=100, method="inclusive")[percent - 1]
+
+
+class Worker:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self.process = process
+        self.version = self.read_line().strip()
+
+    def read_line(self) -> str:
+        assert self.process.stdout
+        line: str = self.process.stdout.readline()
+        if not line:
+            raise ChildProcessError(
+                f"{self.process.args!r} ended with status {self.process.wait()}"
+            )
+        return line
+
+    def take_turn(self, repeats: int) -> tuple[list[float], float]:
+        time.sleep(SETTLE_SECONDS)
+        print(repeats, file=self.process.stdin, flush=True)
+        reply = json.loads(self.read_line())
+        return reply["seconds"], reply["result"]
+
+
+@contextmanager
+def started(setup: Setup) -> Iterator[Worker]:
+    """Keeps what the process says on standard error, and shows it only if the process fails."""
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(
+            setup.command,
+            env=os.environ | setup.environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+        ) as process,
+    ):
+        try:
+            yield Worker(process)
+        except ChildProcessError as error:
+            if not process.returncode:
+                raise
+            log.seek(0)
+            raise ContestError(f"{error}\n{log.read()}") from None
+
+
+def fastest_setup(name: str, setups: list[Setup], repeats: int) -> Setup:
+    def trial(setup: Setup) -> float:
+        with started(setup) as worker:
+            worker.take_turn(repeats)
+            median = statistics.median(worker.take_turn(2 * repeats)[0])
+        print(f"  trying {name} ({setup.label}): {median * 1e3:.2f} ms", flush=True)
+        return median
+
+    return min(setups, key=trial) if len(setups) > 1 else setups[0]
+
+
+def check_agreement(row: Row, scores: list[Score]) -> None:
+    ours, *peers = scores
+    for peer in peers:
+        for turn, (a, b) in enumerate(zip(ours.results, peer.results, strict=True)):
+            if not math.isclose(a, b, rel_tol=row.tolerance):
+                raise ContestError(
+                    f"in turn {turn}, the {row.result_name} is {a} for {ours.name} "
+                    f"but {b} for {peer.name}"
+                )
+
+
+def hold(row: Row, rounds: int) -> list[Score]:
+    """Round 0 warms up and is not timed. The order of turns rotates from round to round."""
+    chosen = {name: fastest_setup(name, ways, row.repeats) for name, ways in row.contenders.items()}
+    with ExitStack() as stack:
+        entrants = []
+        for name, setup in chosen.items():
+            worker = stack.enter_context(started(setup))
+            entrants.append((worker, Score(f"{name} {worker.version}", setup.label)))
+        for number in range(1 + rounds):
+            first = number % len(entrants)
+            for worker, score in entrants[first:] + entrants[:first]:
+                seconds, result = worker.take_turn(row.repeats)
+                score.seconds += seconds if number else []
+                score.results.append(result)
+    scores = [score for _, score in entrants]
+    check_agreement(row, scores)
+    return scores
