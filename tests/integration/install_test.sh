@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# What `meson install` gives is enough to build and run a client, in C and in C++.
+set -euo pipefail
+example=$(dirname "$(realpath "$0")")/../../docs/examples/handles.c
+stage=$(mktemp -d /tmp/tensord-install-XXXXXX)
+trap 'jobs -pr | xargs -r kill; wait; rm -rf "$stage"' EXIT
+set -x
+
+meson install -C "$TENSORD_BUILD" --no-rebuild --quiet --destdir "$stage"
+cd "$stage"
+library=$(find "$stage" -name libtensord.so)
+programs=$(dirname "$(find "$stage" -name tensorctl)")
+export LD_LIBRARY_PATH=${library%/*} TENSORD_ADDRESS=$stage/socket
+export PKG_CONFIG_PATH=${library%/*}/pkgconfig PKG_CONFIG_SYSROOT_DIR=$stage
+read -ra flags < <(pkg-config --cflags --libs tensord)
+flags+=(-Wall -Wextra -Wpedantic -Werror)
+
+readelf -d "$library" | grep 'SONAME.*libtensord\.so\.[0-9]'
+exported=$(nm -D --defined-only "$library")
+[[ $exported == *td_connect* && $(grep -cv ' td_' <<<"$exported") == 0 ]]
+
+c++ -std=c++11 -o version -x c++ - "${flags[@]}" <<'END'
+#include <cstdio>
+#include <tensord/tensord.h>
+int main() { std::puts(td_version()); }
+END
+[[ $(./version) == "$(pkg-config --modversion tensord)" ]]
+
+cc -std=c11 -o handles "$example" "${flags[@]}"
+"$programs/tensord" --socket "$TENSORD_ADDRESS" &
+daemon=$!
+until "$programs/tensorctl" stats &>/dev/null; do
+    kill -0 "$daemon"
+    sleep 0.02
+done
+./handles
+[[ $("$programs/tensorctl" show result) == *5120 ]]
+"$programs/tensorctl" stop
+wait "$daemon"
