@@ -45,7 +45,8 @@ typedef struct plan {
 
     const td_gemm_loops *loops;
     td_gemm_function *multiply;
-    /* Which matrices `multiply` cannot use where they lie, for their dtype or their layout. */
+    /* Which matrices `multiply` gets a copy of: it cannot use them in place, or is faster not to.
+     */
     bool stages_a, stages_b, stages_c;
 
     division rows, columns;
@@ -117,11 +118,16 @@ static void choose_loop(plan *work) {
     work->multiply = is_inner ? loops->inner : loops->outer;
     work->stages_a = converts || (is_inner && whole->a.column_step != 1);
     work->stages_b = converts || (!is_inner && whole->b.column_step != 1);
-    work->stages_c = converts || whole->c.column_step != 1;
+    /* Outer products pass over `c` many times. Side by side in the result, two threads' tiles would
+     * keep taking cache lines from each other, since the hardware prefetches past their edges. */
+    bool revisits_c = !is_inner && whole->rows <= THIN && whole->depth > 4 * THIN;
+    work->stages_c = converts || whole->c.column_step != 1 || revisits_c;
 
     int64_t rows = TILE_ROWS, bytes = is_inner ? INNER_TILE_BYTES : OUTER_TILE_BYTES;
-    if (work->stages_a || work->stages_b || work->stages_c) {
-        bytes = STAGE_BYTES / TILE_ROWS;
+    if (work->stages_b) {
+        bytes = td_least(bytes, STAGE_BYTES / TILE_ROWS);
+    } else if (work->stages_c) {
+        bytes = td_least(bytes, STAGE_BYTES / td_least(whole->rows, TILE_ROWS));
     }
     if (work->stages_b && !work->stages_c) {
         rows *= 8; /* only `b` is copied, and every row of the tile shares the copy */
@@ -286,9 +292,9 @@ double td_gemm_cost(const td_product *product) {
     double rows = (double)product->rows, columns = (double)product->columns;
     double depth = (double)product->depth, size = (double)td_dtype_size(product->dtype);
     bool is_float = td_dtype_in(product->dtype, TD_FLOATS);
-    double per_multiply = (is_float ? 0.03 : 0.12) * (size > 4 ? 2 : 1);
-    double per_element = size < 4 ? 0.5 : 0.05 * size;
-    double each = 100 + per_multiply * rows * depth * columns +
+    double per_multiply = size > 4 ? (is_float ? 0.05 : 0.22) : (is_float ? 0.025 : 0.05);
+    double per_element = size < 4 ? 0.3 : 0.02 * size;
+    double each = 100 + 4 * rows + per_multiply * rows * depth * columns +
                   per_element * (rows * depth + depth * columns + rows * columns);
     return rows * columns > 0 ? each * (double)td_shape_count(&product->c_batch) : 0;
 }

@@ -35,6 +35,18 @@ INLINE void prefetch(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 2);
 }
 
+/* Fetches two vectors of each row, a few lines along from `offset`. When rows are a power of two
+ * apart, the lines at `offset` itself would evict those in use from their one set of the cache. */
+INLINE void prefetch_rows(lookahead next, uintptr_t offset, uintptr_t width) {
+    offset += 4 * CACHE_LINE;
+    uintptr_t address = next.address + (offset < width ? offset : offset - width);
+    for (int64_t row = 0; row < next.rows; row++, address += next.row_bytes) {
+        for (int line = 0; line < 2 * TD_VECTOR_BYTES; line += CACHE_LINE) {
+            prefetch(address + line);
+        }
+    }
+}
+
 /* The size of the next part, if what is `left` is cut evenly: ten rows go as 5 + 5, not 6 + 4. */
 INLINE int64_t next_part(int64_t left, int64_t limit) {
     return left >= 2 * limit ? limit : left > limit ? (left + 1) / 2 : left;

@@ -31,12 +31,7 @@ typedef NUMBER NAME(short_vector) __attribute__((vector_size(16)));
 /* The strip's columns are a multiple of two vectors. */
 INLINE void NAME(outer_rows)(int rows, td_gemm_block strip, lookahead next) {
     for (int64_t column = 0; column < strip.columns; column += 2 * LANES) {
-        uintptr_t ahead = next.address + column * sizeof(NUMBER);
-        for (int64_t row = 0; row < next.rows; row++, ahead += next.row_bytes) {
-            for (int line = 0; line < 2 * TD_VECTOR_BYTES; line += CACHE_LINE) {
-                prefetch(ahead + line);
-            }
-        }
+        prefetch_rows(next, column * sizeof(NUMBER), strip.columns * sizeof(NUMBER));
         VECTOR sums[TD_GEMM_STRIP_ROWS][2];
         UNROLLED for (int row = 0; row < rows; row++) {
             sums[row][0] = sums[row][1] = (VECTOR){0};
@@ -51,14 +46,16 @@ INLINE void NAME(outer_rows)(int rows, td_gemm_block strip, lookahead next) {
                 sums[row][1] += a * right;
             }
         }
-        UNROLLED for (int row = 0; row < rows; row++) {
-            VECTOR *c = (VECTOR *)((NUMBER *)strip.c.data + row * strip.c.row_step + column);
-            if (strip.accumulate) {
-                sums[row][0] += c[0];
-                sums[row][1] += c[1];
+        NUMBER *c = (NUMBER *)strip.c.data + column;
+        if (strip.accumulate) {
+            UNROLLED for (int row = 0; row < rows; row++) {
+                sums[row][0] += ((VECTOR *)(c + row * strip.c.row_step))[0];
+                sums[row][1] += ((VECTOR *)(c + row * strip.c.row_step))[1];
             }
-            c[0] = sums[row][0];
-            c[1] = sums[row][1];
+        }
+        UNROLLED for (int row = 0; row < rows; row++) {
+            ((VECTOR *)(c + row * strip.c.row_step))[0] = sums[row][0];
+            ((VECTOR *)(c + row * strip.c.row_step))[1] = sums[row][1];
         }
     }
 }
