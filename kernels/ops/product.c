@@ -135,7 +135,8 @@ static void matmul_gradient(td_gradient *gradient) {
 static void batch_matmul_gradient(td_gradient *gradient) {
     matmul_gradient(gradient);
     for (int i = 0; i < 2; i++) {
-        gradient->results[i] = td_emit_unbroadcast(gradient, gradient->results[i], gradient->inputs[i]);
+        gradient->results[i] =
+            td_emit_unbroadcast(gradient, gradient->results[i], gradient->inputs[i]);
     }
 }
 

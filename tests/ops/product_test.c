@@ -4,7 +4,8 @@
 #include "tests/ops/harness.h"
 
 static td_value *left(bool transposed) {
-    return transposed ? floats(SHAPE(3, 2), 1, 4, 2, 5, 3, 6) : floats(SHAPE(2, 3), 1, 2, 3, 4, 5, 6);
+    return transposed ? floats(SHAPE(3, 2), 1, 4, 2, 5, 3, 6)
+                      : floats(SHAPE(2, 3), 1, 2, 3, 4, 5, 6);
 }
 
 static td_value *right(bool transposed) {
@@ -24,7 +25,8 @@ START_TEST(operands_are_transposed_on_request) {
     for (int form = 0; form < 4; form++) {
         op_inputs inputs = INPUTS(left(form % 2), right(form / 2));
         assert_same(op_result("MatMul", inputs, TRANSPOSES(form)), expected);
-        td_attrs adjoints = TD_ATTRS({"adj_x", TD_BOOL_ATTR(form % 2)}, {"adj_y", TD_BOOL_ATTR(form / 2)});
+        td_attrs adjoints =
+            TD_ATTRS({"adj_x", TD_BOOL_ATTR(form % 2)}, {"adj_y", TD_BOOL_ATTR(form / 2)});
         assert_same(op_result("BatchMatMulV2", inputs, adjoints), expected);
     }
 }
@@ -39,8 +41,9 @@ START_TEST(empty_dimensions_give_zeros_or_nothing) {
                 floats(SHAPE(2, 1), 0, 0));
     assert_same(op_result("MatMul", INPUTS(empty(SHAPE(0, 3)), right(false)), TD_NO_ATTRS),
                 empty(SHAPE(0, 2)));
-    assert_same(op_result("BatchMatMulV2", INPUTS(empty(SHAPE(0, 2, 3)), right(false)), TD_NO_ATTRS),
-                empty(SHAPE(0, 2, 2)));
+    assert_same(
+        op_result("BatchMatMulV2", INPUTS(empty(SHAPE(0, 2, 3)), right(false)), TD_NO_ATTRS),
+        empty(SHAPE(0, 2, 2)));
 }
 
 START_TEST(batches_broadcast_both_ways) {
@@ -68,7 +71,8 @@ START_TEST(bad_shapes_are_refused_with_the_cause) {
     assert_refused("MatMul", floats(SHAPE(3), 1, 2, 3), right(false), "must be matrices");
     assert_refused("MatMul", left(false), empty(SHAPE(0, 3, 2)), "must be matrices");
     assert_refused("BatchMatMulV2", left(false), floats(SCALAR, 1), "rank 2 or more");
-    assert_refused("BatchMatMulV2", empty(SHAPE(2, 0, 0)), empty(SHAPE(3, 0, 0)), "batch dimensions");
+    assert_refused("BatchMatMulV2", empty(SHAPE(2, 0, 0)), empty(SHAPE(3, 0, 0)),
+                   "batch dimensions");
     int64_t huge = INT64_C(1) << 40;
     assert_refused("MatMul", empty(SHAPE(huge, 0)), empty(SHAPE(0, huge)), "elements");
 }
@@ -80,7 +84,8 @@ START_TEST(a_product_is_added_into_a_variable) {
         td_value *a = left(form % 2), *b = right(form / 2);
         td_value *ref = ref_variable(initial), *resource = resource_variable(initial);
         assert_ok(run_op("_MatMulAccumulate", INPUTS(ref, a, b), TRANSPOSES(form), NULL));
-        assert_ok(run_op("_ResourceMatMulAccumulate", INPUTS(resource, a, b), TRANSPOSES(form), NULL));
+        assert_ok(
+            run_op("_ResourceMatMulAccumulate", INPUTS(resource, a, b), TRANSPOSES(form), NULL));
         assert_same(variable_contents(ref), expected);
         assert_same(variable_contents(resource), expected);
     }
@@ -94,8 +99,9 @@ START_TEST(a_variable_can_be_its_own_operand) {
 
 START_TEST(a_variable_of_another_shape_is_left_alone) {
     td_value *initial = floats(SHAPE(4), 1, 2, 3, 4), *ref = ref_variable(initial);
-    assert_fails(run_op("_MatMulAccumulate", INPUTS(ref, left(false), right(false)), TD_NO_ATTRS, NULL),
-                 TD_INVALID_ARGUMENT, "product of shape [2,2] to a variable of shape [4]");
+    assert_fails(
+        run_op("_MatMulAccumulate", INPUTS(ref, left(false), right(false)), TD_NO_ATTRS, NULL),
+        TD_INVALID_ARGUMENT, "product of shape [2,2] to a variable of shape [4]");
     assert_same(variable_contents(ref), initial);
 }
 
@@ -111,7 +117,8 @@ static td_value *value_of(td_edge edge) {
 static td_edge run_now(td_gradient *gradient, const char *op, td_edges inputs, td_attrs attrs) {
     (void)gradient;
     ck_assert_uint_eq(inputs.count, 2);
-    return edge_of(op_result(op, INPUTS(value_of(inputs.items[0]), value_of(inputs.items[1])), attrs));
+    return edge_of(
+        op_result(op, INPUTS(value_of(inputs.items[0]), value_of(inputs.items[1])), attrs));
 }
 
 START_TEST(gradients_have_the_layout_of_their_operands) {
@@ -134,9 +141,9 @@ START_TEST(gradients_have_the_layout_of_their_operands) {
 
 Suite *test_suite(void) {
     return SUITE_OF("product", ops_setup, ops_teardown, operands_are_transposed_on_request,
-                    integers_wrap, empty_dimensions_give_zeros_or_nothing, batches_broadcast_both_ways,
-                    batches_of_tall_matrices_broadcast, bad_shapes_are_refused_with_the_cause,
-                    a_product_is_added_into_a_variable, a_variable_can_be_its_own_operand,
-                    a_variable_of_another_shape_is_left_alone,
+                    integers_wrap, empty_dimensions_give_zeros_or_nothing,
+                    batches_broadcast_both_ways, batches_of_tall_matrices_broadcast,
+                    bad_shapes_are_refused_with_the_cause, a_product_is_added_into_a_variable,
+                    a_variable_can_be_its_own_operand, a_variable_of_another_shape_is_left_alone,
                     gradients_have_the_layout_of_their_operands);
 }

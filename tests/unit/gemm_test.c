@@ -5,7 +5,7 @@
 #include "proto/base/small_float.h"
 #include "tests/support/suite.h"
 
-#include <cblas.h>
+#include <glob.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -71,8 +71,10 @@ __attribute__((no_sanitize("address", "undefined", "thread"))) static uint64_t
 reference(const td_product *product, matrix a, matrix b, int64_t row, int64_t column) {
     uint64_t sum = 0;
     for (int64_t step = 0; step < product->depth; step++) {
-        sum += a.numbers[product->transpose_a ? step * product->rows + row : row * product->depth + step] *
-               b.numbers[product->transpose_b ? column * product->depth + step : step * product->columns + column];
+        sum += a.numbers[product->transpose_a ? step * product->rows + row
+                                              : row * product->depth + step] *
+               b.numbers[product->transpose_b ? column * product->depth + step
+                                              : step * product->columns + column];
     }
     return sum;
 }
@@ -91,7 +93,8 @@ static bool is_right(td_product product) {
     product.c = c.data;
     bool right = td_gemm(pool, NULL, &product) == TD_OK;
     for (int64_t i = 0; i < count && right; i++) {
-        uint64_t expected, sum = reference(&product, a, b, i / product.columns, i % product.columns);
+        uint64_t expected,
+            sum = reference(&product, a, b, i / product.columns, i % product.columns);
         store(product.dtype, &expected, 0, product.accumulate ? c.numbers[i] + sum : sum);
         right = memcmp((char *)c.data + i * size, &expected, size) == 0;
     }
@@ -104,8 +107,13 @@ static bool is_right(td_product product) {
 /* In every transposition, both setting and adding. */
 static void check_sizes(td_dtype dtype, int64_t rows, int64_t depth, int64_t columns) {
     for (int form = 0; form < 8; form++) {
-        td_product product = {dtype, rows, depth, columns, .transpose_a = form & 1,
-                              .transpose_b = form & 2, .accumulate = form & 4};
+        td_product product = {dtype,
+                              rows,
+                              depth,
+                              columns,
+                              .transpose_a = form & 1,
+                              .transpose_b = form & 2,
+                              .accumulate = form & 4};
         if (!is_right(product)) {
             ck_abort_msg("wrong %s product on %s: %d x %d x %d, form %d", td_dtype_name(dtype),
                          td_isa_name(td_isa_chosen()), (int)rows, (int)depth, (int)columns, form);
@@ -176,7 +184,7 @@ START_TEST(an_unknown_instruction_set_is_reported) {
 START_TEST(large_products_are_right_across_tiles) {
     check_sizes(TD_FLOAT32, 1030, 33, 40);
     check_sizes(TD_FLOAT64, 40, 33, 1030);
-    check_sizes(TD_FLOAT32, 150, 70, 130);
+    check_sizes(TD_FLOAT32, 32, 129, 3080);
 }
 
 /* Zero pages that take no memory until they are written. */
@@ -243,7 +251,7 @@ static void multiply_ones(td_task *task) {
     right_answers += right;
 }
 
-START_TEST(many_threads_use_openblas_at_once_and_it_adds_none) {
+START_TEST(many_threads_use_openblas_at_once) {
     td_task tasks[300];
     for (size_t i = 0; i < TD_LENGTH(tasks); i++) {
         tasks[i].run = multiply_ones;
@@ -252,16 +260,34 @@ START_TEST(many_threads_use_openblas_at_once_and_it_adds_none) {
     td_pool_destroy(pool);
     pool = NULL;
     ck_assert_int_eq(right_answers, TD_LENGTH(tasks));
-    ck_assert_int_eq(openblas_get_num_threads(), 1);
+}
+
+/* Counted before the tests fork, since a fork would end OpenBLAS's threads by itself. */
+static int threads_at_start;
+
+static int count_threads(void) {
+    glob_t found = {0};
+    int count = glob("/proc/self/task/*", 0, NULL, &found) == 0 ? (int)found.gl_pathc : 0;
+    globfree(&found);
+    return count;
+}
+
+START_TEST(openblas_keeps_no_threads) {
+#ifndef __SANITIZE_THREAD__ /* which has a thread of its own */
+    ck_assert_int_eq(threads_at_start, 1);
+#endif
+    int before = count_threads();
+    check_sizes(TD_FLOAT32, 150, 70, 130);
+    ck_assert_int_eq(count_threads(), before);
 }
 
 Suite *test_suite(void) {
-    return SUITE_OF("gemm", setup, teardown, baseline_matches_the_reference,
-                    avx2_matches_the_reference_or_is_not_chosen,
-                    avx512_matches_the_reference_or_is_not_chosen,
-                    an_unknown_instruction_set_is_reported, large_products_are_right_across_tiles,
-                    deep_products_add_up_all_their_blocks,
-                    infinity_and_nan_reach_only_their_own_results,
-                    a_deadline_stops_a_product_inside_a_tile,
-                    many_threads_use_openblas_at_once_and_it_adds_none);
+    threads_at_start = count_threads();
+    return SUITE_OF(
+        "gemm", setup, teardown, baseline_matches_the_reference,
+        avx2_matches_the_reference_or_is_not_chosen, avx512_matches_the_reference_or_is_not_chosen,
+        an_unknown_instruction_set_is_reported, large_products_are_right_across_tiles,
+        deep_products_add_up_all_their_blocks, infinity_and_nan_reach_only_their_own_results,
+        a_deadline_stops_a_product_inside_a_tile, many_threads_use_openblas_at_once,
+        openblas_keeps_no_threads);
 }

@@ -212,10 +212,10 @@ START_TEST(an_impossible_number_of_threads_is_refused) {
 }
 
 Suite *test_suite(void) {
-    return SUITE_OF("pool", setup, teardown, a_loop_visits_each_index_once_in_aligned_pieces,
-                    idle_threads_fall_asleep_and_wake_to_help, tasks_run_loops_at_the_same_time,
-                    tasks_queue_only_past_the_extra_threads,
-                    destroying_waits_for_the_tasks_that_tasks_submit,
-                    a_cancelled_loop_starts_no_more_pieces, a_loop_stops_at_its_deadline,
-                    only_the_pools_threads_block_signals, an_impossible_number_of_threads_is_refused);
+    return SUITE_OF(
+        "pool", setup, teardown, a_loop_visits_each_index_once_in_aligned_pieces,
+        idle_threads_fall_asleep_and_wake_to_help, tasks_run_loops_at_the_same_time,
+        tasks_queue_only_past_the_extra_threads, destroying_waits_for_the_tasks_that_tasks_submit,
+        a_cancelled_loop_starts_no_more_pieces, a_loop_stops_at_its_deadline,
+        only_the_pools_threads_block_signals, an_impossible_number_of_threads_is_refused);
 }
