@@ -90,7 +90,8 @@ char *size_text(uint64_t bytes) {
     }
     const char *prefix = "KMGTPE";
     double amount = (double)bytes / 1024;
-    for (; amount >= 1023.95; amount /= 1024) { /* what would round up to 1024.0 */
+    while (amount >= 1023.95) { /* what would round up to 1024.0 */
+        amount /= 1024;
         prefix++;
     }
     return formatted("%.1f %ciB", amount, *prefix);

@@ -63,7 +63,7 @@ need_linters() {
     if [[ $(uname -m) == x86_64 ]]; then
         need_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross
     else
-        need_packages clang-tidy-14 # PyPI has that version for x86-64 only
+        need_packages clang-tidy-15 # PyPI has that version for x86-64 only
     fi
     need_venv tests/tools/requirements.txt
 }

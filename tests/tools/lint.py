@@ -5,7 +5,6 @@ import json
 import os
 import platform
 import shlex
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
@@ -61,10 +60,12 @@ def clang_format(_: Path) -> bool:
 def clang_tidy(build: Path) -> bool:
     # A file that is built for several instruction sets is checked for one of them.
     sources = dict(compilations(build))
-    program = shutil.which("clang-tidy-14") or "clang-tidy"
-    quiet = "-Wno-unknown-warning-option"
+    program = "clang-tidy" if platform.machine() == "x86_64" else "clang-tidy-15"
+    # Left out so that version 14, the default of Debian 12, gives the same verdict.
+    newer = "--checks=-bugprone-assignment-in-if-condition,-misc-confusable-identifiers"
     commands: list[Command] = [
-        [program, "--quiet", source, "--", *flags, quiet] for source, flags in sources.items()
+        [program, "--quiet", newer, source, "--", *flags, "-Wno-unknown-warning-option"]
+        for source, flags in sources.items()
     ]
     return run_all(commands, build)
 
