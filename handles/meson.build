@@ -1,0 +1,18 @@
+handles = declare_dependency(
+  link_with: static_library('handles',
+    'bundle.c',
+    'expiry.c',
+    'handle.c',
+    'host_memory.c',
+    'host_pool.c',
+    'lease.c',
+    'listing.c',
+    'memory.c',
+    'name.c',
+    'resource.c',
+    'scope.c',
+    'store.c',
+    'value.c',
+    'variable.c',
+    dependencies: base),
+  dependencies: base)

@@ -49,7 +49,10 @@ static inline td_value td_value_take(td_value *value) {
     return taken;
 }
 
-/* Replaces the value's buffer with a copy in `memory`, unless it is there already. */
+/* Gives the value a buffer of its own in `memory`. On failure it is unchanged. */
+TD_CHECKED td_status td_value_replace_with_copy(td_value *value, td_memory *memory);
+
+/* The same, unless it is in that memory already. */
 TD_CHECKED td_status td_value_move_to(td_value *value, td_memory *memory);
 
 /* A stored string tensor keeps the bytes of its strings in its own buffer, after the elements.

@@ -6,6 +6,10 @@
 
 #define TD_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
+/* Not a failure, and never sent to a client. A function that was told not to block returns it,
+ * having changed nothing, to be called again on a thread that may. */
+#define TD_DEFERRED ((td_status)31)
+
 enum { TD_ERROR_SIZE = 1024 }; /* a longer message is cut */
 
 TD_PRINTF(1) void td_error_format(const char *format, ...);
@@ -23,7 +27,7 @@ TD_PRINTF(1) void td_error_format_errno(const char *format, ...);
 #define td_annotate(call, ...)                                                                     \
     __extension__({                                                                                \
         td_status td_annotated_ = (call);                                                          \
-        if (td_annotated_ != TD_OK) {                                                              \
+        if (td_annotated_ != TD_OK && td_annotated_ != TD_DEFERRED) {                                                      \
             td_error_prefix(__VA_ARGS__);                                                          \
         }                                                                                          \
         td_annotated_;                                                                             \

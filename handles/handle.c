@@ -1,0 +1,182 @@
+/* Handles, their strings, and the holds on them. */
+#include "handles/store_internal.h"
+
+#include "proto/base/clock.h"
+#include "proto/base/error.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+td_status td_handle_create(td_store *store, const td_value *value, td_handle **out_handle) {
+    size_t dims_size = value->shape.rank * sizeof(int64_t);
+    td_handle *handle = malloc(sizeof *handle + dims_size);
+    if (!handle) {
+        return td_out_of_memory();
+    }
+    *handle = (td_handle){.created = td_now(), .dtype = value->dtype, .rank = value->shape.rank};
+    td_status status = td_slots_add(&store->handles, handle, &handle->number);
+    if (status != TD_OK) {
+        free(handle);
+        return status;
+    }
+    td_list_init(&handle->holds);
+    memcpy(handle->dims, value->shape.dims, dims_size);
+    handle->buffer = td_buffer_retain(value->buffer);
+    *out_handle = handle;
+    return TD_OK;
+}
+
+void td_handle_collect(td_store *store, td_handle *handle) {
+    if (!handle->name && td_list_is_empty(&handle->holds)) {
+        td_slots_remove(&store->handles, handle->number);
+        td_buffer_release(handle->buffer);
+        free(handle);
+    }
+}
+
+static void destroy_hold(td_store *store, td_hold *hold) {
+    if (hold->handle->creator == hold) {
+        hold->handle->creator = NULL;
+    }
+    td_list_remove(&hold->in_handle);
+    td_list_remove(&hold->in_holder);
+    td_slots_remove(&store->holds, hold->number);
+    free(hold);
+}
+
+void td_hold_end(td_store *store, td_hold *hold) {
+    td_handle *handle = hold->handle;
+    destroy_hold(store, hold);
+    td_handle_collect(store, handle);
+}
+
+void td_handle_revoke(td_store *store, td_handle *handle) {
+    TD_LIST_EACH(link, &handle->holds) {
+        destroy_hold(store, TD_CONTAINER(link, td_hold, in_handle));
+    }
+    td_handle_collect(store, handle);
+}
+
+td_hold *td_handle_hold_of(const td_handle *handle, const td_holder *holder) {
+    TD_LIST_EACH(link, &handle->holds) {
+        td_hold *hold = TD_CONTAINER(link, td_hold, in_handle);
+        if (hold->holder == holder) {
+            return hold;
+        }
+    }
+    return NULL;
+}
+
+static td_status add_hold(td_store *store, td_handle *handle, td_holder *holder,
+                          uint64_t *out_number) {
+    td_hold *hold = td_handle_hold_of(handle, holder);
+    if (!hold) {
+        hold = malloc(sizeof *hold);
+        if (!hold) {
+            return td_out_of_memory();
+        }
+        *hold = (td_hold){.handle = handle, .holder = holder};
+        td_status status = td_slots_add(&store->holds, hold, &hold->number);
+        if (status != TD_OK) {
+            free(hold);
+            return status;
+        }
+        td_list_append(&handle->holds, &hold->in_handle);
+        td_list_append(&holder->holds, &hold->in_holder);
+    }
+    hold->count++;
+    *out_number = hold->number;
+    return TD_OK;
+}
+
+static void release_hold(td_store *store, const td_holder *holder, uint64_t number) {
+    td_hold *hold = td_slots_find(&store->holds, number);
+    if (hold && hold->holder == holder && --hold->count == 0) {
+        td_hold_end(store, hold);
+    }
+}
+
+td_found td_handle_peek(const td_handle *handle) {
+    td_found found = {{handle->dtype, .buffer = handle->buffer, .shape.rank = handle->rank},
+                      handle->number};
+    memcpy(found.value.shape.dims, handle->dims, handle->rank * sizeof(int64_t));
+    return found;
+}
+
+td_status td_handle_open(td_store *store, td_handle *handle, td_holder *holder,
+                         td_found *out_found) {
+    td_found found = td_handle_peek(handle);
+    if (holder) {
+        TD_TRY(add_hold(store, handle, holder, &found.hold));
+    }
+    td_buffer_retain(handle->buffer);
+    *out_found = found;
+    return TD_OK;
+}
+
+void td_handle_close(td_store *store, td_holder *holder, td_found *found) {
+    td_value_deinit(&found->value);
+    release_hold(store, holder, found->hold);
+}
+
+/* The label is the dtype because TensorFlow's client caches a handle's dtype under its label. */
+static td_handle_string format(const td_store *store, td_dtype dtype, uint64_t number,
+                               const td_memory *memory) {
+    td_handle_string string;
+    snprintf(string.text, sizeof string.text, "%s;%s%" PRIx64 ";%s", td_dtype_name(dtype),
+             store->id_prefix, number, memory->device);
+    return string;
+}
+
+td_handle_string td_store_handle_text(const td_store *store, const td_found *found) {
+    return format(store, found->value.dtype, found->number, found->value.buffer->memory);
+}
+
+td_status td_handle_parse(td_store *store, const char *text, td_handle **out_handle) {
+    const char *id = strchr(text, ';') + 1;
+    size_t prefix_size = strlen(store->id_prefix);
+    if (strncmp(id, store->id_prefix, prefix_size) != 0) {
+        return td_fail(TD_NOT_FOUND,
+                       "handle \"%s\" is not this daemon's: handles do not outlast a restart", text);
+    }
+    td_handle *handle = td_slots_find(&store->handles, strtoull(id + prefix_size, NULL, 16));
+    if (!handle ||
+        strcmp(format(store, handle->dtype, handle->number, handle->buffer->memory).text, text) !=
+            0) {
+        return td_fail(TD_NOT_FOUND,
+                       "handle \"%s\" is not in the session store: it was deleted, or its last "
+                       "holder let go",
+                       text);
+    }
+    *out_handle = handle;
+    return TD_OK;
+}
+
+void td_store_release(td_store *store, td_holder *holder, const uint64_t *holds, size_t count) {
+    if (count == 0) {
+        return;
+    }
+    pthread_mutex_lock(&store->mutex);
+    for (size_t i = 0; i < count; i++) {
+        release_hold(store, holder, holds[i]);
+        td_store_breathe(store, i + 1);
+    }
+    pthread_mutex_unlock(&store->mutex);
+}
+
+void td_holder_init(td_holder *holder, td_process process) {
+    holder->process = process;
+    td_list_init(&holder->holds);
+}
+
+void td_holder_deinit(td_holder *holder, td_store *store) {
+    pthread_mutex_lock(&store->mutex);
+    size_t done = 0;
+    for (td_list *link; (link = td_list_pop(&holder->holds));) {
+        td_hold_end(store, TD_CONTAINER(link, td_hold, in_holder));
+        td_store_breathe(store, ++done);
+    }
+    pthread_mutex_unlock(&store->mutex);
+}

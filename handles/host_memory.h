@@ -1,0 +1,31 @@
+/* The machine's own memory, which every CPU device draws on. Any thread. */
+#pragma once
+
+#include "handles/host_pool.h"
+
+/* From this size a buffer gets shared pages: below it, copying costs less than pinning, and
+ * rounding up to pages would waste over a quarter. */
+enum { TD_SHARED_MINIMUM = 16 << 10 };
+
+typedef struct td_host {
+    td_quota quota;
+    td_host_pool *pool;
+    td_wakeup wakeup;
+    atomic_size_t heap_bytes, heap_peak; /* of the small buffers; the peak since the last trim */
+    atomic_bool is_heap_slack;
+    atomic_bool is_leaving;
+} td_host;
+
+/* `wakeup` asks for a call to td_host_trim. */
+TD_CHECKED td_status td_host_init(td_host *host, size_t limit, td_wakeup wakeup);
+void td_host_deinit(td_host *host);
+
+/* Returns idle memory to the system. Returns when to call it next, or TD_NEVER. */
+int64_t td_host_trim(td_host *host, int64_t now);
+
+/* From now on, freed pages are neither reused nor cleared. An exiting daemon calls this before it
+ * drops the pins, so that its clients' views outlive it. */
+void td_host_leave(td_host *host);
+
+/* A memory with a name and a count of its own. `device` is not copied. */
+void td_host_memory_init(td_memory *memory, td_host *host, const char *device);

@@ -1,0 +1,157 @@
+/* Names, and what they keep alive. */
+#include "handles/store_internal.h"
+
+#include "proto/base/clock.h"
+#include "proto/base/error.h"
+#include "proto/base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+td_status td_name_check(const char *what, const char *text) {
+    size_t size = strlen(text);
+    if (size == 0) {
+        return td_invalid("a %s cannot be empty", what);
+    }
+    if (size > TD_MAX_NAME_SIZE) {
+        return td_invalid("%s \"%.40s...\" is over the limit of %d bytes", what, text,
+                          TD_MAX_NAME_SIZE);
+    }
+    if (!td_text_is_printable(text, size)) {
+        return td_invalid("%s \"%s\" is not printable UTF-8", what, text);
+    }
+    if (strchr(text, ';')) {
+        return td_invalid("%s \"%s\" holds a ';', which only handles do", what, text);
+    }
+    return TD_OK;
+}
+
+td_name *td_name_find(td_namespace *space, const char *text, size_t size) {
+    td_map_entry *entry = td_map_find(&space->names, text, size);
+    return entry ? TD_CONTAINER(entry, td_name, by_text) : NULL;
+}
+
+const char *td_name_kind_text(const td_name *name) {
+    if (name->kind == TD_NAMES_RESOURCE) {
+        return name->resource->type->kind;
+    }
+    return name->kind == TD_NAMES_BUNDLE ? "bundle" : "tensor";
+}
+
+static td_status name_in_use(const td_name *name) {
+    return td_fail(TD_ALREADY_EXISTS, "\"%s\" already names a %s: delete that first", name->text,
+                   td_name_kind_text(name));
+}
+
+static td_status create(td_store *store, td_namespace *space, const char *text, td_name_kind kind,
+                        td_name **out_name) {
+    size_t size = strlen(text);
+    td_name *name = malloc(sizeof *name + size + 1);
+    if (!name) {
+        return td_out_of_memory();
+    }
+    *name = (td_name){.space = space, .kind = kind, .created = td_now(), .expiry = TD_NEVER};
+    memcpy(name->text, text, size + 1);
+    td_status status = td_map_insert(&space->names, &name->by_text, name->text, size);
+    if (status != TD_OK) {
+        free(name);
+        return status;
+    }
+    store->name_counts[kind]++;
+    if (kind != TD_NAMES_TENSOR) {
+        status = td_slots_add(&store->listed_names, name, &name->number);
+    }
+    if (status != TD_OK) {
+        td_name_remove(store, name, false);
+        return status;
+    }
+    *out_name = name;
+    return TD_OK;
+}
+
+td_status td_name_open(td_store *store, td_namespace *space, const char *text, td_name_kind kind,
+                       td_name **out_name) {
+    TD_TRY(td_expiries_reserve(&store->expiries));
+    td_name *name = td_name_find(space, text, strlen(text));
+    if (!name) {
+        return create(store, space, text, kind, out_name);
+    }
+    if (name->kind != kind) {
+        return name_in_use(name);
+    }
+    *out_name = name;
+    return TD_OK;
+}
+
+void td_name_detach(td_store *store, td_handle *handle, bool revoke) {
+    handle->name = NULL;
+    handle->key = NULL;
+    if (revoke) {
+        td_handle_revoke(store, handle);
+    } else {
+        td_handle_collect(store, handle);
+    }
+}
+
+void td_name_clear(td_store *store, td_name *name, bool revoke) {
+    if (!name->handle) {
+        return;
+    }
+    if (name->kind == TD_NAMES_TENSOR) {
+        td_name_detach(store, name->handle, revoke);
+    } else if (name->kind == TD_NAMES_BUNDLE) {
+        td_bundle_version_destroy(store, name->bundle, revoke);
+    } else {
+        name->resource->is_deleted = true;
+        name->resource->type->retire(name->resource);
+        td_resource_release(name->resource);
+    }
+    name->handle = NULL;
+}
+
+void td_name_remove(td_store *store, td_name *name, bool revoke) {
+    td_name_clear(store, name, revoke);
+    td_name_set_expiry(store, name, TD_NEVER);
+    if (name->number) {
+        td_slots_remove(&store->listed_names, name->number);
+    }
+    td_map_remove(&name->space->names, &name->by_text);
+    store->name_counts[name->kind]--;
+    free(name);
+}
+
+void td_namespace_deinit(td_namespace *space, td_store *store) {
+    pthread_mutex_lock(&store->mutex);
+    for (size_t done = 1; space->names.head; done++) {
+        td_name_remove(store, TD_CONTAINER(space->names.head, td_name, by_text), false);
+        td_store_breathe(store, done);
+    }
+    pthread_mutex_unlock(&store->mutex);
+}
+
+static td_status open_resource(td_store *store, td_namespace *space, const char *text,
+                               const td_resource_recipe *recipe, td_resource **out_resource) {
+    td_name *name;
+    TD_TRY(td_name_open(store, space, text, TD_NAMES_RESOURCE, &name));
+    if (!name->resource) {
+        td_status status = recipe->create(recipe->context, text, &name->resource);
+        if (status != TD_OK) {
+            td_name_remove(store, name, false);
+            return status;
+        }
+    } else if (name->resource->type != recipe->type) {
+        return name_in_use(name);
+    }
+    *out_resource = td_resource_retain(name->resource);
+    return TD_OK;
+}
+
+td_status td_store_open_resource(td_store *store, td_namespace *space, const char *name,
+                                 const td_resource_recipe *recipe, td_resource **out_resource) {
+    TD_TRY(td_name_check("name", name));
+    pthread_mutex_lock(&store->mutex);
+    td_status status =
+        open_resource(store, space ? space : &store->shared, name, recipe, out_resource);
+    pthread_mutex_unlock(&store->mutex);
+    return status;
+}

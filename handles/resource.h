@@ -1,0 +1,48 @@
+/* State that ops change and that lasts between runs: the part common to every kind. Any thread. */
+#pragma once
+
+#include "handles/summary.h"
+#include "handles/value.h"
+
+typedef struct td_resource_type {
+    const char *kind; /* "variable" */
+    /* It was deleted: free the contents now, though runs may still refer to it. Does not block. */
+    void (*retire)(td_resource *resource);
+    void (*destroy)(td_resource *resource);
+    /* Fills in the dtype, shape, bytes and device. Does not block. */
+    void (*summarise)(td_resource *resource, td_summary *summary);
+    /* What `get` of its name gives. */
+    td_status (*read)(td_resource *resource, bool may_block, td_value *out_value);
+} td_resource_type;
+
+/* The first member of each kind's structure. */
+struct td_resource {
+    atomic_int references;
+    atomic_bool is_deleted;
+    const td_resource_type *type;
+    char *name;
+};
+
+/* Leaves the caller with the one reference. */
+TD_CHECKED td_status td_resource_init(td_resource *resource, const td_resource_type *type,
+                                      const char *name);
+
+static inline td_resource *td_resource_retain(td_resource *resource) {
+    atomic_fetch_add_explicit(&resource->references, 1, memory_order_relaxed);
+    return resource;
+}
+
+/* Accepts NULL. */
+void td_resource_release(td_resource *resource);
+
+/* A scalar that holds a reference of its own. */
+static inline td_value td_resource_value(td_resource *resource, bool is_ref) {
+    return (td_value){TD_RESOURCE, is_ref, .resource = td_resource_retain(resource)};
+}
+
+/* How to make a resource that does not exist yet. It must not block. */
+typedef struct td_resource_recipe {
+    const td_resource_type *type;
+    td_status (*create)(const void *context, const char *name, td_resource **out_resource);
+    const void *context;
+} td_resource_recipe;

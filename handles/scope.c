@@ -1,0 +1,43 @@
+#include "handles/scope.h"
+
+#include "proto/base/clock.h"
+#include "proto/base/error.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+void td_scope_deinit(td_scope *scope) {
+    td_store_release(scope->store, scope->holder, scope->holds, scope->hold_count);
+    free(scope->holds);
+    *scope = (td_scope){0};
+}
+
+td_status td_scope_make_handle(td_scope *scope, const td_value *value,
+                               td_handle_string *out_handle) {
+    if (scope->hold_count == scope->hold_capacity) {
+        size_t capacity = 2 * scope->hold_capacity + 4;
+        uint64_t *holds = reallocarray(scope->holds, capacity, sizeof *holds);
+        if (!holds) {
+            return td_out_of_memory();
+        }
+        scope->holds = holds;
+        scope->hold_capacity = capacity;
+    }
+    td_found found;
+    TD_TRY(td_store_put(scope->store, scope->holder, value, NULL, TD_NEVER, &found));
+    scope->holds[scope->hold_count++] = found.hold;
+    *out_handle = td_store_handle_text(scope->store, &found);
+    td_value_deinit(&found.value);
+    return TD_OK;
+}
+
+td_status td_scope_open_resource(td_scope *scope, const char *container, const char *name,
+                                 const td_resource_recipe *recipe, td_resource **out_resource) {
+    if (!*container) {
+        return td_store_open_resource(scope->store, scope->private_names, name, recipe,
+                                      out_resource);
+    }
+    char path[TD_MAX_NAME_SIZE + 2]; /* one byte over the limit, so that a cut name is refused */
+    snprintf(path, sizeof path, "%s/%s", container, name);
+    return td_store_open_resource(scope->store, NULL, path, recipe, out_resource);
+}

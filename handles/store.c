@@ -1,0 +1,193 @@
+/* The store itself, and the calls that take a reference to any kind of thing. */
+#include "handles/store_internal.h"
+
+#include "proto/base/clock.h"
+#include "proto/base/error.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+td_status td_store_create(td_wakeup wakeup, td_store **out_store) {
+    uint64_t nonce;
+    if (getrandom(&nonce, sizeof nonce, 0) != sizeof nonce) {
+        return td_fail_errno(TD_INTERNAL, "cannot get random bytes");
+    }
+    td_store *store = malloc(sizeof *store);
+    if (!store) {
+        return td_out_of_memory();
+    }
+    *store = (td_store){.wakeup = wakeup, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    snprintf(store->id_prefix, sizeof store->id_prefix, "%012" PRIx64 "-", nonce >> 16);
+    td_list_init(&store->watchers);
+    *out_store = store;
+    return TD_OK;
+}
+
+void td_store_destroy(td_store *store) {
+    if (!store) {
+        return;
+    }
+    td_namespace_deinit(&store->shared, store);
+    assert(store->handles.count == 0 && store->listed_names.count == 0);
+    td_slots_deinit(&store->handles);
+    td_slots_deinit(&store->holds);
+    td_slots_deinit(&store->listed_names);
+    free(store->expiries.names);
+    pthread_mutex_destroy(&store->mutex);
+    free(store);
+}
+
+void td_store_breathe(td_store *store, size_t done) {
+    if (done % TD_STORE_BATCH == 0) {
+        pthread_mutex_unlock(&store->mutex);
+        sched_yield(); /* or this thread would have the lock again before a waiter woke */
+        pthread_mutex_lock(&store->mutex);
+    }
+}
+
+static td_status put(td_store *store, td_holder *holder, const td_value *value, const char *text,
+                     int64_t expiry, td_found *out_found) {
+    td_handle *handle;
+    TD_TRY(td_handle_create(store, value, &handle));
+    td_status status = td_handle_open(store, handle, holder, out_found);
+    if (status != TD_OK) {
+        td_handle_collect(store, handle);
+        return status;
+    }
+    handle->creator = td_handle_hold_of(handle, holder);
+    if (!text) {
+        return TD_OK;
+    }
+    td_name *name;
+    status = td_name_open(store, &store->shared, text, TD_NAMES_TENSOR, &name);
+    if (status != TD_OK) {
+        td_handle_close(store, holder, out_found);
+        return status;
+    }
+    td_name_clear(store, name, false);
+    name->handle = handle;
+    handle->name = name;
+    td_name_set_expiry(store, name, expiry);
+    return TD_OK;
+}
+
+td_status td_store_put(td_store *store, td_holder *holder, const td_value *value, const char *name,
+                       int64_t expiry, td_found *out_found) {
+    if (name) {
+        TD_TRY(td_name_check("name", name));
+    }
+    pthread_mutex_lock(&store->mutex);
+    td_status status = put(store, holder, value, name, expiry, out_found);
+    pthread_mutex_unlock(&store->mutex);
+    return status;
+}
+
+/* What a reference means: a handle, or else the name of a bundle or a resource. */
+typedef struct referent {
+    td_handle *handle;
+    td_name *name;
+} referent;
+
+static td_status resolve(td_store *store, const char *reference, referent *out_referent) {
+    *out_referent = (referent){0};
+    if (strchr(reference, ';')) {
+        return td_handle_parse(store, reference, &out_referent->handle);
+    }
+    td_name *name = td_name_find(&store->shared, reference, strlen(reference));
+    if (name && name->kind != TD_NAMES_TENSOR) {
+        out_referent->name = name;
+        return TD_OK;
+    }
+    out_referent->handle = name ? name->handle : td_bundle_find_member(store, reference);
+    return out_referent->handle ? TD_OK
+                                : td_fail(TD_NOT_FOUND, "nothing is named \"%s\"", reference);
+}
+
+/* Gives either a handle, opened, or a resource, retained. */
+static td_status look_up(td_store *store, td_holder *holder, const char *reference,
+                         td_found *out_found, td_resource **out_resource) {
+    referent meant;
+    TD_TRY(resolve(store, reference, &meant));
+    if (meant.handle) {
+        return td_handle_open(store, meant.handle, holder, out_found);
+    }
+    if (meant.name->kind == TD_NAMES_BUNDLE) {
+        return td_invalid("\"%s\" names a bundle, not a tensor: ask for \"%s/KEY\"", reference,
+                          reference);
+    }
+    *out_resource = td_resource_retain(meant.name->resource);
+    return TD_OK;
+}
+
+td_status td_store_get(td_store *store, td_holder *holder, const char *reference, bool may_block,
+                       td_found *out_found) {
+    td_resource *resource = NULL;
+    pthread_mutex_lock(&store->mutex);
+    td_status status = look_up(store, holder, reference, out_found, &resource);
+    pthread_mutex_unlock(&store->mutex);
+    if (!resource) {
+        return status;
+    }
+    td_found current = {0};
+    status = resource->type->read(resource, may_block, &current.value);
+    td_resource_release(resource);
+    if (status == TD_OK && holder) {
+        status = td_store_put(store, holder, &current.value, NULL, TD_NEVER, out_found);
+        td_value_deinit(&current.value);
+    } else if (status == TD_OK) {
+        *out_found = current;
+    }
+    return status;
+}
+
+static td_status give_up(td_store *store, td_holder *holder, const char *reference) {
+    referent meant;
+    TD_TRY(resolve(store, reference, &meant));
+    if (!meant.handle) {
+        return td_invalid("\"%s\" names a %s, which sessions do not hold", reference,
+                          td_name_kind_text(meant.name));
+    }
+    td_hold *hold = td_handle_hold_of(meant.handle, holder);
+    hold = hold ? hold : meant.handle->creator;
+    if (hold) {
+        td_hold_end(store, hold);
+    }
+    return TD_OK;
+}
+
+td_status td_store_give_up(td_store *store, td_holder *holder, const char *reference) {
+    pthread_mutex_lock(&store->mutex);
+    td_status status = give_up(store, holder, reference);
+    pthread_mutex_unlock(&store->mutex);
+    return status;
+}
+
+static td_status delete_referent(td_store *store, const char *reference) {
+    referent meant;
+    TD_TRY(resolve(store, reference, &meant));
+    if (!meant.handle) {
+        td_name_remove(store, meant.name, true);
+    } else if (meant.handle->key) {
+        return td_fail(TD_FAILED_PRECONDITION,
+                       "\"%s\" is a member of bundle \"%s\": delete the bundle, or publish a "
+                       "version without it",
+                       reference, meant.handle->name->text);
+    } else if (meant.handle->name) {
+        td_name_remove(store, meant.handle->name, true);
+    } else {
+        td_handle_revoke(store, meant.handle);
+    }
+    return TD_OK;
+}
+
+td_status td_store_delete(td_store *store, const char *reference) {
+    pthread_mutex_lock(&store->mutex);
+    td_status status = delete_referent(store, reference);
+    pthread_mutex_unlock(&store->mutex);
+    return status;
+}

@@ -1,0 +1,46 @@
+/* A tensor that is updated in place. Any thread.
+ *
+ * A reader shares the buffer and is done with the variable at once. A writer checks the value out,
+ * and must copy it first if a reader still shares it: so no reader sees half an update. Calls wait
+ * while the value is checked out, or return TD_DEFERRED if they may not block. */
+#pragma once
+
+#include "handles/resource.h"
+
+#include <pthread.h>
+
+typedef struct td_variable {
+    td_resource resource;
+    td_dtype dtype;
+    td_memory *memory;
+
+    pthread_mutex_t mutex; /* never held for long; guards the rest */
+    pthread_cond_t checked_in;
+    bool is_checked_out;
+    td_value value; /* keeps its dtype and shape, for listings, while it is checked out */
+} td_variable;
+
+extern const td_resource_type td_variable_type;
+
+/* It starts with no value. */
+TD_CHECKED td_status td_variable_create(const char *name, td_dtype dtype, td_memory *memory,
+                                        td_resource **out_resource);
+
+/* Fails unless the resource is a variable of that dtype. */
+TD_CHECKED td_status td_variable_from(td_resource *resource, td_dtype dtype,
+                                      td_variable **out_variable);
+
+/* The value is empty if the variable has none. */
+TD_CHECKED td_status td_variable_peek(td_variable *variable, bool may_block, td_value *out_value);
+/* Fails if the variable has no value. */
+TD_CHECKED td_status td_variable_read(td_variable *variable, bool may_block, td_value *out_value);
+
+/* Moves the value, which may be empty, to the caller. To check out several variables, go in the
+ * order of their addresses. */
+TD_CHECKED td_status td_variable_check_out(td_variable *variable, bool may_block,
+                                           td_value *out_value);
+/* Moves it, or its replacement, back. */
+void td_variable_check_in(td_variable *variable, td_value *value);
+
+/* The failure for using a variable that has no value. */
+TD_CHECKED td_status td_variable_uninitialised(const td_variable *variable);
