@@ -36,7 +36,7 @@ static td_status add_key(td_bundle_version *bundle, const char *key) {
 }
 
 static void notify_watchers(td_store *store, const td_name *name) {
-    TD_LIST_EACH(link, &store->watchers) {
+    TD_LIST_EACH (link, &store->watchers) {
         td_watcher *watcher = TD_CONTAINER(link, td_watcher, link);
         if (name->bundle->number > watcher->newer_than && strcmp(watcher->name, name->text) == 0) {
             td_list_remove(link);

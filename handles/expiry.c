@@ -2,21 +2,10 @@
 #include "handles/store_internal.h"
 
 #include "proto/base/clock.h"
-#include "proto/base/error.h"
-
-#include <stdlib.h>
+#include "proto/base/grow.h"
 
 td_status td_expiries_reserve(td_expiries *expiries) {
-    if (expiries->count == expiries->capacity) {
-        size_t capacity = 2 * expiries->capacity + 16;
-        td_name **names = reallocarray(expiries->names, capacity, sizeof *names);
-        if (!names) {
-            return td_out_of_memory();
-        }
-        expiries->names = names;
-        expiries->capacity = capacity;
-    }
-    return TD_OK;
+    return td_grow(&expiries->names, &expiries->capacity, expiries->count + 1);
 }
 
 static void place(td_expiries *expiries, size_t index, td_name *name) {

@@ -53,14 +53,14 @@ void td_hold_end(td_store *store, td_hold *hold) {
 }
 
 void td_handle_revoke(td_store *store, td_handle *handle) {
-    TD_LIST_EACH(link, &handle->holds) {
+    TD_LIST_EACH (link, &handle->holds) {
         destroy_hold(store, TD_CONTAINER(link, td_hold, in_handle));
     }
     td_handle_collect(store, handle);
 }
 
 td_hold *td_handle_hold_of(const td_handle *handle, const td_holder *holder) {
-    TD_LIST_EACH(link, &handle->holds) {
+    TD_LIST_EACH (link, &handle->holds) {
         td_hold *hold = TD_CONTAINER(link, td_hold, in_handle);
         if (hold->holder == holder) {
             return hold;
@@ -139,12 +139,12 @@ td_status td_handle_parse(td_store *store, const char *text, td_handle **out_han
     size_t prefix_size = strlen(store->id_prefix);
     if (strncmp(id, store->id_prefix, prefix_size) != 0) {
         return td_fail(TD_NOT_FOUND,
-                       "handle \"%s\" is not this daemon's: handles do not outlast a restart", text);
+                       "handle \"%s\" is not this daemon's: handles do not outlast a restart",
+                       text);
     }
     td_handle *handle = td_slots_find(&store->handles, strtoull(id + prefix_size, NULL, 16));
-    if (!handle ||
-        strcmp(format(store, handle->dtype, handle->number, handle->buffer->memory).text, text) !=
-            0) {
+    if (!handle || strcmp(format(store, handle->dtype, handle->number, handle->buffer->memory).text,
+                          text) != 0) {
         return td_fail(TD_NOT_FOUND,
                        "handle \"%s\" is not in the session store: it was deleted, or its last "
                        "holder let go",

@@ -225,7 +225,7 @@ int64_t td_host_pool_trim(td_host_pool *pool, int64_t now) {
     td_list_init(&idle);
     pthread_mutex_lock(&pool->mutex);
     for (int bin = BIN_COUNT - 1; bin >= 0; bin--) {
-        TD_LIST_EACH(link, &pool->bins[WARM][bin]) {
+        TD_LIST_EACH (link, &pool->bins[WARM][bin]) {
             extent *piece = TD_CONTAINER(link, extent, in_bin);
             if (piece->freed <= now - IDLE_TIME || is_over_limit(pool)) {
                 take(pool, piece);
@@ -285,7 +285,7 @@ void td_host_pool_destroy(td_host_pool *pool) {
     td_host_pool_trim(pool, td_now() + IDLE_TIME);
     for (uint32_t id = 0; id < pool->arena_count; id++) {
         arena *old = &pool->arenas[id];
-        TD_LIST_EACH(link, &old->extents) {
+        TD_LIST_EACH (link, &old->extents) {
             free(TD_CONTAINER(link, extent, by_address));
         }
         munmap(old->base, old->shared.size);

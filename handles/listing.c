@@ -60,14 +60,14 @@ static td_status summarise_handle(td_store *store, void *item, td_scratch *scrat
                             .bytes = handle->buffer->size,
                             .created = handle->created};
     size_t count = 0;
-    TD_LIST_EACH(link, &handle->holds) {
+    TD_LIST_EACH (link, &handle->holds) {
         count++;
     }
     summary->holders = td_scratch_array(scratch, count, sizeof *summary->holders);
     if (!summary->holders) {
         return td_out_of_memory();
     }
-    TD_LIST_EACH(link, &handle->holds) {
+    TD_LIST_EACH (link, &handle->holds) {
         const td_hold *hold = TD_CONTAINER(link, td_hold, in_handle);
         summary->holders[summary->holder_count++] = hold->holder->process;
     }

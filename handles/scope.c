@@ -1,7 +1,7 @@
 #include "handles/scope.h"
 
 #include "proto/base/clock.h"
-#include "proto/base/error.h"
+#include "proto/base/grow.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,15 +14,7 @@ void td_scope_deinit(td_scope *scope) {
 
 td_status td_scope_make_handle(td_scope *scope, const td_value *value,
                                td_handle_string *out_handle) {
-    if (scope->hold_count == scope->hold_capacity) {
-        size_t capacity = 2 * scope->hold_capacity + 4;
-        uint64_t *holds = reallocarray(scope->holds, capacity, sizeof *holds);
-        if (!holds) {
-            return td_out_of_memory();
-        }
-        scope->holds = holds;
-        scope->hold_capacity = capacity;
-    }
+    TD_TRY(td_grow(&scope->holds, &scope->hold_capacity, scope->hold_count + 1));
     td_found found;
     TD_TRY(td_store_put(scope->store, scope->holder, value, NULL, TD_NEVER, &found));
     scope->holds[scope->hold_count++] = found.hold;

@@ -23,10 +23,12 @@ static void summarise(td_resource *resource, td_summary *summary) {
     td_variable *variable = (td_variable *)resource;
     pthread_mutex_lock(&variable->mutex);
     const td_value *value = &variable->value;
-    summary->dtype = value->dtype;
-    summary->shape = value->shape;
-    summary->bytes = td_value_is_empty(value) ? td_value_size(value) : value->buffer->size;
-    summary->device = variable->memory->device;
+    if (variable->device) {
+        summary->dtype = value->dtype;
+        summary->shape = value->shape;
+        summary->bytes = td_value_is_empty(value) ? td_value_size(value) : value->buffer->size;
+        summary->device = variable->device;
+    }
     pthread_mutex_unlock(&variable->mutex);
 }
 
@@ -36,14 +38,14 @@ static td_status read_resource(td_resource *resource, bool may_block, td_value *
 
 const td_resource_type td_variable_type = {"variable", retire, destroy, summarise, read_resource};
 
-td_status td_variable_create(const char *name, td_dtype dtype, td_memory *memory,
+td_status td_variable_create(const char *name, td_dtype dtype, const td_shape *pattern,
                              td_resource **out_resource) {
     td_variable *variable = malloc(sizeof *variable);
     if (!variable) {
         return td_out_of_memory();
     }
     *variable = (td_variable){.dtype = dtype,
-                              .memory = memory,
+                              .value.shape = *pattern,
                               .mutex = PTHREAD_MUTEX_INITIALIZER,
                               .checked_in = PTHREAD_COND_INITIALIZER};
     td_status status = td_resource_init(&variable->resource, &td_variable_type, name);
@@ -106,7 +108,8 @@ void td_variable_check_in(td_variable *variable, td_value *value) {
     if (variable->resource.is_deleted) {
         td_value_deinit(value);
     }
-    variable->value = td_value_is_empty(value) ? (td_value){0} : td_value_take(value);
+    variable->device = td_value_is_empty(value) ? NULL : value->buffer->memory->device;
+    variable->value = td_value_take(value);
     variable->is_checked_out = false;
     pthread_cond_broadcast(&variable->checked_in);
     pthread_mutex_unlock(&variable->mutex);

@@ -12,18 +12,18 @@
 typedef struct td_variable {
     td_resource resource;
     td_dtype dtype;
-    td_memory *memory;
 
     pthread_mutex_t mutex; /* never held for long; guards the rest */
     pthread_cond_t checked_in;
     bool is_checked_out;
-    td_value value; /* keeps its dtype and shape, for listings, while it is checked out */
+    const char *device; /* of the latest value */
+    td_value value;     /* keeps its dtype and shape, for listings, while it is checked out */
 } td_variable;
 
 extern const td_resource_type td_variable_type;
 
-/* It starts with no value. */
-TD_CHECKED td_status td_variable_create(const char *name, td_dtype dtype, td_memory *memory,
+/* It starts with no value: an empty one, whose shape is the pattern that was declared. */
+TD_CHECKED td_status td_variable_create(const char *name, td_dtype dtype, const td_shape *pattern,
                                         td_resource **out_resource);
 
 /* Fails unless the resource is a variable of that dtype. */

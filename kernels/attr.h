@@ -12,7 +12,6 @@ typedef enum td_attr_kind {
     TD_ATTR_TYPE,
     TD_ATTR_SHAPE,
     TD_ATTR_TENSOR,
-    TD_ATTR_UNREADABLE, /* `text` says why; an error only if an op declares the attribute */
 } td_attr_kind;
 
 typedef struct td_attr {

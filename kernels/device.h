@@ -10,6 +10,9 @@ typedef enum td_backend { TD_BACKEND_CPU, TD_BACKEND_COUNT } td_backend;
 
 enum { TD_MAX_DEVICES = 64 };
 
+/* How every full device name starts. */
+#define TD_TASK_NAME "/job:localhost/replica:0/task:0"
+
 typedef struct td_device {
     td_backend backend;
     const char *kind; /* "CPU" */

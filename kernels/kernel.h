@@ -62,6 +62,8 @@ TD_CHECKED td_status td_kernel_expect_rank(const td_kernel *kernel, int input, c
 
 /* A shape rule: every output has the shape of input 0. */
 TD_CHECKED td_status td_shape_like_input(td_kernel *kernel);
+/* A shape rule that needs no kernel: output 0 is input 0. */
+TD_CHECKED td_status td_shape_identity(td_kernel *kernel);
 
 /* td_pool_for, with the kernel's threads and cancellation. */
 TD_CHECKED static inline td_status td_kernel_for(const td_kernel *kernel, int64_t count,
@@ -69,3 +71,9 @@ TD_CHECKED static inline td_status td_kernel_for(const td_kernel *kernel, int64_
                                                  void *context) {
     return td_pool_for(kernel->device->pool, kernel->cancel, count, grain, function, context);
 }
+
+/* A cost function, for a kernel that touches no elements. */
+double td_cost_constant(const td_kernel *kernel);
+
+/* Frees `scratch` and the temporaries, for the kernel's caller. */
+void td_kernel_free_temporaries(td_kernel *kernel);

@@ -1,0 +1,17 @@
+subdir('cpu')
+subdir('ops')
+
+kernels = declare_dependency(
+  link_with: static_library('kernels',
+    'binding.c',
+    'device.c',
+    'gradient.c',
+    'invoke.c',
+    'kernel.c',
+    'registry.c',
+    'signature.c',
+    op_sources,
+    cpu_sources,
+    link_with: cpu_libraries,
+    dependencies: [handles, cpu_dependencies]),
+  dependencies: [handles, cpu_dependencies])

@@ -37,12 +37,16 @@ typedef enum td_op_flags {
     TD_OP_STATEFUL = 1 << 0,
     /* Output 0 may take the buffer of an input with its dtype and count that nothing else needs. */
     TD_OP_IN_PLACE = 1 << 1,
-    /* A ref input stays a ref, and the op hands it on unread. */
+    /* If input 0 is a ref it stays one, and the op hands it on unread. */
     TD_OP_FORWARDS_REF = 1 << 2,
     /* It runs while any input is live. Inputs from a branch that was not taken are empty. */
     TD_OP_MERGES = 1 << 3,
     /* Its outputs do not vary smoothly with its inputs, so gradients end here with no error. */
     TD_OP_STOPS_GRADIENT = 1 << 4,
+    /* It cannot run: a run that needs it feeds it a value that fits its `shape` attribute. */
+    TD_OP_MUST_BE_FED = 1 << 5,
+    /* Its output is a new handle, which a fetch of it keeps for the session. */
+    TD_OP_MAKES_HANDLE = 1 << 6,
 } td_op_flags;
 
 typedef struct td_op {

@@ -1,6 +1,7 @@
 cpu_sources = files(
   'gemm.c',
   'gemm_blas.c',
+  'device.c',
   'isa.c',
   'pool.c',
 )

@@ -27,7 +27,7 @@ TD_PRINTF(1) void td_error_format_errno(const char *format, ...);
 #define td_annotate(call, ...)                                                                     \
     __extension__({                                                                                \
         td_status td_annotated_ = (call);                                                          \
-        if (td_annotated_ != TD_OK && td_annotated_ != TD_DEFERRED) {                                                      \
+        if (td_annotated_ != TD_OK && td_annotated_ != TD_DEFERRED) {                              \
             td_error_prefix(__VA_ARGS__);                                                          \
         }                                                                                          \
         td_annotated_;                                                                             \

@@ -24,3 +24,7 @@ void td_map_remove(td_map *map, td_map_entry *entry) {
 size_t td_map_count(const td_map *map) {
     return HASH_COUNT(map->head);
 }
+
+void td_map_clear(td_map *map) {
+    HASH_CLEAR(hh, map->head);
+}

@@ -21,6 +21,8 @@ typedef struct td_map {
 TD_CHECKED td_status td_map_insert(td_map *map, td_map_entry *entry, const void *key, size_t size);
 td_map_entry *td_map_find(const td_map *map, const void *key, size_t size);
 void td_map_remove(td_map *map, td_map_entry *entry);
+/* Forgets every entry. The first must not have been freed yet. */
+void td_map_clear(td_map *map);
 size_t td_map_count(const td_map *map);
 
 /* Entries are visited in the order of their insertion, starting at `map->head`. */

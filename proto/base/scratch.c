@@ -26,6 +26,17 @@ void td_scratch_deinit(td_scratch *scratch) {
     *scratch = (td_scratch){0};
 }
 
+void td_scratch_adopt(td_scratch *scratch, td_scratch *donor) {
+    while (donor->blocks) {
+        struct td_scratch_block *block = donor->blocks;
+        donor->blocks = block->previous;
+        block->previous = scratch->blocks;
+        scratch->blocks = block;
+    }
+    scratch->total += donor->total;
+    *donor = (td_scratch){0};
+}
+
 static void *add_block(td_scratch *scratch, size_t size) {
     struct td_scratch_block *block = malloc(sizeof *block + size);
     if (!block) {

@@ -16,6 +16,9 @@ void td_scratch_init(td_scratch *scratch, void *space, size_t size);
 /* Frees everything, and leaves the scratch empty and usable. */
 void td_scratch_deinit(td_scratch *scratch);
 
+/* Makes `scratch` the owner of what `donor` allocated, and leaves that empty. */
+void td_scratch_adopt(td_scratch *scratch, td_scratch *donor);
+
 /* Each returns NULL if memory runs out or the size overflows. */
 void *td_scratch_allocate(td_scratch *scratch, size_t size);               /* not cleared */
 void *td_scratch_array(td_scratch *scratch, size_t count, size_t size);    /* zeroed */

@@ -7,6 +7,8 @@
 /* The fixture for SUITE_OF. Teardown fails the test if a buffer leaked. */
 void ops_setup(void);
 void ops_teardown(void);
+/* Frees every value so far, for a test that makes many large ones. */
+void ops_forget_values(void);
 
 #define SHAPE(...) ((td_shape){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
 #define SCALAR ((td_shape){0})
@@ -37,6 +39,10 @@ typedef struct op_inputs {
  * run both ways, and the results must agree. The inputs are never changed, variables aside. */
 TD_CHECKED td_status run_op(const char *op, op_inputs inputs, td_attrs attrs,
                             td_value **out_outputs);
+
+/* The same, until `cancel` says to stop. */
+TD_CHECKED td_status run_op_until(const char *op, op_inputs inputs, td_attrs attrs,
+                                  const td_cancel *cancel, td_value **out_outputs);
 
 /* The same, for an op that must succeed. */
 td_value *op_result(const char *op, op_inputs inputs, td_attrs attrs);

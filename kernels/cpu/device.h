@@ -1,0 +1,8 @@
+/* CPU devices. Several are only logical: they share cores and memory, but a tensor is on one. */
+#pragma once
+
+#include "handles/host_memory.h"
+#include "kernels/device.h"
+
+/* There must be room for `count` more. */
+void td_devices_add_cpus(td_devices *devices, int count, td_host *host, td_pool *pool);

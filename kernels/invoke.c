@@ -1,0 +1,270 @@
+#include "kernels/invoke.h"
+
+#include "handles/variable.h"
+
+#include <assert.h>
+
+/* Copying takes about a nanosecond for this many bytes, when the pages are cold. */
+enum { BYTES_PER_NANOSECOND = 1 };
+
+/* A variable input. While the op runs, the input holds the variable's value instead. */
+typedef struct opened {
+    td_variable *variable; /* retained */
+    int input;
+    bool was_ref, is_checked_out;
+} opened;
+
+typedef struct invocation {
+    td_kernel *kernel;
+    const td_binding *binding;
+    double *budget;
+    opened variables[TD_MAX_VARIABLE_INPUTS];
+    int variable_count;
+} invocation;
+
+static td_status spend(const invocation *call, double nanoseconds) {
+    if (call->budget) {
+        if (nanoseconds > *call->budget) {
+            return TD_DEFERRED;
+        }
+        *call->budget -= nanoseconds;
+    }
+    return TD_OK;
+}
+
+static td_memory *memory_for(const td_kernel *kernel, const td_argument *argument) {
+    bool is_host = argument->is_host || argument->dtype == TD_STRING;
+    return is_host ? kernel->device->host_memory : &kernel->device->memory;
+}
+
+static td_status read_refs(const invocation *call) {
+    td_kernel *kernel = call->kernel;
+    for (int i = 0; i < kernel->input_count; i++) {
+        const td_argument *argument = &call->binding->inputs[i];
+        td_value *input = &kernel->inputs[i], contents;
+        bool stays =
+            argument->use != TD_USE_VALUE || (i == 0 && (kernel->op->flags & TD_OP_FORWARDS_REF));
+        if (input->is_ref && !td_value_is_empty(input) && !stays) {
+            TD_TRY(td_variable_read((td_variable *)input->resource, !call->budget, &contents));
+            td_value_deinit(input);
+            *input = contents;
+        }
+    }
+    return TD_OK;
+}
+
+/* Takes the variables out of the inputs, in the order of their addresses. */
+static td_status collect_variables(invocation *call) {
+    for (int i = 0; i < call->kernel->input_count; i++) {
+        const td_argument *argument = &call->binding->inputs[i];
+        td_value *input = &call->kernel->inputs[i];
+        if (argument->use == TD_USE_VALUE) {
+            continue;
+        }
+        if (input->dtype != TD_RESOURCE) {
+            return td_invalid("input %d must be a variable, but a value was fed in its place", i);
+        }
+        opened entry = {.input = i, .was_ref = input->is_ref};
+        TD_TRY(td_variable_from(input->resource, argument->dtype, &entry.variable));
+        *input = (td_value){0};
+        assert(call->variable_count < TD_MAX_VARIABLE_INPUTS);
+        int at = call->variable_count++;
+        for (; at > 0 && (uintptr_t)call->variables[at - 1].variable > (uintptr_t)entry.variable;
+             at--) {
+            call->variables[at] = call->variables[at - 1];
+        }
+        call->variables[at] = entry;
+        if (at > 0 && call->variables[at - 1].variable == entry.variable) {
+            return td_invalid("variable \"%s\" is given twice", entry.variable->resource.name);
+        }
+    }
+    return TD_OK;
+}
+
+static td_status open_variables(invocation *call) {
+    TD_TRY(collect_variables(call));
+    for (opened *entry = call->variables; entry < call->variables + call->variable_count; entry++) {
+        const td_argument *argument = &call->binding->inputs[entry->input];
+        td_value *input = &call->kernel->inputs[entry->input];
+        if (td_argument_is_written(argument)) {
+            TD_TRY(td_variable_check_out(entry->variable, !call->budget, input));
+            entry->is_checked_out = true;
+        } else {
+            TD_TRY(td_variable_peek(entry->variable, !call->budget, input));
+        }
+        bool needs_value = argument->use == TD_USE_READ || argument->use == TD_USE_UPDATE;
+        if (needs_value && td_value_is_empty(input)) {
+            return td_variable_uninitialised(entry->variable);
+        }
+    }
+    return TD_OK;
+}
+
+static void close_variables(const invocation *call) {
+    for (int i = 0; i < call->variable_count; i++) {
+        const opened *entry = &call->variables[i];
+        td_value *input = &call->kernel->inputs[entry->input];
+        if (entry->is_checked_out) {
+            td_variable_check_in(entry->variable, input);
+        }
+        td_value_deinit(input);
+        *input = (td_value){TD_RESOURCE, entry->was_ref, .resource = &entry->variable->resource};
+    }
+}
+
+/* Copies the inputs that are on another device, and the variables whose bytes a reader shares. */
+static td_status place_inputs(const invocation *call) {
+    for (int i = 0; i < call->kernel->input_count; i++) {
+        const td_argument *argument = &call->binding->inputs[i];
+        td_value *input = &call->kernel->inputs[i];
+        bool is_unread = argument->is_shape_only || argument->use == TD_USE_PEEK ||
+                         argument->use == TD_USE_ASSIGN;
+        if (is_unread || input->dtype == TD_RESOURCE || td_value_is_empty(input)) {
+            continue;
+        }
+        td_memory *memory = memory_for(call->kernel, argument);
+        if (input->buffer->memory != memory ||
+            (argument->use == TD_USE_UPDATE && !td_buffer_is_exclusive(input->buffer))) {
+            TD_TRY(spend(call, (double)input->buffer->size / BYTES_PER_NANOSECOND));
+            TD_TRY(td_value_replace_with_copy(input, memory));
+        }
+    }
+    return TD_OK;
+}
+
+static bool needs_storage(const invocation *call, int output) {
+    return td_value_is_empty(&call->kernel->outputs[output]) &&
+           !call->binding->outputs[output].is_ref;
+}
+
+/* Also checks the shapes that the shape rule chose, before anything multiplies them out. */
+static td_status find_work(const invocation *call, bool *out_has_work) {
+    const td_kernel *kernel = call->kernel;
+    *out_has_work = kernel->output_count == 0 || call->binding->signature->writes_variables;
+    for (int i = 0; i < kernel->output_count; i++) {
+        if (needs_storage(call, i)) {
+            TD_TRY(td_shape_check(&kernel->outputs[i].shape));
+            *out_has_work = true;
+        }
+    }
+    return TD_OK;
+}
+
+static double elements_cost(const td_value *value) {
+    bool is_text = value->dtype == TD_STRING && !td_value_is_empty(value);
+    return is_text ? (double)value->buffer->size : (double)td_value_count(value);
+}
+
+static double cost(const invocation *call) {
+    const td_kernel *kernel = call->kernel;
+    double elements = 0, text_size = 0, strings = 0;
+    for (int i = 0; i < kernel->input_count; i++) {
+        const td_value *input = &kernel->inputs[i];
+        elements += call->binding->inputs[i].is_shape_only ? 0 : elements_cost(input);
+        text_size += input->dtype == TD_STRING ? elements_cost(input) : 0;
+    }
+    for (int i = 0; i < kernel->output_count; i++) {
+        const td_value *output = &kernel->outputs[i];
+        elements += elements_cost(output);
+        strings += output->dtype == TD_STRING ? (double)td_value_count(output) : 0;
+    }
+    /* At worst, each string that comes out is a copy of all that went in. */
+    return (kernel->op->cost ? kernel->op->cost(kernel) : elements) + strings * text_size;
+}
+
+static bool reuse_input(const invocation *call) {
+    td_kernel *kernel = call->kernel;
+    td_value *output = &kernel->outputs[0];
+    for (int i = 0; output->dtype != TD_STRING && i < kernel->input_count; i++) {
+        const td_value *input = &kernel->inputs[i];
+        if (call->binding->inputs[i].use == TD_USE_VALUE && input->dtype == output->dtype &&
+            input->buffer->memory == memory_for(kernel, &call->binding->outputs[0]) &&
+            td_value_count(input) == td_value_count(output) &&
+            td_buffer_is_exclusive(input->buffer)) {
+            output->buffer = td_buffer_retain(input->buffer);
+            return true;
+        }
+    }
+    return false;
+}
+
+static td_status allocate_outputs(const invocation *call) {
+    td_kernel *kernel = call->kernel;
+    for (int i = 0; i < kernel->output_count; i++) {
+        td_value *output = &kernel->outputs[i];
+        if (!needs_storage(call, i) || output->shape.rank == TD_UNKNOWN_SIZE ||
+            (i == 0 && (kernel->op->flags & TD_OP_IN_PLACE) && reuse_input(call))) {
+            continue;
+        }
+        TD_TRY(td_value_init(output, memory_for(kernel, &call->binding->outputs[i]), output->dtype,
+                             &output->shape));
+    }
+    return TD_OK;
+}
+
+static td_status execute(invocation *call) {
+    td_kernel *kernel = call->kernel;
+    TD_TRY(read_refs(call));
+    if (call->binding->signature->has_variables) {
+        TD_TRY(open_variables(call));
+    }
+    TD_TRY(place_inputs(call));
+    if (kernel->op->shape) {
+        TD_TRY(kernel->op->shape(kernel));
+    }
+    td_status (*run)(td_kernel *) = kernel->op->run[kernel->device->backend];
+    bool has_work;
+    TD_TRY(find_work(call, &has_work));
+    if (!run || !has_work) {
+        return TD_OK;
+    }
+    TD_TRY(spend(call, call->budget ? cost(call) : 0));
+    TD_TRY(allocate_outputs(call));
+    TD_TRY(run(kernel));
+    for (int i = 0; i < kernel->output_count; i++) {
+        td_value *output = &kernel->outputs[i];
+        /* A shared buffer was forwarded, so it is gathered already. */
+        if (output->dtype == TD_STRING && !td_value_is_empty(output) &&
+            td_buffer_is_exclusive(output->buffer)) {
+            TD_TRY(td_value_gather_strings(output));
+        }
+    }
+    return TD_OK;
+}
+
+static void forward_variable(const invocation *call) {
+    const td_binding *binding = call->binding;
+    if (binding->output_count == 0 || !binding->outputs[0].is_ref) {
+        return;
+    }
+    for (int i = 0; i < binding->input_count; i++) {
+        if (binding->inputs[i].use != TD_USE_VALUE) {
+            call->kernel->outputs[0] = td_value_share(&call->kernel->inputs[i]);
+            return;
+        }
+    }
+}
+
+td_status td_invoke(td_kernel *kernel, const td_binding *binding, double *budget) {
+    kernel->op = binding->signature->op;
+    kernel->attrs = binding->attrs;
+    kernel->input_count = binding->input_count;
+    kernel->output_count = binding->output_count;
+    for (int i = 0; i < binding->output_count; i++) {
+        kernel->outputs[i] = (td_value){td_argument_dtype(&binding->outputs[i])};
+    }
+    const td_cancel *cancel = kernel->cancel;
+    kernel->cancel = binding->signature->writes_variables ? NULL : cancel;
+
+    invocation call = {kernel, binding, budget};
+    td_status status = execute(&call);
+    close_variables(&call);
+    td_kernel_free_temporaries(kernel);
+    kernel->cancel = cancel;
+    if (status == TD_OK) {
+        forward_variable(&call);
+    } else {
+        td_values_deinit(kernel->outputs, kernel->output_count);
+    }
+    return status;
+}

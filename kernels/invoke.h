@@ -1,0 +1,16 @@
+/* Executes one op: everything between having its inputs and having its outputs. Any thread. */
+#pragma once
+
+#include "kernels/binding.h"
+#include "kernels/kernel.h"
+
+/* Reads and checks out variables, brings inputs to the device, applies the shape rule, allocates,
+ * and runs the kernel.
+ *
+ * The caller sets the kernel's `node`, `device`, `cancel`, its fields for stateful ops, and
+ * `inputs` and `outputs`, with room for the binding's. It deinitialises the inputs afterwards. An
+ * input that it does not share may be overwritten. After a failure the outputs are empty.
+ *
+ * `budget`, unless NULL, is the nanoseconds that this thread may still spend. An op that would pass
+ * it, or would wait, returns TD_DEFERRED: call again with the inputs as they were left. */
+TD_CHECKED td_status td_invoke(td_kernel *kernel, const td_binding *binding, double *budget);

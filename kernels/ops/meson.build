@@ -1,0 +1,6 @@
+op_sources = files(
+  'control.c',
+  'handle.c',
+  'source.c',
+  'variable.c',
+)

@@ -1,0 +1,27 @@
+/* Where values enter a graph, and the ops that hand one on unchanged. */
+#include "kernels/gradient.h"
+#include "kernels/kernel.h"
+#include "kernels/ops/families.h"
+
+static td_status constant_shape(td_kernel *kernel) {
+    const td_value *value = kernel->attrs[0].tensor;
+    if (value->dtype != kernel->outputs[0].dtype) {
+        return td_invalid("its value is %s, but its dtype is %s", td_dtype_name(value->dtype),
+                          td_dtype_name(kernel->outputs[0].dtype));
+    }
+    td_kernel_forward(kernel, 0, value, NULL);
+    return TD_OK;
+}
+
+static const td_op ops[] = {
+    {"Const", "A fixed value.", .outputs = "output: dtype", .attrs = "value: tensor, dtype: any",
+     .shape = constant_shape},
+    {"Placeholder", "A value that a run must feed if it needs it.", .outputs = "output: dtype",
+     .attrs = "dtype: type, shape: shape = unknown", .flags = TD_OP_MUST_BE_FED},
+    {"Identity", "Its input. A ref variable is handed on unread.", "input: T", "output: T",
+     "T: type", TD_OP_FORWARDS_REF, td_shape_identity, .gradient = td_gradient_identity},
+    {"StopGradient", "Its input, which gradients treat as a constant.", "input: T", "output: T",
+     "T: any", TD_OP_STOPS_GRADIENT, td_shape_identity},
+};
+
+TD_OP_FAMILY(source, "Sources", ops);

@@ -1,0 +1,44 @@
+#include "tests/ops/harness.h"
+
+START_TEST(assign_replaces_the_value_in_both_styles) {
+    td_value *ref = ref_variable(floats(SHAPE(2), 1, 2));
+    td_value *result = op_result("Assign", INPUTS(ref, floats(SHAPE(2), 3, 4)), TD_NO_ATTRS);
+    ck_assert(result->is_ref && result->resource == ref->resource);
+    assert_same(variable_contents(ref), floats(SHAPE(2), 3, 4));
+
+    td_value *resource = resource_variable(floats(SHAPE(2), 1, 2));
+    td_value *before = op_result("ReadVariableOp", INPUTS(resource), TD_NO_ATTRS);
+    op_result("AssignVariableOp", INPUTS(resource, floats(SHAPE(1), 5)), TD_NO_ATTRS);
+    assert_same(variable_contents(resource), floats(SHAPE(1), 5));
+    assert_same(before, floats(SHAPE(2), 1, 2));
+}
+
+START_TEST(a_refused_assign_keeps_the_old_value) {
+    td_value *ref = ref_variable(floats(SHAPE(2), 1, 2));
+    assert_fails(run_op("Assign", INPUTS(ref, floats(SHAPE(1), 3)), TD_NO_ATTRS, NULL),
+                 TD_INVALID_ARGUMENT, "the variable is [2], the value [1]");
+    assert_fails(run_op("Assign", INPUTS(ref, int32s(SHAPE(2), 3, 4)), TD_NO_ATTRS, NULL),
+                 TD_INVALID_ARGUMENT, "input \"value\" is int32, but must be float32");
+    assert_same(variable_contents(ref), floats(SHAPE(2), 1, 2));
+}
+
+START_TEST(only_a_variable_can_be_assigned) {
+    td_value *value = floats(SCALAR, 1);
+    assert_fails(run_op("Assign", INPUTS(value, value), TD_NO_ATTRS, NULL), TD_INVALID_ARGUMENT,
+                 "must be a ref variable");
+    assert_fails(run_op("ReadVariableOp", INPUTS(ref_variable(value)), TD_NO_ATTRS, NULL),
+                 TD_INVALID_ARGUMENT, "must be a resource variable");
+}
+
+START_TEST(identity_hands_on_a_ref_and_stop_gradient_reads_it) {
+    td_value *ref = ref_variable(floats(SCALAR, 1));
+    ck_assert(op_result("Identity", INPUTS(ref), TD_NO_ATTRS)->resource == ref->resource);
+    assert_same(op_result("StopGradient", INPUTS(ref), TD_NO_ATTRS), floats(SCALAR, 1));
+}
+
+Suite *test_suite(void) {
+    return SUITE_OF("variable ops", ops_setup, ops_teardown,
+                    assign_replaces_the_value_in_both_styles, a_refused_assign_keeps_the_old_value,
+                    only_a_variable_can_be_assigned,
+                    identity_hands_on_a_ref_and_stop_gradient_reads_it);
+}
