@@ -1,14 +1,23 @@
 cpu_sources = files(
+  'convert.c',
+  'fold.c',
   'gemm.c',
   'gemm_blas.c',
   'device.c',
   'isa.c',
+  'locate.c',
+  'map.c',
   'pool.c',
+  'softmax.c',
+  'tiling.c',
 )
 
 # Compiled once for each instruction set: see isa.h.
 isa_sources = files(
+  'arithmetic_loops.c',
+  'copy_loops.c',
   'gemm_loops.c',
+  'random_loops.c',
 )
 
 cpu_dependencies = [

@@ -1,0 +1,179 @@
+/* A reduction needs hardly any loops of its own: combining the two halves of an array is an
+ * elementwise op, and doing so again and again is a pairwise sum. */
+#include "kernels/cpu/fold.h"
+
+#include "kernels/cpu/convert.h"
+#include "kernels/cpu/tiling.h"
+
+#include <string.h>
+
+/* Up to here, one element at a time is quicker than a further halving. */
+enum { SHORT_ROW = 16 };
+
+typedef struct fold_loops {
+    td_block_loop *block;
+    td_fold_loop *fold_short;
+    size_t size; /* of an element */
+} fold_loops;
+
+static fold_loops fold_loops_for(td_formula formula, td_dtype dtype) {
+    const td_typed_loops *typed = td_loops_for(dtype);
+    return (fold_loops){typed->formulas[formula], typed->folds[formula], td_dtype_size(dtype)};
+}
+
+static void combine(const fold_loops *loops, void *result, const void *a, const void *b,
+                    int64_t count) {
+    loops->block(&result, (const void *[]){a, b}, count);
+}
+
+/* Folds the rows of a dense [depth, width] array of up to TD_TILE_ELEMENTS into one. */
+static void fold_by_halves(const fold_loops *loops, void *result, const char *rows, int64_t depth,
+                           int64_t width) {
+    _Alignas(64) char half[TD_TILE_ELEMENTS / 2 * sizeof(double)];
+    size_t row_size = width * loops->size;
+    while (depth > (width == 1 ? SHORT_ROW : 1)) {
+        int64_t kept = depth / 2;
+        combine(loops, half, rows, rows + kept * row_size, kept * width);
+        if (depth % 2) {
+            combine(loops, half, half, rows + (depth - 1) * row_size, width);
+        }
+        rows = half;
+        depth = kept;
+    }
+    if (width == 1) {
+        loops->fold_short(result, rows, 1, depth);
+    } else {
+        memcpy(result, rows, row_size);
+    }
+}
+
+static void fold_long_row(const fold_loops *loops, void *result, const char *row, int64_t length) {
+    if (length <= TD_TILE_ELEMENTS) {
+        fold_by_halves(loops, result, row, length, 1);
+        return;
+    }
+    _Alignas(double) char rest[sizeof(double)];
+    fold_long_row(loops, result, row, length / 2);
+    fold_long_row(loops, rest, row + length / 2 * loops->size, length - length / 2);
+    combine(loops, result, result, rest, 1);
+}
+
+static void fold_rows(const fold_loops *loops, char *results, const char *rows, int64_t row_count,
+                      int64_t length) {
+    if (length <= SHORT_ROW) {
+        loops->fold_short(results, rows, row_count, length);
+        return;
+    }
+    for (int64_t row = 0; row < row_count; row++) {
+        fold_long_row(loops, results + row * loops->size, rows + row * length * loops->size,
+                      length);
+    }
+}
+
+void td_fold_rows(td_formula formula, td_dtype dtype, void *results, const void *rows,
+                  int64_t row_count, int64_t length) {
+    fold_loops loops = fold_loops_for(formula, dtype);
+    fold_rows(&loops, results, rows, row_count, length);
+}
+
+typedef struct fold_pass {
+    fold_loops loops;
+    td_tiling tiling;
+    td_array source;
+    char *results;
+} fold_pass;
+
+static void fold_tile(const fold_pass *pass, td_tile tile) {
+    _Alignas(64) char space[TD_TILE_ELEMENTS * sizeof(double)];
+    const fold_loops *loops = &pass->loops;
+    char *results = pass->results + tile.result * loops->size;
+    int64_t inner = pass->tiling.inner;
+    if (inner > TD_TILE_NARROW) {
+        memcpy(results, td_array_read(&pass->source, tile.source, tile.width, space),
+               tile.width * loops->size);
+        for (int64_t row = 1; row < tile.depth; row++) {
+            const char *next =
+                td_array_read(&pass->source, tile.source + row * inner, tile.width, space);
+            combine(loops, results, results, next, tile.width);
+        }
+        return;
+    }
+    const char *rows =
+        td_array_read(&pass->source, tile.source, tile.batch * tile.depth * inner, space);
+    if (inner == 1) {
+        fold_rows(loops, results, rows, tile.batch, tile.depth);
+        return;
+    }
+    size_t row_size = inner * loops->size;
+    for (int64_t i = 0; i < tile.batch; i++) {
+        fold_by_halves(loops, results + i * row_size, rows + i * tile.depth * row_size, tile.depth,
+                       inner);
+    }
+}
+
+static void fold_tiles(void *context, int64_t begin, int64_t end) {
+    const fold_pass *pass = context;
+    for (int64_t index = begin; index < end; index++) {
+        fold_tile(pass, td_tiling_tile(&pass->tiling, index));
+    }
+}
+
+/* Merges each run of reduced axes into its first, and leaves the others 1. */
+static void merge_reduced_axes(td_shape *shape, td_axes axes) {
+    int first = -1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (!(axes >> axis & 1)) {
+            first = shape->dims[axis] == 1 ? first : -1;
+        } else if (first < 0) {
+            first = axis;
+        } else {
+            shape->dims[first] *= shape->dims[axis];
+            shape->dims[axis] = 1;
+        }
+    }
+}
+
+/* Taking the longest first leaves the least for later passes. */
+static int longest_axis(const td_shape *shape, td_axes axes) {
+    int longest = __builtin_ctz(axes);
+    for (int axis = longest + 1; axis < shape->rank; axis++) {
+        if (axes >> axis & 1 && shape->dims[axis] > shape->dims[longest]) {
+            longest = axis;
+        }
+    }
+    return longest;
+}
+
+td_status td_fold(td_kernel *kernel, td_formula formula, td_array input, td_axes axes,
+                  void *results) {
+    fold_pass pass = {fold_loops_for(formula, input.computed), .source = input};
+    td_shape shape = *input.shape;
+    int64_t result_count = 1;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        result_count *= axes >> axis & 1 ? 1 : shape.dims[axis];
+    }
+    if (td_shape_count(&shape) == 0) {
+        pass.loops.fold_short(results, input.data, result_count, 0);
+        return TD_OK;
+    }
+    if (!axes) {
+        td_convert(results, input.computed, input.data, input.stored, result_count);
+        return TD_OK;
+    }
+    merge_reduced_axes(&shape, axes);
+    while (pass.results != results) {
+        int axis = longest_axis(&shape, axes);
+        pass.tiling = td_tiling_make(td_shape_span(&shape, 0, axis), shape.dims[axis],
+                                     td_shape_span(&shape, axis + 1, shape.rank));
+        shape.dims[axis] = pass.tiling.segments;
+        int64_t count = td_tiling_result_count(&pass.tiling);
+        pass.results = results;
+        if (count > result_count) {
+            TD_TRY(td_kernel_temporary(kernel, count, pass.loops.size, &pass.results));
+        }
+        TD_TRY(td_kernel_for(kernel, pass.tiling.count, pass.tiling.grain, fold_tiles, &pass));
+        pass.source.data = pass.results;
+        pass.source.stored = input.computed;
+    }
+    return TD_OK;
+}

@@ -1,0 +1,23 @@
+/* Reductions. Any thread.
+ *
+ * The order in which elements combine depends on the shape alone: never on threads, timing or the
+ * instruction set. It is close to pairwise, so the error of a sum grows with the logarithm of its
+ * length. The formula is add, multiply, maximum or minimum. */
+#pragma once
+
+#include "kernels/cpu/map.h"
+
+/* Bit i stands for axis i. */
+typedef uint32_t td_axes;
+
+/* Reduces `input` over `axes` into `results`, which have its computed dtype. */
+TD_CHECKED td_status td_fold(td_kernel *kernel, td_formula formula, td_array input, td_axes axes,
+                             void *results);
+
+/* One result for each row, on this thread, for a dtype that arithmetic is done in. */
+void td_fold_rows(td_formula formula, td_dtype dtype, void *results, const void *rows,
+                  int64_t row_count, int64_t length);
+
+/* Where the greatest element along a non-empty axis first occurs. NaN is passed over. */
+TD_CHECKED td_status td_locate_maximum(td_kernel *kernel, td_array input, int axis,
+                                       td_value *positions);

@@ -1,0 +1,90 @@
+/* A template for each_type.h: the longer formulas, and then a function for each in list.h. */
+
+#if T_IS_FLOAT
+
+#include "kernels/formulas/exponential.h"
+
+TD_INLINE bool TYPED(td_is_nan)(T x) {
+    return x != x;
+}
+
+TD_INLINE T TYPED(td_quotient)(T x, T y) {
+    return x / y;
+}
+
+TD_INLINE T TYPED(td_floor_quotient)(T x, T y) {
+    return MATH(floor)(x / y);
+}
+
+TD_INLINE T TYPED(td_floor_remainder)(T x, T y) {
+    T remainder = MATH(fmod)(x, y);
+    return remainder != 0 && (remainder < 0) != (y < 0) ? remainder + y : remainder;
+}
+
+/* C leaves NaN and numbers out of range undefined. Here they give the least integer, on every
+ * processor, which is what TensorFlow gets from x86. */
+TD_INLINE int32_t TYPED(td_whole32)(T x) {
+    return (int32_t)(MATH(fabs)(x) < (T)0x1p31 ? x : (T)-0x1p31);
+}
+
+TD_INLINE int64_t TYPED(td_whole64)(T x) {
+    return (int64_t)(MATH(fabs)(x) < (T)0x1p63 ? x : (T)-0x1p63);
+}
+
+TD_INLINE uint64_t TYPED(td_whole_unsigned)(T x) {
+    return x >= (T)0x1p63 && x < (T)0x1p64 ? (uint64_t)x : (uint64_t)TYPED(td_whole64)(x);
+}
+
+#else
+
+TD_INLINE bool TYPED(td_is_nan)(T x) {
+    (void)x;
+    return false;
+}
+
+/* Division traps on a divisor of 0, and on the least integer over -1. Ops refuse the former before
+ * they get here; the latter wraps. */
+TD_INLINE T TYPED(td_quotient)(T x, T y) {
+    if (T_IS_SIGNED && y == (T)-1) {
+        return (T)-WRAP(x);
+    }
+    return y == 0 ? 0 : (T)(x / y);
+}
+
+TD_INLINE T TYPED(td_remainder)(T x, T y) {
+    return (T)(WRAP(x) - WRAP(TYPED(td_quotient)(x, y)) * WRAP(y));
+}
+
+/* Whether the quotient is negative and not whole, so that rounding it towards zero raised it. */
+TD_INLINE bool TYPED(td_quotient_was_raised)(T x, T y) {
+    T remainder = TYPED(td_remainder)(x, y);
+    return T_IS_SIGNED && remainder != 0 && (remainder > 0) != (y > 0);
+}
+
+TD_INLINE T TYPED(td_floor_quotient)(T x, T y) {
+    return (T)(TYPED(td_quotient)(x, y) - TYPED(td_quotient_was_raised)(x, y));
+}
+
+TD_INLINE T TYPED(td_floor_remainder)(T x, T y) {
+    return (T)(TYPED(td_remainder)(x, y) + (TYPED(td_quotient_was_raised)(x, y) ? y : 0));
+}
+
+TD_INLINE int32_t TYPED(td_whole32)(T x) {
+    return (int32_t)x;
+}
+
+TD_INLINE int64_t TYPED(td_whole64)(T x) {
+    return (int64_t)x;
+}
+
+TD_INLINE uint64_t TYPED(td_whole_unsigned)(T x) {
+    return (uint64_t)x;
+}
+
+#endif
+
+TD_CAST_FORMULAS(TD_DEFINE_CAST)
+TD_REAL_FORMULAS(TD_DEFINE_FORMULA)
+#if T_IS_FLOAT
+TD_FLOAT_FORMULAS(TD_DEFINE_FORMULA)
+#endif
