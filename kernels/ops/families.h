@@ -10,6 +10,15 @@
     X(handle) \
     X(variable) \
     X(control) \
+    X(arithmetic) \
+    X(function) \
+    X(activation) \
+    X(comparison) \
+    X(cast) \
+    X(reduction) \
+    X(softmax) \
+    X(update) \
+    X(random) \
     /* end */
 /* clang-format on */
 

@@ -1,6 +1,16 @@
 op_sources = files(
+  'activation.c',
+  'arithmetic.c',
+  'cast.c',
+  'comparison.c',
   'control.c',
+  'elementwise.c',
+  'function.c',
   'handle.c',
+  'random.c',
+  'reduction.c',
+  'softmax.c',
   'source.c',
+  'update.c',
   'variable.c',
 )

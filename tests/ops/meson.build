@@ -8,3 +8,24 @@ foreach name : [
   test(name + ' ops', executable(name + '_test', name + '_test.c', dependencies: op_harness),
     suite: 'ops', timeout: 600)
 endforeach
+
+# These run the vector loops, so each runs once for every instruction set. A set that the processor
+# lacks gives way to the best that it has.
+op_numbers = static_library('op-numbers', 'numbers.c', dependencies: op_harness)
+foreach name : [
+  'arithmetic',
+  'cast',
+  'comparison',
+  'function',
+  'random',
+  'reduction',
+  'softmax',
+  'update',
+]
+  program = executable(name + '_test', name + '_test.c', link_with: op_numbers,
+    dependencies: op_harness)
+  foreach isa : instruction_sets.keys()
+    test('@0@ ops (@1@)'.format(name, isa), program, env: {'TENSORD_ISA': isa}, suite: 'ops',
+      timeout: 600)
+  endforeach
+endforeach

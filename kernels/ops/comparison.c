@@ -1,0 +1,113 @@
+/* Comparing elements, and choosing between them. */
+#include "kernels/cpu/map.h"
+#include "kernels/gradient.h"
+#include "kernels/ops/elementwise.h"
+#include "kernels/ops/families.h"
+
+#include <string.h>
+
+enum { INCOMPATIBLE_SHAPE_ERROR };
+
+static bool inputs_broadcast(const td_kernel *kernel) {
+    const td_shape *x = &kernel->inputs[0].shape, *y = &kernel->inputs[1].shape;
+    for (int back = 1; back <= x->rank && back <= y->rank; back++) {
+        int64_t x_size = x->dims[x->rank - back], y_size = y->dims[y->rank - back];
+        if (x_size != y_size && x_size != 1 && y_size != 1) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Whether the node answers for the tensors as wholes: they differ, as their shapes do. */
+static bool differ_in_shape(const td_kernel *kernel) {
+    return !kernel->attrs[INCOMPATIBLE_SHAPE_ERROR].flag && !inputs_broadcast(kernel);
+}
+
+static td_status equality_shape(td_kernel *kernel) {
+    if (differ_in_shape(kernel)) {
+        kernel->outputs[0].shape.rank = 0;
+        return TD_OK;
+    }
+    return td_shape_broadcast_inputs(kernel);
+}
+
+static void compare_strings(uint8_t *results, const td_string *x, const td_string *y, int64_t count,
+                            bool when_equal) {
+    for (int64_t i = 0; i < count; i++) {
+        bool equal =
+            x[i].size == y[i].size && (!x[i].size || !memcmp(x[i].data, y[i].data, x[i].size));
+        results[i] = equal == when_equal;
+    }
+}
+
+static void strings_equal(void *const *results, const void *const *operands, int64_t count) {
+    compare_strings(results[0], operands[0], operands[1], count, true);
+}
+
+static void strings_differ(void *const *results, const void *const *operands, int64_t count) {
+    compare_strings(results[0], operands[0], operands[1], count, false);
+}
+
+static td_status equality_run(td_kernel *kernel) {
+    bool when_equal = td_kernel_formula(kernel) == TD_FORMULA_equal;
+    if (differ_in_shape(kernel)) {
+        *(uint8_t *)td_value_data(&kernel->outputs[0]) = !when_equal;
+        return TD_OK;
+    }
+    if (kernel->inputs[0].dtype != TD_STRING) {
+        return td_elementwise_run(kernel);
+    }
+    td_map map = {
+        when_equal ? strings_equal : strings_differ,
+        .operand_count = 2,
+        .result_count = 1,
+        .operands = {td_array_stored(&kernel->inputs[0]), td_array_stored(&kernel->inputs[1])},
+        .results = {td_array_stored(&kernel->outputs[0])},
+    };
+    return td_map_run(&map, kernel);
+}
+
+static td_status select_run(td_kernel *kernel) {
+    const td_value *inputs = kernel->inputs;
+    td_map map = {
+        td_loops_for_size(td_dtype_size(inputs[1].dtype))->select,
+        .operand_count = 3,
+        .result_count = 1,
+        .operands = {td_array_stored(&inputs[0]), td_array_stored(&inputs[1]),
+                     td_array_stored(&inputs[2])},
+        .results = {td_array_stored(&kernel->outputs[0])},
+    };
+    return td_map_run(&map, kernel);
+}
+
+static void select_gradient(td_gradient *gradient) {
+    td_edge condition = gradient->inputs[0], upstream = gradient->upstream[0];
+    td_edge zero = td_emit_scalar(gradient, 0, upstream);
+    td_edge if_true = td_emit(gradient, "SelectV2", condition, upstream, zero);
+    td_edge if_false = td_emit(gradient, "SelectV2", condition, zero, upstream);
+    gradient->results[1] = td_emit_unbroadcast(gradient, if_true, gradient->inputs[1]);
+    gradient->results[2] = td_emit_unbroadcast(gradient, if_false, gradient->inputs[2]);
+}
+
+#define ORDER(formula)                                                                             \
+    "x: T, y: T", "z: bool", "T: real", TD_ELEMENTWISE(formula, TD_OP_STOPS_GRADIENT)
+
+#define EQUALITY(formula)                                                                          \
+    "x: T, y: T", "z: bool", "incompatible_shape_error: bool = true, T: real|bool|string",         \
+        TD_OP_IN_PLACE | TD_OP_STOPS_GRADIENT, equality_shape, .run = {equality_run},              \
+                                                               .data = TD_FORMULA_DATA(formula)
+
+static const td_op ops[] = {
+    {"Less", "x < y.", ORDER(less)},
+    {"LessEqual", "x <= y.", ORDER(less_equal)},
+    {"Greater", "x > y.", ORDER(greater)},
+    {"GreaterEqual", "x >= y.", ORDER(greater_equal)},
+    {"Equal", "x == y.", EQUALITY(equal)},
+    {"NotEqual", "x != y.", EQUALITY(not_equal)},
+    {"SelectV2", "t where the condition is true, and e elsewhere; all three broadcast.",
+     "condition: bool, t: T, e: T", "output: T", "T: any", TD_OP_IN_PLACE,
+     td_shape_broadcast_inputs, .run = {select_run}, .gradient = select_gradient},
+};
+
+TD_OP_FAMILY(comparison, "Comparison and selection", ops);

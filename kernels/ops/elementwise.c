@@ -1,0 +1,42 @@
+#include "kernels/ops/elementwise.h"
+
+#include "kernels/cpu/map.h"
+
+td_status td_shape_broadcast_inputs(td_kernel *kernel) {
+    td_shape *shape = &kernel->outputs[0].shape;
+    *shape = kernel->inputs[0].shape;
+    for (int i = 1; i < kernel->input_count; i++) {
+        if (kernel->inputs[i].shape.rank > 0) {
+            TD_TRY(td_shape_broadcast(shape, &kernel->inputs[i].shape, shape));
+        }
+    }
+    return TD_OK;
+}
+
+td_status td_shape_same_inputs(td_kernel *kernel) {
+    const td_shape *shape = &kernel->inputs[0].shape;
+    for (int i = 1; i < kernel->input_count; i++) {
+        if (!td_shape_equal(shape, &kernel->inputs[i].shape)) {
+            return td_invalid("the inputs must have the same shape: input 0 is %s, input %d is %s",
+                              td_shape_text(shape).text, i,
+                              td_shape_text(&kernel->inputs[i].shape).text);
+        }
+    }
+    kernel->outputs[0].shape = *shape;
+    return TD_OK;
+}
+
+td_status td_elementwise_run(td_kernel *kernel) {
+    const td_value *output = &kernel->outputs[0];
+    /* Set field by field: clearing the whole of it is a good part of a scalar's cost. */
+    td_map map;
+    map.loop = td_loops_for(kernel->inputs[0].dtype)->formulas[td_kernel_formula(kernel)];
+    map.operand_count = kernel->input_count;
+    map.result_count = 1;
+    map.flushes_subnormals = false;
+    for (int i = 0; i < kernel->input_count; i++) {
+        map.operands[i] = td_array_computed(&kernel->inputs[i]);
+    }
+    map.results[0] = output->dtype == TD_BOOL ? td_array_stored(output) : td_array_computed(output);
+    return td_map_run(&map, kernel);
+}

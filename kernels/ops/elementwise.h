@@ -1,0 +1,29 @@
+/* What the declarations of elementwise ops share. */
+#pragma once
+
+#include "kernels/formulas/list.h"
+#include "kernels/kernel.h"
+
+/* A shape rule: the output has the broadcast of all the inputs' shapes. */
+TD_CHECKED td_status td_shape_broadcast_inputs(td_kernel *kernel);
+
+/* A shape rule: the inputs and the output all have one shape. */
+TD_CHECKED td_status td_shape_same_inputs(td_kernel *kernel);
+
+/* The `data` of an op that a formula of kernels/formulas/list.h defines. */
+#define TD_FORMULA_DATA(name) (&(const td_formula){TD_FORMULA_##name})
+
+static inline td_formula td_kernel_formula(const td_kernel *kernel) {
+    return *(const td_formula *)kernel->op->data;
+}
+
+/* A kernel: the op's formula, of its inputs in order. */
+TD_CHECKED td_status td_elementwise_run(td_kernel *kernel);
+
+/* The rest of the declaration of an op that broadcasts its inputs and applies a formula. */
+#define TD_ELEMENTWISE(formula, more_flags)                                                        \
+    .flags = TD_OP_IN_PLACE | (more_flags), .shape = td_shape_broadcast_inputs,                    \
+    .run = {td_elementwise_run}, .data = TD_FORMULA_DATA(formula)
+
+#define TD_UNARY(dtypes) .inputs = "x: T", .outputs = "y: T", .attrs = "T: " dtypes
+#define TD_BINARY(dtypes) .inputs = "x: T, y: T", .outputs = "z: T", .attrs = "T: " dtypes
