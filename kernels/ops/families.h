@@ -19,6 +19,7 @@
     X(softmax) \
     X(update) \
     X(random) \
+    X(product) \
     /* end */
 /* clang-format on */
 

@@ -13,4 +13,5 @@ op_sources = files(
   'source.c',
   'update.c',
   'variable.c',
+  'product.c',
 )

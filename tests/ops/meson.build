@@ -4,6 +4,7 @@ op_harness = declare_dependency(
 
 foreach name : [
   'variable',
+  'product',
 ]
   test(name + ' ops', executable(name + '_test', name + '_test.c', dependencies: op_harness),
     suite: 'ops', timeout: 600)

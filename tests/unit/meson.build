@@ -1,0 +1,13 @@
+test('pool', executable('pool_test', 'pool_test.c', dependencies: [test_main, kernels]),
+  suite: 'unit', timeout: 600)
+test('gemm', executable('gemm_test', 'gemm_test.c', dependencies: [test_main, kernels]),
+  suite: 'unit', timeout: 600)
+
+# The AVX-512 loops' logic, on any processor: the same source at the same vector width, in plain
+# instructions, linked in place of the baseline.
+wide_loops = static_library('wide-loops', '../../kernels/cpu/gemm_loops.c',
+  c_args: ['-O0', '-DTD_ISA_SUFFIX=baseline', '-DTD_VECTOR_BYTES=64'], dependencies: base)
+test('gemm-wide',
+  executable('gemm_wide_test', 'gemm_test.c',
+    objects: wide_loops.extract_all_objects(recursive: false), dependencies: [test_main, kernels]),
+  env: {'CK_RUN_CASE': 'baseline_matches_the_reference'}, suite: 'unit', timeout: 600)
