@@ -4,12 +4,14 @@ cpu_sources = files(
   'gemm.c',
   'gemm_blas.c',
   'device.c',
+  'generate.c',
   'isa.c',
   'locate.c',
   'map.c',
   'pool.c',
   'softmax.c',
   'tiling.c',
+  'strided.c',
 )
 
 # Compiled once for each instruction set: see isa.h.

@@ -20,6 +20,12 @@
     X(update) \
     X(random) \
     X(product) \
+    X(shape) \
+    X(fill) \
+    X(layout) \
+    X(slice) \
+    X(join) \
+    X(axes) \
     /* end */
 /* clang-format on */
 

@@ -133,7 +133,8 @@ static td_status bind(const char *op, op_inputs inputs, td_attrs attrs, td_bindi
     return td_bind(signature, attrs, sources, inputs.count, &kept, out_binding);
 }
 
-/* Runs it on copies of the inputs, which it may overwrite only if `expendable`. */
+/* Runs it on the inputs' own buffers, so that a test can tell a view from a copy; or, if
+ * `expendable`, on copies that it may overwrite. */
 static td_status invoke(const td_binding *binding, op_inputs inputs, const td_cancel *cancel,
                         bool expendable, td_value *outputs) {
     td_value *copies = keep(inputs.count), *witnesses = keep(inputs.count);
@@ -142,8 +143,8 @@ static td_status invoke(const td_binding *binding, op_inputs inputs, const td_ca
             copies[i] = td_value_share(inputs.items[i]);
             continue;
         }
-        assert_ok(td_value_init_copy(&copies[i], &device.memory, inputs.items[i]));
-        witnesses[i] = expendable ? (td_value){0} : td_value_share(&copies[i]);
+        assert_ok(td_value_init_copy(&witnesses[i], &device.memory, inputs.items[i]));
+        copies[i] = expendable ? td_value_take(&witnesses[i]) : td_value_share(inputs.items[i]);
     }
     td_kernel kernel = {.node = "node",
                         .device = &device,

@@ -1,8 +1,16 @@
 op_harness = declare_dependency(
-  link_with: static_library('op-harness', 'harness.c', dependencies: [kernels, test_main]),
+  link_with: static_library('op-harness', 'harness.c', 'moving.c',
+    dependencies: [kernels, test_main]),
   dependencies: [kernels, test_main])
 
 foreach name : [
+  'axes',
+  'fill',
+  'join',
+  'layout',
+  'shape',
+  'slice',
+  'strided',
   'variable',
   'product',
 ]

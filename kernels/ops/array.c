@@ -1,0 +1,88 @@
+#include "kernels/ops/array.h"
+
+#include <inttypes.h>
+
+/* A cautious rate for copying, which allows for pages that are touched for the first time. */
+enum { BYTES_PER_NANOSECOND = 4 };
+
+td_status td_array_read_axis(const td_kernel *kernel, int input, int rank, int *out_axis) {
+    const td_value *axis = &kernel->inputs[input];
+    if (td_value_count(axis) != 1) {
+        return td_invalid("the axis must be one number, but has shape %s",
+                          td_shape_text(&axis->shape).text);
+    }
+    return td_axis_resolve(td_value_index(axis, 0), rank, out_axis);
+}
+
+td_status td_array_read_sizes(const td_kernel *kernel, int input, const char *what,
+                              td_shape *out_numbers) {
+    if (kernel->inputs[input].shape.rank > 0) {
+        return td_kernel_read_vector(kernel, input, what, out_numbers);
+    }
+    *out_numbers = (td_shape){1, {td_value_index(&kernel->inputs[input], 0)}};
+    return TD_OK;
+}
+
+td_status td_array_read_per_axis(const td_kernel *kernel, int input, const char *what,
+                                 td_shape *out_numbers) {
+    TD_TRY(td_kernel_read_vector(kernel, input, what, out_numbers));
+    const td_shape *shape = &kernel->inputs[0].shape;
+    if (out_numbers->rank != shape->rank) {
+        return td_invalid("%s must have a number for each axis of %s, but has %d", what,
+                          td_shape_text(shape).text, out_numbers->rank);
+    }
+    return TD_OK;
+}
+
+td_status td_array_insert_axis(td_shape *shape, int axis, int64_t size) {
+    TD_TRY(td_shape_append(shape, size));
+    for (int later = shape->rank - 1; later > axis; later--) {
+        shape->dims[later] = shape->dims[later - 1];
+    }
+    shape->dims[axis] = size;
+    return TD_OK;
+}
+
+td_status td_array_resize(td_kernel *kernel, const td_value *source, const td_shape *shape) {
+    TD_TRY(td_shape_check(shape));
+    if (td_shape_count(shape) == td_value_count(source)) {
+        td_kernel_forward(kernel, 0, source, shape);
+    } else {
+        kernel->outputs[0].shape = *shape;
+    }
+    return TD_OK;
+}
+
+double td_array_cost(const td_kernel *kernel) {
+    double bytes = 0;
+    for (int output = 0; output < kernel->output_count; output++) {
+        bytes += (double)td_value_size(&kernel->outputs[output]);
+    }
+    return bytes / BYTES_PER_NANOSECOND;
+}
+
+td_status td_array_write_indices(td_value *value, const int64_t *numbers) {
+    int64_t count = td_value_count(value);
+    for (int64_t index = 0; index < count; index++) {
+        int64_t number = numbers[index];
+        if (value->dtype == TD_INT64) {
+            ((int64_t *)td_value_data(value))[index] = number;
+        } else if (number >= INT32_MIN && number <= INT32_MAX) {
+            ((int32_t *)td_value_data(value))[index] = (int32_t)number;
+        } else {
+            return td_invalid("%" PRId64 " does not fit in int32: ask for int64", number);
+        }
+    }
+    return TD_OK;
+}
+
+td_edge td_emit_shape_as(td_gradient *gradient, td_edge edge, td_edge like) {
+    return td_emit_with(gradient, "Shape", TD_EDGES(edge),
+                        TD_ATTRS({"out_type", TD_TYPE_ATTR(td_gradient_dtype(gradient, like))}));
+}
+
+td_edge td_emit_total(td_gradient *gradient, td_edge edge, td_edge like) {
+    td_edge flat = td_emit(gradient, "Reshape", edge, td_emit_int(gradient, -1));
+    td_edge total = td_emit(gradient, "Sum", flat, td_emit_int(gradient, 0));
+    return td_emit_reshape_like(gradient, total, like);
+}

@@ -1,0 +1,43 @@
+/* What the families that move elements and compute shapes have in common. */
+#pragma once
+
+#include "kernels/gradient.h"
+#include "kernels/kernel.h"
+
+/* ---- Shape rules ---- */
+
+/* Reads a `host` index input that has one element, at any rank, as an axis in [0, rank). */
+TD_CHECKED td_status td_array_read_axis(const td_kernel *kernel, int input, int rank,
+                                        int *out_axis);
+
+/* td_kernel_read_vector, but a scalar counts as a vector of one. */
+TD_CHECKED td_status td_array_read_sizes(const td_kernel *kernel, int input, const char *what,
+                                         td_shape *out_numbers);
+
+/* td_kernel_read_vector, for a vector with a number for each axis of input 0. */
+TD_CHECKED td_status td_array_read_per_axis(const td_kernel *kernel, int input, const char *what,
+                                            td_shape *out_numbers);
+
+/* Adds an axis before `axis`, which is in [0, rank], or fails at TD_MAX_RANK. */
+TD_CHECKED td_status td_array_insert_axis(td_shape *shape, int axis, int64_t size);
+
+/* Checks `shape` and gives it to output 0. For an op that only adds or only drops elements, an
+ * unchanged count means that nothing moves: then the output shares the buffer of `source`. */
+TD_CHECKED td_status td_array_resize(td_kernel *kernel, const td_value *source,
+                                     const td_shape *shape);
+
+/* The cost of an op whose work follows the size of its outputs, whatever that of its inputs. */
+double td_array_cost(const td_kernel *kernel);
+
+/* ---- Kernels ---- */
+
+/* Fills an int32 or int64 value in host memory, or fails if a number does not fit. */
+TD_CHECKED td_status td_array_write_indices(td_value *value, const int64_t *numbers);
+
+/* ---- Gradients ---- */
+
+/* The shape of `edge`, in the dtype of the index tensor `like`. */
+td_edge td_emit_shape_as(td_gradient *gradient, td_edge edge, td_edge like);
+
+/* The sum of all elements of `edge`, under the shape of `like`, which has one element. */
+td_edge td_emit_total(td_gradient *gradient, td_edge edge, td_edge like);

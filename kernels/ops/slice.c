@@ -1,0 +1,160 @@
+/* Ops that cut a box out of a tensor, or set a tensor in a larger one. Each undoes the other. */
+#include "kernels/cpu/strided.h"
+#include "kernels/ops/array.h"
+#include "kernels/ops/families.h"
+
+#include <inttypes.h>
+
+/* ---- Slice ---- */
+
+static td_status slice_shape(td_kernel *kernel) {
+    const td_shape *input = &kernel->inputs[0].shape;
+    td_shape begins, shape;
+    TD_TRY(td_array_read_per_axis(kernel, 1, "begin", &begins));
+    TD_TRY(td_array_read_per_axis(kernel, 2, "size", &shape));
+    for (int axis = 0; axis < input->rank; axis++) {
+        int64_t begin = begins.dims[axis], size = shape.dims[axis];
+        if (begin < 0 || begin > input->dims[axis]) {
+            return td_invalid("begin[%d] is %" PRId64 ", outside [0, %" PRId64 "]", axis, begin,
+                              input->dims[axis]);
+        }
+        int64_t rest = input->dims[axis] - begin;
+        if (size < -1 || size > rest) {
+            return td_invalid("size[%d] is %" PRId64 ", outside [-1, %" PRId64 "]", axis, size,
+                              rest);
+        }
+        shape.dims[axis] = size == -1 ? rest : size;
+    }
+    return td_array_resize(kernel, &kernel->inputs[0], &shape);
+}
+
+static td_status slice_run(td_kernel *kernel) {
+    const td_value *output = &kernel->outputs[0];
+    td_layout to, from;
+    td_layout_init(&to, output);
+    td_layout_init(&from, &kernel->inputs[0]);
+    for (int axis = 0; axis < output->shape.rank; axis++) {
+        from.offset += td_value_index(&kernel->inputs[1], axis) * from.strides[axis];
+    }
+    return td_strided_copy(kernel, td_dtype_size(output->dtype), output->shape.rank,
+                           output->shape.dims, &to, &from);
+}
+
+static void slice_gradient(td_gradient *gradient) {
+    td_edge upstream = gradient->upstream[0], before = gradient->inputs[1];
+    td_edge dropped =
+        td_emit(gradient, "Sub", td_emit_shape_as(gradient, gradient->inputs[0], before),
+                td_emit_shape_as(gradient, upstream, before));
+    td_edge after = td_emit(gradient, "Sub", dropped, before);
+    td_edge paddings =
+        td_emit_with(gradient, "Pack", TD_EDGES(before, after), TD_ATTRS({"axis", TD_INT_ATTR(1)}));
+    gradient->results[0] = td_emit(gradient, "Pad", upstream, paddings);
+}
+
+/* ---- Pad ---- */
+
+enum { PAD_INPUT, PAD_PADDINGS, PAD_CONSTANT };
+
+static td_status pad_shape(td_kernel *kernel) {
+    const td_value *paddings = &kernel->inputs[PAD_PADDINGS];
+    td_shape shape = kernel->inputs[PAD_INPUT].shape;
+    if (!td_shape_equal(&paddings->shape, &(td_shape){2, {shape.rank, 2}})) {
+        return td_invalid("paddings for %s must have shape [%d,2], but has %s",
+                          td_shape_text(&shape).text, shape.rank,
+                          td_shape_text(&paddings->shape).text);
+    }
+    if (kernel->input_count > PAD_CONSTANT) {
+        TD_TRY(td_kernel_expect_rank(kernel, PAD_CONSTANT, "constant_values", 0));
+    }
+    for (int index = 0; index < 2 * shape.rank; index++) {
+        int axis = index / 2;
+        int64_t padding = td_value_index(paddings, index);
+        if (padding < 0) {
+            return td_invalid("a padding of axis %d is negative: %" PRId64, axis, padding);
+        }
+        if (__builtin_add_overflow(shape.dims[axis], padding, &shape.dims[axis])) {
+            return td_invalid("the paddings of axis %d make too many elements", axis);
+        }
+    }
+    return td_array_resize(kernel, &kernel->inputs[PAD_INPUT], &shape);
+}
+
+/* Peels the two margins off each axis in turn, so that every element is written once. */
+static td_status pad_run(td_kernel *kernel) {
+    const td_value *input = &kernel->inputs[PAD_INPUT];
+    const void *constant = kernel->input_count > PAD_CONSTANT
+                               ? td_value_data(&kernel->inputs[PAD_CONSTANT])
+                               : td_zero_element;
+    size_t element_size = td_dtype_size(input->dtype);
+    td_shape box = kernel->outputs[0].shape;
+    td_layout to, from;
+    td_layout_init(&to, &kernel->outputs[0]);
+    td_layout_init(&from, input);
+    for (int axis = 0; axis < box.rank; axis++) {
+        box.dims[axis] = td_value_index(&kernel->inputs[PAD_PADDINGS], 2 * axis);
+        TD_TRY(td_strided_fill(kernel, element_size, box.rank, box.dims, &to, constant));
+        int64_t inside = to.offset + box.dims[axis] * to.strides[axis];
+
+        to.offset = inside + input->shape.dims[axis] * to.strides[axis];
+        box.dims[axis] = td_value_index(&kernel->inputs[PAD_PADDINGS], 2 * axis + 1);
+        TD_TRY(td_strided_fill(kernel, element_size, box.rank, box.dims, &to, constant));
+
+        to.offset = inside;
+        box.dims[axis] = input->shape.dims[axis];
+    }
+    return td_strided_copy(kernel, element_size, box.rank, box.dims, &to, &from);
+}
+
+static void pad_gradient(td_gradient *gradient) {
+    td_edge upstream = gradient->upstream[0];
+    td_edge input = gradient->inputs[PAD_INPUT], paddings = gradient->inputs[PAD_PADDINGS];
+    td_edge before = td_emit_with(gradient, "Unpack", TD_EDGES(paddings),
+                                  TD_ATTRS({"num", TD_INT_ATTR(2)}, {"axis", TD_INT_ATTR(1)}));
+    gradient->results[PAD_INPUT] =
+        td_emit(gradient, "Slice", upstream, before, td_emit_shape_as(gradient, input, paddings));
+    if (gradient->input_count > PAD_CONSTANT) {
+        td_edge constant = gradient->inputs[PAD_CONSTANT];
+        td_edge margins = td_emit(gradient, "PadV2", td_emit(gradient, "ZerosLike", input),
+                                  paddings, td_emit(gradient, "OnesLike", constant));
+        gradient->results[PAD_CONSTANT] =
+            td_emit_total(gradient, td_emit(gradient, "Mul", upstream, margins), constant);
+    }
+}
+
+static const td_op ops[] = {
+    {
+        .name = "Slice",
+        .summary = "The box of a given size that starts at `begin`; a size of -1 runs to the end.",
+        .inputs = "input: T, begin: host Index, size: host Index",
+        .outputs = "output: T",
+        .attrs = "T: any, Index: index",
+        .shape = slice_shape,
+        .run = {slice_run},
+        .cost = td_array_cost,
+        .gradient = slice_gradient,
+    },
+    {
+        .name = "Pad",
+        .summary = "Adds paddings[i][0] zeros before axis i, and paddings[i][1] after it.",
+        .inputs = "input: T, paddings: host Tpaddings",
+        .outputs = "output: T",
+        .attrs = "T: any, Tpaddings: index = int32",
+        .shape = pad_shape,
+        .run = {pad_run},
+        .cost = td_array_cost,
+        .gradient = pad_gradient,
+    },
+    {
+        .name = "PadV2",
+        .summary = "Pad, with a given scalar in place of zero.",
+        .inputs = "input: T, paddings: host Tpaddings, constant_values: T",
+        .outputs = "output: T",
+        .attrs = "T: any, Tpaddings: index = int32",
+        .shape = pad_shape,
+        .run = {pad_run},
+        .cost = td_array_cost,
+        .gradient = pad_gradient,
+    },
+};
+
+TD_OP_FAMILY(slice, "Slicing and padding", ops);
