@@ -3,12 +3,16 @@
 #include "proto/base/error.h"
 #include "proto/base/text.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum { PROBED_STRETCH = 1 << 20 };
 
 td_status td_arena_create(int descriptor, uint64_t size, td_arena **out_arena) {
     struct stat facts;
@@ -96,14 +100,56 @@ void td_range_populate(const td_range *range, void *data) {
     madvise(data, range->size, range->is_cold ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 }
 
+/* Pages that write() makes are neither cleared nor mapped first, which nearly halves their cost.
+ * A limit on file sizes would apply to the offset, and end the process. */
+static bool fill_by_writing(const td_range *range, const char *data) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY) {
+        return false;
+    }
+    for (size_t done = 0; done < range->size;) {
+        ssize_t written = TEMP_FAILURE_RETRY(pwrite(range->arena->descriptor, data + done,
+                                                    range->size - done, range->offset + done));
+        if (written <= 0) {
+            return false;
+        }
+        done += written;
+    }
+    return true;
+}
+
+static long count_faults(void) {
+    struct rusage usage;
+    return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_minflt : 0;
+}
+
+/* Populating pages that are mapped already adds two fifths to the cost of a copy, and only the
+ * kernel knows which are: the daemon may have returned some to the system. So a write to the last
+ * byte of each stretch asks, by faulting or not. */
+static void populate_where_unmapped(const td_range *range, char *target) {
+    long faults = count_faults();
+    for (size_t done = 0; done < range->size; done += PROBED_STRETCH) {
+        td_range stretch = *range;
+        stretch.size = range->size - done < PROBED_STRETCH ? range->size - done : PROBED_STRETCH;
+        ((volatile char *)target)[done + stretch.size - 1] = 0;
+        if (count_faults() != faults) {
+            td_range_populate(&stretch, target + done);
+            faults = count_faults();
+        }
+    }
+}
+
 /* The window keeps its page tables between fills, so a reused range costs no faults. */
 td_status td_range_fill(const td_range *range, const void *data) {
+    if (range->is_cold && fill_by_writing(range, data)) {
+        return TD_OK;
+    }
     TD_TRY(map_once(range->arena, &range->arena->window, PROT_NONE));
     char *target = range->arena->window + range->offset;
     if (mprotect(target, range->size, PROT_READ | PROT_WRITE) != 0) {
         return td_fail_errno(TD_RESOURCE_EXHAUSTED, "cannot write to shared memory");
     }
-    td_range_populate(range, target);
+    populate_where_unmapped(range, target);
     memcpy(target, data, range->size);
     if (mprotect(target, range->size, PROT_NONE) != 0) {
         return td_fail_errno(TD_RESOURCE_EXHAUSTED, "cannot end a write to shared memory");

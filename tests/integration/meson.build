@@ -1,21 +1,42 @@
-
-# Tests that run the project's programs, as a user does.
+# Tests of the real programs, each with a daemon of its own.
 program_environment = {'TENSORD_BUILD': meson.project_build_root()}
+programs = [get_variable('tensord_program', []), tensorctl_program]
+
+# libtensord comes first, so that td_error_message is the library's and not the copy in `base`.
 program_support = declare_dependency(
-  link_with: static_library('test-program', 'daemon.c', 'program.c',
-    dependencies: [check, base, libtensord]),
-  dependencies: [test_main, libtensord])
-test('tensorctl',
-  executable('tensorctl_test', 'tensorctl_test.c', dependencies: [program_support, jansson]),
-  depends: tensorctl_program, env: program_environment, suite: 'integration', timeout: 600)
+  link_with: [tensord_library, static_library('test-program',
+    'child.c', 'daemon.c', 'program.c', 'tensors.c',
+    dependencies: [check, base, libtensord])],
+  dependencies: [libtensord, test_main])
+
+# NAME_test.c, and what else it needs.
+foreach name, extra : {
+  'builder': [],
+  'bundles': [],
+  'calls': [],
+  'faulty_daemon': [],
+  'forks': [],
+  'handle_runs': [],
+  'holds': [],
+  'tensorctl': [jansson],
+  'usage': [],
+  'values': [],
+  'views': [],
+}
+  test(name, executable(name + '_test', name + '_test.c', dependencies: [program_support, extra]),
+    depends: programs, env: program_environment, suite: 'integration', timeout: 600)
+endforeach
+
 if get_option('examples')
+  demo_script = meson.project_source_root() / 'docs/examples/mnist/demo.sh'
   test('examples',
     executable('examples_test', 'examples_test.c',
-      c_args: '-DDEMO_SCRIPT="@0@"'.format(meson.project_source_root() / 'docs/examples/mnist/demo.sh'),
+      c_args: '-DDEMO_SCRIPT="@0@"'.format(demo_script),
       dependencies: [program_support, dependency('zlib')]),
-    depends: [tensorctl_program, handles_example, train_example, watch_example],
+    depends: [programs, handles_example, train_example, watch_example],
     env: program_environment, suite: 'integration', timeout: 900, priority: 1)
 endif
+
 # A sanitised library cannot be linked into a program that is built without the sanitizers.
 if get_option('b_sanitize') == 'none'
   test('install', find_program('install_test.sh'),
