@@ -35,6 +35,7 @@ typedef struct operand_walk {
 typedef struct map_plan {
     const td_map *map;
     int64_t block; /* in elements */
+    int walk_count;
     operand_walk walks[TD_MAP_MAX_OPERANDS];
 } map_plan;
 
@@ -90,8 +91,9 @@ static void plan_init(map_plan *plan, const td_map *map) {
     size_t widest = widest_element(map->operands, map->operand_count, 1);
     widest = widest_element(map->results, map->result_count, widest);
     plan->map = map;
+    plan->walk_count = map->operand_count;
     plan->block = (int64_t)(BLOCK_BYTES / widest);
-    for (int i = 0; i < map->operand_count; i++) {
+    for (int i = 0; i < plan->walk_count; i++) {
         walk_init(&plan->walks[i], &map->operands[i], map->results[0].shape, plan->block);
     }
 }
@@ -160,7 +162,7 @@ static int64_t period_of(const operand_walk *walk) {
 /* A block stops at the end of a long row, so that the row can be read in place. */
 static int64_t block_length(const map_plan *plan, int64_t begin, int64_t end) {
     int64_t length = smaller(plan->block, end - begin);
-    for (int i = 0; i < plan->map->operand_count; i++) {
+    for (int i = 0; i < plan->walk_count; i++) {
         const operand_walk *walk = &plan->walks[i];
         if (walk->layout == STRIDED && walk->strides[0] &&
             walk->dims[0] > plan->block / SHORT_ROW_DIVISOR) {
@@ -195,7 +197,7 @@ static void run_range(void *context, int64_t begin, int64_t end) {
     uint64_t mode = map->flushes_subnormals ? td_subnormals_flush() : 0;
     stage stages[TD_MAP_MAX_OPERANDS];
     const char *repeated[TD_MAP_MAX_OPERANDS] = {0};
-    for (int i = 0; i < map->operand_count; i++) {
+    for (int i = 0; i < plan->walk_count; i++) {
         const operand_walk *walk = &plan->walks[i];
         if (walk->layout == REPEATING) {
             int64_t length = smaller(plan->block + period_of(walk) - 1, end);
@@ -205,7 +207,7 @@ static void run_range(void *context, int64_t begin, int64_t end) {
     for (int64_t count = 0; begin < end; begin += count) {
         count = block_length(plan, begin, end);
         const void *operands[TD_MAP_MAX_OPERANDS] = {0};
-        for (int i = 0; i < map->operand_count; i++) {
+        for (int i = 0; i < plan->walk_count; i++) {
             const operand_walk *walk = &plan->walks[i];
             operands[i] = repeated[i] ? repeated[i] + begin % period_of(walk) * walk->computed_size
                                       : load(walk, &map->operands[i], begin, count, &stages[i]);

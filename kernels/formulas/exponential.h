@@ -114,7 +114,7 @@ TD_INLINE T TYPED(td_logarithm)(T x) {
 
     T result = power * LN2_HIGH + (TYPED(td_logarithm_near_one)(fraction - 1) + power * LN2_LOW);
     T special = x == 0 ? T_LOWEST : x > 0 ? T_HIGHEST : (T)NAN;
-    return (x > 0) & (x < T_HIGHEST) ? result : special;
+    return ((x > 0) & (x < T_HIGHEST)) ? result : special;
 }
 
 #undef BITS

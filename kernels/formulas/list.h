@@ -13,8 +13,8 @@
     X(divide, 2, T, TYPED(td_quotient)(x, y))                                                      \
     X(floor_divide, 2, T, TYPED(td_floor_quotient)(x, y))                                          \
     X(floor_modulo, 2, T, TYPED(td_floor_remainder)(x, y))                                         \
-    X(maximum, 2, T, (x < y) | TYPED(td_is_nan)(y) ? y : x)                                        \
-    X(minimum, 2, T, (y < x) | TYPED(td_is_nan)(y) ? y : x)                                        \
+    X(maximum, 2, T, ((x < y) | TYPED(td_is_nan)(y)) ? y : x)                                      \
+    X(minimum, 2, T, ((y < x) | TYPED(td_is_nan)(y)) ? y : x)                                      \
     X(negate, 1, T, -WRAP(x))                                                                      \
     X(square, 1, T, WRAP(x) * WRAP(x))                                                             \
     X(less, 2, uint8_t, x < y)                                                                     \

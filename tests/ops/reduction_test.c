@@ -9,7 +9,7 @@ static const char *const ops[] = {"Sum", "Mean", "Prod", "Max", "Min"};
 /* Where element `index` of the input goes, if the axes are the bits of `mask`. */
 static int64_t reduced_index(const td_shape *shape, unsigned mask, int64_t index) {
     int64_t result = 0, stride = 1;
-    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+    for (int axis = shape->rank; axis-- > 0;) {
         if (!(mask >> axis & 1)) {
             result += index % shape->dims[axis] * stride;
             stride *= shape->dims[axis];

@@ -11,3 +11,7 @@ test('gemm-wide',
   executable('gemm_wide_test', 'gemm_test.c',
     objects: wide_loops.extract_all_objects(recursive: false), dependencies: [test_main, kernels]),
   env: {'CK_RUN_CASE': 'baseline_matches_the_reference'}, suite: 'unit', timeout: 600)
+
+test('small floats',
+  executable('small_float_test', 'small_float_test.c', dependencies: [test_main, base]),
+  suite: 'unit', timeout: 600)
