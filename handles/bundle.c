@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Needs no lock if no member has a handle yet. */
 void td_bundle_version_destroy(td_store *store, td_bundle_version *bundle, bool revoke) {
     for (size_t i = 0; i < bundle->count; i++) {
         td_map_remove(&bundle->by_key, &bundle->members[i].by_key);
@@ -145,12 +144,10 @@ td_status td_store_get_bundle(td_store *store, td_holder *holder, td_watcher *wa
     return status;
 }
 
-bool td_store_unwatch(td_store *store, td_watcher *watcher) {
+void td_store_unwatch(td_store *store, td_watcher *watcher) {
     pthread_mutex_lock(&store->mutex);
-    bool was_watching = !td_list_is_empty(&watcher->link);
     td_list_remove(&watcher->link);
     pthread_mutex_unlock(&store->mutex);
-    return was_watching;
 }
 
 td_handle *td_bundle_find_member(td_store *store, const char *path) {

@@ -166,6 +166,12 @@ void td_store_release(td_store *store, td_holder *holder, const uint64_t *holds,
     pthread_mutex_unlock(&store->mutex);
 }
 
+void td_store_close(td_store *store, td_holder *holder, td_found *found) {
+    pthread_mutex_lock(&store->mutex);
+    td_handle_close(store, holder, found);
+    pthread_mutex_unlock(&store->mutex);
+}
+
 void td_holder_init(td_holder *holder, td_process process) {
     holder->process = process;
     td_list_init(&holder->holds);

@@ -57,6 +57,9 @@ TD_CHECKED td_status td_store_get(td_store *store, td_holder *holder, const char
 /* Takes back one td_found's worth of each hold. Numbers that are stale or another's are ignored. */
 void td_store_release(td_store *store, td_holder *holder, const uint64_t *holds, size_t count);
 
+/* Undoes a look-up: its value, and its hold if it has one. */
+void td_store_close(td_store *store, td_holder *holder, td_found *found);
+
 /* Ends the holder's hold or, if it has none, the creator's. */
 TD_CHECKED td_status td_store_give_up(td_store *store, td_holder *holder, const char *reference);
 
@@ -100,8 +103,8 @@ TD_CHECKED td_status td_store_get_bundle(td_store *store, td_holder *holder, td_
                                          bool may_block, td_scratch *scratch,
                                          td_found_bundle *out_bundle);
 
-/* False if it was not watching: it may have just been notified. */
-bool td_store_unwatch(td_store *store, td_watcher *watcher);
+/* After this it is not notified, whether or not it was watching. */
+void td_store_unwatch(td_store *store, td_watcher *watcher);
 
 /* ---- Resources ---- */
 

@@ -95,6 +95,16 @@ td_status td_variable_read(td_variable *variable, bool may_block, td_value *out_
     return td_value_is_empty(out_value) ? td_variable_uninitialised(variable) : TD_OK;
 }
 
+td_status td_value_dereference(td_value *value, bool may_block) {
+    if (value->is_ref && !td_value_is_empty(value)) {
+        td_value contents;
+        TD_TRY(td_variable_read((td_variable *)value->resource, may_block, &contents));
+        td_value_deinit(value);
+        *value = contents;
+    }
+    return TD_OK;
+}
+
 td_status td_variable_check_out(td_variable *variable, bool may_block, td_value *out_value) {
     TD_TRY(lock_idle(variable, may_block));
     variable->is_checked_out = true;

@@ -35,6 +35,9 @@ TD_CHECKED td_status td_variable_peek(td_variable *variable, bool may_block, td_
 /* Fails if the variable has no value. */
 TD_CHECKED td_status td_variable_read(td_variable *variable, bool may_block, td_value *out_value);
 
+/* If the value is a ref, replaces it with what its variable holds now. */
+TD_CHECKED td_status td_value_dereference(td_value *value, bool may_block);
+
 /* Moves the value, which may be empty, to the caller. To check out several variables, go in the
  * order of their addresses. */
 TD_CHECKED td_status td_variable_check_out(td_variable *variable, bool may_block,

@@ -41,13 +41,10 @@ static td_status read_refs(const invocation *call) {
     td_kernel *kernel = call->kernel;
     for (int i = 0; i < kernel->input_count; i++) {
         const td_argument *argument = &call->binding->inputs[i];
-        td_value *input = &kernel->inputs[i], contents;
         bool stays =
             argument->use != TD_USE_VALUE || (i == 0 && (kernel->op->flags & TD_OP_FORWARDS_REF));
-        if (input->is_ref && !td_value_is_empty(input) && !stays) {
-            TD_TRY(td_variable_read((td_variable *)input->resource, !call->budget, &contents));
-            td_value_deinit(input);
-            *input = contents;
+        if (!stays) {
+            TD_TRY(td_value_dereference(&kernel->inputs[i], !call->budget));
         }
     }
     return TD_OK;

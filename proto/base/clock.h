@@ -15,9 +15,13 @@ static inline int64_t td_now(void) {
     return now.tv_sec * TD_SECOND + now.tv_nsec;
 }
 
-/* The time `duration` from now. As on the wire, 0 means never; so does a time too far to hold. */
+/* As on the wire, a duration of 0 means never; so does one too long to hold. */
+static inline int64_t td_deadline_from(int64_t start, uint64_t duration) {
+    return duration == 0 || duration > TD_NEVER / 2 ? TD_NEVER : start + (int64_t)duration;
+}
+
 static inline int64_t td_deadline_after(uint64_t duration) {
-    return duration == 0 || duration > TD_NEVER / 2 ? TD_NEVER : td_now() + (int64_t)duration;
+    return duration ? td_deadline_from(td_now(), duration) : TD_NEVER;
 }
 
 static inline struct timespec td_timespec(int64_t time) {

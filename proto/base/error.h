@@ -9,6 +9,8 @@
 /* Not a failure, and never sent to a client. A function that was told not to block returns it,
  * having changed nothing, to be called again on a thread that may. */
 #define TD_DEFERRED ((td_status)31)
+/* Likewise, but it waits for an event, and is to be called again when that wakes it. */
+#define TD_PARKED ((td_status)30)
 
 enum { TD_ERROR_SIZE = 1024 }; /* a longer message is cut */
 

@@ -1,0 +1,166 @@
+#include "daemon/graph/execution.h"
+
+#include "daemon/graph/plan_cache.h"
+#include "handles/variable.h"
+#include "kernels/invoke.h"
+
+#include <string.h>
+
+/* In nanoseconds: what a step takes apart from its kernel. */
+enum { STEP_COST = 60 };
+
+td_status td_execution_init(td_execution *execution, td_program *program,
+                            const td_plan_request *request, td_holder *holder,
+                            const td_cancel *cancel, bool may_block) {
+    td_plan *plan;
+    TD_TRY(td_plan_cache_get(program, request, may_block, &plan));
+    td_frame *frame = td_frame_acquire(plan);
+    if (!frame) {
+        td_plan_release(plan);
+        return td_out_of_memory();
+    }
+    *execution = (td_execution){td_program_retain(program),
+                                plan,
+                                frame,
+                                {program->runtime->store, holder, &program->private_names},
+                                cancel};
+    return TD_OK;
+}
+
+void td_execution_deinit(td_execution *execution) {
+    if (execution->plan) {
+        td_scope_deinit(&execution->scope);
+        td_frame_return(execution->frame, execution->plan);
+        td_plan_release(execution->plan);
+        td_program_release(execution->program);
+        *execution = (td_execution){0};
+    }
+}
+
+td_status td_execution_feed(td_execution *execution, size_t feed, td_value *value) {
+    td_edge edge = execution->plan->feeds[feed];
+    td_value *slot = &execution->frame->slots[feed];
+    *slot = td_value_take(value);
+    TD_TRY(td_node_check(edge.node));
+    if (slot->dtype != td_edge_dtype(edge)) {
+        return td_invalid("node \"%s\" is %s, but was fed %s", edge.node->name,
+                          td_dtype_name(td_edge_dtype(edge)), td_dtype_name(slot->dtype));
+    }
+    if (td_node_has_flag(edge.node, TD_OP_MUST_BE_FED)) {
+        const td_shape *pattern = td_binding_attr(&edge.node->binding, "shape")->shape;
+        if (!td_shape_matches(&slot->shape, pattern)) {
+            return td_invalid("placeholder \"%s\" has shape %s, but was fed %s", edge.node->name,
+                              td_shape_text(pattern).text, td_shape_text(&slot->shape).text);
+        }
+    }
+    return TD_OK;
+}
+
+/* The last use of a slot takes its reference, so that the op may overwrite the value. */
+static td_value use(td_frame *frame, td_operand operand) {
+    if (operand.constant) {
+        return td_value_share(operand.constant);
+    }
+    td_value *slot = &frame->slots[operand.slot];
+    return --frame->uses_left[operand.slot] == 0 ? td_value_take(slot) : td_value_share(slot);
+}
+
+/* Whether the step, whose inputs are gathered, lies on a branch that was not taken. */
+static bool is_dead(const td_frame *frame, const td_step *step) {
+    int dead_inputs = 0;
+    for (int i = 0; i < step->binding->input_count; i++) {
+        dead_inputs += td_value_is_empty(&frame->inputs[i]);
+    }
+    if (step->binding->signature->op->flags & TD_OP_MERGES) {
+        return dead_inputs == step->binding->input_count;
+    }
+    bool dead = dead_inputs > 0;
+    for (size_t i = 0; i < step->control_count; i++) {
+        dead |= frame->is_dead[step->controls[i]->index];
+    }
+    return dead;
+}
+
+static td_status invoke(td_execution *execution, const td_step *step, double *budget) {
+    td_frame *frame = execution->frame;
+    td_kernel kernel = {.node = step->name,
+                        .device = step->node->device,
+                        .inputs = frame->inputs,
+                        .outputs = &frame->slots[step->first_output],
+                        .cancel = execution->cancel,
+                        .scope = &execution->scope,
+                        .counter = &step->node->counter,
+                        .resource = &frame->resources[step->index]};
+    TD_TRY(td_annotate(td_invoke(&kernel, step->binding, budget), "node \"%s\" (%s)", step->name,
+                       step->node->op_name));
+    for (int i = 0; i < kernel.output_count; i++) {
+        if (frame->uses_left[step->first_output + i] == 0) {
+            td_value_deinit(&kernel.outputs[i]);
+        }
+    }
+    return TD_OK;
+}
+
+static td_status run_step(td_execution *execution, const td_step *step, double *budget) {
+    td_frame *frame = execution->frame;
+    int input_count = step->binding->input_count;
+    if (budget && (*budget -= STEP_COST * (1.0 + input_count)) < 0) {
+        return TD_DEFERRED;
+    }
+    for (int i = 0; !execution->has_inputs && i < input_count; i++) {
+        frame->inputs[i] = use(frame, step->inputs[i]);
+    }
+    execution->has_inputs = true;
+    frame->is_dead[step->index] = is_dead(frame, step);
+    if (!frame->is_dead[step->index]) {
+        TD_TRY(invoke(execution, step, budget));
+    }
+    td_values_deinit(frame->inputs, input_count);
+    execution->has_inputs = false;
+    return TD_OK;
+}
+
+static td_status settle_fetch(td_execution *execution, const td_fetch *fetch) {
+    if (fetch->operand.constant) {
+        return TD_OK;
+    }
+    td_value *slot = &execution->frame->slots[fetch->operand.slot];
+    if (td_value_is_empty(slot)) {
+        return td_invalid("fetch \"%s:%d\" does not have a value: its branch was not taken",
+                          fetch->edge.node->name, fetch->edge.index);
+    }
+    return td_value_dereference(slot, execution->scope.may_block);
+}
+
+td_status td_execution_continue(td_execution *execution, double *budget) {
+    const td_plan *plan = execution->plan;
+    execution->scope.may_block = !budget;
+    for (; execution->next_step < plan->step_count; execution->next_step++) {
+        TD_TRY(td_cancel_check(execution->cancel));
+        TD_TRY(run_step(execution, plan->steps[execution->next_step], budget));
+    }
+    for (size_t i = 0; i < plan->fetch_count; i++) {
+        TD_TRY(settle_fetch(execution, &plan->fetches[i]));
+    }
+    return TD_OK;
+}
+
+const td_value *td_execution_result(const td_execution *execution, size_t fetch) {
+    td_operand operand = execution->plan->fetches[fetch].operand;
+    return operand.constant ? operand.constant : &execution->frame->slots[operand.slot];
+}
+
+td_status td_execution_hold_handle(const td_execution *execution, size_t fetch,
+                                   td_found *out_found) {
+    const td_fetch *record = &execution->plan->fetches[fetch];
+    if (!td_node_has_flag(record->edge.node, TD_OP_MAKES_HANDLE) ||
+        record->operand.slot < execution->plan->feed_count) {
+        return TD_OK;
+    }
+    const td_string *made = td_value_data(td_execution_result(execution, fetch));
+    td_handle_string handle = {0};
+    memcpy(handle.text, made->data, made->size);
+    td_status status =
+        td_store_get(execution->scope.store, execution->scope.holder, handle.text, true, out_found);
+    return status == TD_NOT_FOUND ? TD_OK : status; /* the run may also have deleted it */
+}

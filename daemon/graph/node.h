@@ -1,0 +1,49 @@
+/* A node of a graph. It never changes once its extension is committed, walks' marks aside. */
+#pragma once
+
+#include "kernels/binding.h"
+#include "kernels/gradient.h"
+#include "proto/base/map.h"
+
+typedef struct td_node {
+    td_map_entry by_name;
+    const char *name, *op_name;
+    td_edge *inputs;
+    struct td_node **controls;
+    size_t input_count, control_count;
+    td_device *device;
+
+    /* A graph holds many nodes that never run, so one that cannot is kept with its failure, for the
+     * runs that need it. It then has no binding. */
+    td_binding binding;
+    td_status failure;
+    const char *failure_message;
+    bool is_op_unknown;
+
+    _Atomic uint64_t counter; /* see td_kernel */
+
+    /* The current walk's. */
+    uint64_t mark;
+    size_t position;
+} td_node;
+
+static inline bool td_node_has_flag(const td_node *node, td_op_flags flag) {
+    return node->binding.signature && (node->binding.signature->op->flags & flag);
+}
+
+/* With no dtype if the node has failed. */
+static inline td_argument td_edge_type(td_edge edge) {
+    const td_binding *binding = &edge.node->binding;
+    return edge.index < binding->output_count ? binding->outputs[edge.index] : (td_argument){0};
+}
+
+static inline td_dtype td_edge_dtype(td_edge edge) {
+    td_argument type = td_edge_type(edge);
+    return td_argument_dtype(&type);
+}
+
+/* Its failure, or TD_OK. */
+TD_CHECKED td_status td_node_check(const td_node *node);
+
+/* Fails if the node has no such output. */
+TD_CHECKED td_status td_edge_check(td_edge edge);

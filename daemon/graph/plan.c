@@ -1,0 +1,171 @@
+#include "daemon/graph/plan.h"
+
+#include "daemon/graph/frame.h"
+#include "daemon/graph/optimise.h"
+#include "daemon/graph/prune.h"
+#include "proto/base/error.h"
+
+#include <stdlib.h>
+
+/* What became of a node. */
+typedef struct lowered {
+    td_step *step; /* NULL if it was folded */
+    td_operand *outputs;
+} lowered;
+
+typedef struct compiler {
+    td_plan *plan;
+    td_pruning pruning;
+    lowered *nodes; /* by position in the pruning's walk */
+    td_scratch scratch;
+} compiler;
+
+static td_operand operand_for(const compiler *state, td_edge edge) {
+    td_operand fed = {0};
+    return td_pruning_find_feed(&state->pruning, edge, &fed.slot)
+               ? fed
+               : state->nodes[edge.node->position].outputs[edge.index];
+}
+
+/* The step's arrays are in the compiler's scratch. */
+static td_status draft_step(compiler *state, td_node *node, td_step *step) {
+    *step = (td_step){
+        .node = node,
+        .name = node->name,
+        .binding = &node->binding,
+        .inputs = td_scratch_array(&state->scratch, node->input_count, sizeof *step->inputs),
+        .controls = td_scratch_array(&state->scratch, node->control_count, sizeof *step->controls)};
+    if (!step->inputs || !step->controls) {
+        return td_out_of_memory();
+    }
+    for (size_t i = 0; i < node->input_count; i++) {
+        step->inputs[i] = operand_for(state, node->inputs[i]);
+    }
+    for (size_t i = 0; i < node->control_count; i++) {
+        const td_node *control = node->controls[i];
+        if (td_walk_reached(&state->pruning.walk, control) &&
+            state->nodes[control->position].step) {
+            step->controls[step->control_count++] = state->nodes[control->position].step;
+        }
+    }
+    return TD_OK;
+}
+
+static td_status append_step(td_plan *plan, const td_step *draft, lowered *result) {
+    size_t input_count = draft->binding->input_count;
+    td_step *step = td_scratch_allocate(&plan->scratch, sizeof *step);
+    if (!step) {
+        return td_out_of_memory();
+    }
+    *step = *draft;
+    step->inputs = (td_operand *)td_scratch_copy(&plan->scratch, draft->inputs,
+                                                 input_count * sizeof *step->inputs);
+    step->controls = (td_step **)td_scratch_copy(&plan->scratch, draft->controls,
+                                                 draft->control_count * sizeof *step->controls);
+    if (!step->inputs || !step->controls) {
+        return td_out_of_memory();
+    }
+    step->first_output = (uint32_t)plan->slot_count;
+    for (int i = 0; i < draft->binding->output_count; i++) {
+        result->outputs[i] = (td_operand){.slot = (uint32_t)plan->slot_count++};
+    }
+    step->index = plan->step_count;
+    plan->steps[plan->step_count++] = result->step = step;
+    plan->most_inputs = input_count > plan->most_inputs ? input_count : plan->most_inputs;
+    return TD_OK;
+}
+
+static td_status lower(compiler *state, td_node *node) {
+    lowered *result = &state->nodes[node->position];
+    result->outputs =
+        td_scratch_array(&state->scratch, node->binding.output_count, sizeof *result->outputs);
+    if (!result->outputs) {
+        return td_out_of_memory();
+    }
+    td_step draft;
+    TD_TRY(draft_step(state, node, &draft));
+    if (!td_fold(state->plan, &draft, result->outputs)) {
+        TD_TRY(append_step(state->plan, &draft, result));
+    }
+    if (state->plan->slot_count > TD_MAX_PLAN_SLOTS) {
+        return td_fail(TD_RESOURCE_EXHAUSTED, "the run computes more than the limit of %d tensors",
+                       TD_MAX_PLAN_SLOTS);
+    }
+    return TD_OK;
+}
+
+static void count_use(td_plan *plan, td_operand operand) {
+    if (!operand.constant) {
+        plan->uses[operand.slot]++;
+    }
+}
+
+static td_status count_uses(td_plan *plan) {
+    plan->uses = td_scratch_array(&plan->scratch, plan->slot_count, sizeof *plan->uses);
+    if (!plan->uses) {
+        return td_out_of_memory();
+    }
+    for (size_t i = 0; i < plan->step_count; i++) {
+        for (int input = 0; input < plan->steps[i]->binding->input_count; input++) {
+            count_use(plan, plan->steps[i]->inputs[input]);
+        }
+    }
+    for (size_t i = 0; i < plan->fetch_count; i++) {
+        count_use(plan, plan->fetches[i].operand);
+    }
+    return TD_OK;
+}
+
+static td_status compile(compiler *state, td_program *program, const td_plan_request *request) {
+    td_plan *plan = state->plan;
+    plan->slot_count = plan->feed_count = request->feeds.count;
+    plan->fetch_count = request->fetches.count;
+    plan->feeds = td_scratch_array(&plan->scratch, plan->feed_count, sizeof *plan->feeds);
+    plan->fetches = td_scratch_array(&plan->scratch, plan->fetch_count, sizeof *plan->fetches);
+    if (!plan->feeds || !plan->fetches) {
+        return td_out_of_memory();
+    }
+    TD_TRY(td_prune(&state->pruning, program, request, plan));
+
+    const td_walk *walk = &state->pruning.walk;
+    state->nodes = td_scratch_array(&state->scratch, walk->count, sizeof *state->nodes);
+    plan->steps = td_scratch_array(&plan->scratch, walk->count, sizeof *plan->steps);
+    if (!state->nodes || !plan->steps) {
+        return td_out_of_memory();
+    }
+    for (size_t i = 0; i < walk->count; i++) {
+        TD_TRY(lower(state, walk->order[i]));
+    }
+    for (size_t i = 0; i < plan->fetch_count; i++) {
+        plan->fetches[i].operand = operand_for(state, plan->fetches[i].edge);
+    }
+    TD_TRY(count_uses(plan));
+    return td_optimise(plan, &program->runtime->registry);
+}
+
+td_status td_plan_compile(td_program *program, const td_plan_request *request, td_plan **out_plan) {
+    compiler state = {calloc(1, sizeof *state.plan)};
+    if (!state.plan) {
+        return td_out_of_memory();
+    }
+    state.plan->references = 1;
+    td_status status = compile(&state, program, request);
+    td_pruning_deinit(&state.pruning);
+    td_scratch_deinit(&state.scratch);
+    if (status != TD_OK) {
+        td_plan_release(state.plan);
+        return status;
+    }
+    program->runtime->plans_compiled++;
+    *out_plan = state.plan;
+    return TD_OK;
+}
+
+void td_plan_release(td_plan *plan) {
+    if (plan && --plan->references == 0) {
+        td_frame_destroy(plan->spare_frame, plan);
+        td_constants_deinit(plan->constants);
+        td_scratch_deinit(&plan->scratch);
+        free(plan);
+    }
+}

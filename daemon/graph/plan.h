@@ -1,0 +1,65 @@
+/* A plan: the steps that one choice of feeds, fetches and targets needs, in order, with every name
+ * turned into a number. It never changes once compiled, so any number of runs may share it. It
+ * borrows its program's nodes: keep the program while using the plan. */
+#pragma once
+
+#include "daemon/graph/program.h"
+
+enum { TD_MAX_PLAN_SLOTS = 4 * TD_MAX_NODES };
+
+typedef struct td_names {
+    char *const *items;
+    size_t count;
+} td_names;
+
+typedef struct td_plan_request {
+    td_names feeds, fetches, targets;
+} td_plan_request;
+
+/* Where a value comes from: a constant, or else a slot that the run fills. */
+typedef struct td_operand {
+    const td_value *constant;
+    uint32_t slot;
+} td_operand;
+
+typedef struct td_step {
+    td_node *node;
+    const char *name;          /* the node's, or those of the nodes that were fused */
+    const td_binding *binding; /* likewise */
+    td_operand *inputs;
+    uint32_t first_output; /* its outputs have consecutive slots */
+    struct td_step **controls;
+    size_t control_count;
+    size_t index; /* in the plan */
+} td_step;
+
+typedef struct td_fetch {
+    td_edge edge;
+    td_operand operand;
+} td_fetch;
+
+typedef struct td_plan {
+    atomic_int references;
+    td_scratch scratch;
+    td_constant *constants; /* what was folded */
+
+    td_edge *feeds; /* feed i fills slot i */
+    td_fetch *fetches;
+    td_step **steps;
+    size_t feed_count, fetch_count, step_count;
+
+    uint32_t *uses; /* of each slot, by steps and fetches; the last use may overwrite the value */
+    size_t slot_count;
+    size_t most_inputs;
+
+    _Atomic(struct td_frame *) spare_frame; /* left by the last run for the next */
+
+    td_map_entry by_key; /* the cache's */
+    td_list by_use;
+} td_plan;
+
+/* Needs the program's lock. */
+TD_CHECKED td_status td_plan_compile(td_program *program, const td_plan_request *request,
+                                     td_plan **out_plan);
+/* Accepts NULL. */
+void td_plan_release(td_plan *plan);

@@ -1,0 +1,80 @@
+#include "daemon/graph/program.h"
+
+#include "daemon/graph/plan_cache.h"
+#include "proto/base/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+td_status td_program_create(td_runtime *runtime, td_process owner, td_program **out_program) {
+    td_program *program = malloc(sizeof *program);
+    if (!program) {
+        return td_out_of_memory();
+    }
+    *program = (td_program){.references = 1,
+                            .runtime = runtime,
+                            .private_names.owner = owner,
+                            .mutex = PTHREAD_MUTEX_INITIALIZER};
+    td_list_init(&program->plans_by_use);
+    *out_program = program;
+    return TD_OK;
+}
+
+td_program *td_program_retain(td_program *program) {
+    program->references++;
+    return program;
+}
+
+void td_program_release(td_program *program) {
+    if (!program || --program->references > 0) {
+        return;
+    }
+    td_plan_cache_clear(program);
+    td_namespace_deinit(&program->private_names, program->runtime->store);
+    td_constants_deinit(program->constants);
+    td_map_clear(&program->nodes);
+    td_scratch_deinit(&program->scratch);
+    pthread_mutex_destroy(&program->mutex);
+    free(program);
+}
+
+static td_status find(td_program *program, const char *name, size_t size, td_node **out_node) {
+    td_map_entry *entry = td_map_find(&program->nodes, name, size);
+    if (!entry) {
+        return td_fail(TD_NOT_FOUND, "the graph has no node \"%.*s\"", (int)size, name);
+    }
+    *out_node = TD_CONTAINER(entry, td_node, by_name);
+    return TD_OK;
+}
+
+td_status td_program_find_node(td_program *program, const char *name, td_node **out_node) {
+    return find(program, name, strlen(name), out_node);
+}
+
+td_status td_program_find_edge(td_program *program, const char *name, td_edge *out_edge) {
+    size_t size = strcspn(name, ":");
+    const char *digits = name + size + (name[size] == ':');
+    size_t digit_count = strspn(digits, "0123456789");
+    if (name[size] == ':' && (digit_count == 0 || digit_count > 9 || digits[digit_count])) {
+        return td_invalid("\"%s\" is not of the form NODE or NODE:INDEX", name);
+    }
+    out_edge->index = (int)strtol(digits, NULL, 10);
+    return find(program, name, size, &out_edge->node);
+}
+
+td_status td_constant_add(td_constant **list, td_scratch *scratch, td_value *value) {
+    td_constant *constant = td_scratch_allocate(scratch, sizeof *constant);
+    if (!constant) {
+        td_value_deinit(value);
+        return td_out_of_memory();
+    }
+    *constant = (td_constant){*list, td_value_take(value)};
+    *list = constant;
+    return TD_OK;
+}
+
+void td_constants_deinit(td_constant *list) {
+    for (; list; list = list->next) {
+        td_value_deinit(&list->value);
+    }
+}

@@ -1,0 +1,55 @@
+#include "daemon/graph/walk.h"
+
+#include "proto/base/grow.h"
+
+struct td_visit {
+    td_node *node;
+    size_t next; /* counts through its controls, then its inputs */
+};
+
+void td_walk_init(td_walk *walk, td_program *program, td_edge_filter *follows, void *context) {
+    *walk = (td_walk){.follows = follows, .context = context, .open_mark = program->last_mark + 1};
+    program->last_mark += 2;
+}
+
+void td_walk_deinit(td_walk *walk) {
+    free(walk->order);
+    free(walk->stack);
+}
+
+static td_status enter(td_walk *walk, td_node *node, size_t *depth) {
+    if (node->mark == walk->open_mark) {
+        return td_invalid("the graph has a cycle: node \"%s\" depends on itself, through \"%s\"",
+                          node->name, walk->stack[*depth - 1].node->name);
+    }
+    if (!td_walk_reached(walk, node)) {
+        TD_TRY(td_grow(&walk->stack, &walk->stack_capacity, *depth + 1));
+        walk->stack[(*depth)++] = (struct td_visit){node};
+        node->mark = walk->open_mark;
+    }
+    return TD_OK;
+}
+
+td_status td_walk_from(td_walk *walk, td_node *root) {
+    size_t depth = 0;
+    TD_TRY(enter(walk, root, &depth));
+    while (depth > 0) {
+        td_node *node = walk->stack[depth - 1].node;
+        size_t next = walk->stack[depth - 1].next++;
+        if (next < node->control_count + node->input_count) {
+            td_edge edge = next < node->control_count
+                               ? (td_edge){node->controls[next], TD_CONTROL_INDEX}
+                               : node->inputs[next - node->control_count];
+            if (walk->follows(walk->context, edge)) {
+                TD_TRY(enter(walk, edge.node, &depth));
+            }
+            continue;
+        }
+        TD_TRY(td_grow(&walk->order, &walk->order_capacity, walk->count + 1));
+        node->mark++;
+        node->position = walk->count;
+        walk->order[walk->count++] = node;
+        depth--;
+    }
+    return TD_OK;
+}
