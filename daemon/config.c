@@ -1,0 +1,127 @@
+#include "daemon/config.h"
+
+#include "kernels/device.h"
+#include "proto/base/error.h"
+#include "proto/base/list.h"
+#include "proto/base/shape.h"
+
+#include <ctype.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <uv.h>
+
+enum { MAX_THREADS = 1024, MAX_CPU_DEVICES = TD_MAX_DEVICES / 2 };
+
+typedef struct option {
+    const char *name;
+    const char *argument; /* NULL if it takes none */
+    const char *help;
+    td_status (*parse)(const struct option *option, const char *text, void *field);
+    size_t offset;
+    long most; /* of a count */
+} option;
+
+static td_status parse_switch(const option *self, const char *text, void *field) {
+    (void)self;
+    (void)text;
+    *(bool *)field = true;
+    return TD_OK;
+}
+
+static td_status parse_text(const option *self, const char *text, void *field) {
+    *(const char **)field = text;
+    return *text ? TD_OK : td_invalid("%s cannot be empty", self->argument);
+}
+
+static td_status parse_count(const option *self, const char *text, void *field) {
+    char *end;
+    long count = strtol(text, &end, 10);
+    if (*end || count < 1 || count > self->most) {
+        return td_invalid("\"%s\" is not a whole number from 1 to %ld", text, self->most);
+    }
+    *(int *)field = (int)count;
+    return TD_OK;
+}
+
+static td_status parse_size(const option *self, const char *text, void *field) {
+    (void)self;
+    static const char prefixes[] = "KMGT";
+    char *unit;
+    double size = strtod(text, &unit);
+    unit += strspn(unit, " ");
+    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+    if (prefix) {
+        size *= (double)((size_t)1 << 10 * (prefix - prefixes + 1));
+        unit += 1 + (unit[1] == 'i');
+    }
+    if (!(size >= 1 && size <= (double)TD_MAX_COUNT) || (*unit && strcasecmp(unit, "B") != 0)) {
+        return td_invalid("\"%s\" is not a size such as 512M or 1.5GiB", text);
+    }
+    *(size_t *)field = (size_t)size;
+    return TD_OK;
+}
+
+#define FIELD(name) offsetof(td_config, name)
+
+static const option options[] = {
+    {"socket", "PATH", "where to listen (default: $TENSORD_ADDRESS, then a private socket)",
+     parse_text, FIELD(socket)},
+    {"memory-limit", "SIZE", "most bytes of tensors; K, M, G, T are powers of 1024 (default: 80%)",
+     parse_size, FIELD(memory_limit)},
+    {"threads", "N", "compute threads (default: one for each usable core)", parse_count,
+     FIELD(threads), MAX_THREADS},
+    {"cpu-devices", "N", "logical CPU devices (default: 1)", parse_count, FIELD(cpu_devices),
+     MAX_CPU_DEVICES},
+    {"version", NULL, "print the version", parse_switch, FIELD(wants_version)},
+    {"help", NULL, "print this text", parse_switch, FIELD(wants_help)},
+};
+
+static td_config defaults(void) {
+    uint64_t memory = uv_get_total_memory(), allowed = uv_get_constrained_memory();
+    memory = allowed && allowed < memory ? allowed : memory;
+    cpu_set_t cores;
+    int threads = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return (td_config){.memory_limit = memory / 5 * 4, .threads = threads, .cpu_devices = 1};
+}
+
+static const option *find_option(const char *word) {
+    size_t size = strcspn(word, "=");
+    for (size_t i = 0; strncmp(word, "--", 2) == 0 && i < TD_LENGTH(options); i++) {
+        if (size == 2 + strlen(options[i].name) &&
+            strncmp(word + 2, options[i].name, size - 2) == 0) {
+            return &options[i];
+        }
+    }
+    return NULL;
+}
+
+td_status td_config_parse(int count, char *const *arguments, td_config *out_config) {
+    *out_config = defaults();
+    for (int i = 1; i < count; i++) {
+        const option *found = find_option(strcmp(arguments[i], "-h") ? arguments[i] : "--help");
+        if (!found) {
+            return td_invalid("unknown option \"%s\"", arguments[i]);
+        }
+        const char *text = strchr(arguments[i], '=');
+        text = text ? text + 1 : found->argument && i + 1 < count ? arguments[++i] : NULL;
+        if (!text != !found->argument) {
+            return td_invalid("--%s takes %s", found->name, text ? "no value" : found->argument);
+        }
+        TD_TRY(td_annotate(found->parse(found, text, (char *)out_config + found->offset), "--%s",
+                           found->name));
+    }
+    return TD_OK;
+}
+
+void td_config_print_help(FILE *stream) {
+    fputs("Usage: tensord [OPTION]...\n\n"
+          "Keeps tensors, and runs graphs on them, for other processes. It stays in the\n"
+          "foreground until SIGTERM, Ctrl-C or `tensorctl stop`.\n\n",
+          stream);
+    for (const option *at = options; at < options + TD_LENGTH(options); at++) {
+        int width = fprintf(stream, "  --%s %s", at->name, at->argument ? at->argument : "");
+        fprintf(stream, "%*s%s\n", 26 - width, "", at->help);
+    }
+}

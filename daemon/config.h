@@ -1,0 +1,20 @@
+/* The daemon's settings, from its command line. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <tensord/status.h>
+
+typedef struct td_config {
+    const char *socket; /* NULL for the default */
+    size_t memory_limit;
+    int threads;
+    int cpu_devices;
+    bool wants_help, wants_version;
+} td_config;
+
+/* The result borrows from `arguments`. */
+TD_CHECKED td_status td_config_parse(int count, char *const *arguments, td_config *out_config);
+
+void td_config_print_help(FILE *stream);

@@ -1,0 +1,279 @@
+#include "daemon/net/connection.h"
+
+#include "proto/base/error.h"
+#include "proto/socket.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    INPUT_SIZE = 64 << 10, /* a larger frame gets a buffer of its own */
+    MAX_BACKLOG = 4 << 20, /* of unsent replies, past which requests are left unread */
+};
+/* How long one client's pipelined requests may keep the others waiting. */
+#define TURN (250 * TD_MICROSECOND)
+
+struct td_connection {
+    uv_poll_t poll;
+    td_loop *loop;
+    td_memory *memory;
+    const td_connection_handler *handler;
+    void *context;
+    int socket;
+    td_outbox outbox;
+
+    atomic_int references; /* the owner's, and one while `nudge` is posted */
+    atomic_bool is_paused, is_nudged;
+    atomic_int descriptor;
+    td_task nudge;
+
+    /* The rest is the loop thread's. */
+    int events; /* that are being polled for */
+    bool is_closed;
+    td_frame_header large_header;
+    td_buffer *large;    /* the body of a large frame */
+    size_t large_wanted; /* bytes of it still to come; with no buffer, bytes to discard */
+    bool is_large_delivered;
+    size_t start, end; /* of the unparsed input */
+    uint8_t input[INPUT_SIZE];
+};
+
+static void nudge(td_connection *connection) {
+    if (!atomic_exchange(&connection->is_nudged, true)) {
+        connection->references++;
+        td_loop_post(connection->loop, &connection->nudge);
+    }
+}
+
+static bool may_deliver(const td_connection *connection) {
+    return !connection->is_closed && !connection->is_paused &&
+           connection->outbox.backlog < MAX_BACKLOG;
+}
+
+static void deliver(td_connection *connection, td_frame_header header, const uint8_t *body) {
+    connection->handler->frame(connection->context,
+                               &(td_incoming){header, body, body + header.message_size});
+}
+
+/* Moves what has come of the frame's body out of the input. */
+static void begin_large_frame(td_connection *connection, td_frame_header header, size_t size) {
+    td_status status = td_annotate(td_buffer_allocate(connection->memory, size, &connection->large),
+                                   "the request");
+    size_t present = connection->end - connection->start - TD_FRAME_HEADER_SIZE;
+    if (status == TD_OK) {
+        memcpy(connection->large->data, connection->input + connection->end - present, present);
+    } else {
+        connection->handler->refused(connection->context, header.call, status);
+    }
+    connection->large_header = header;
+    connection->large_wanted = size - present;
+    connection->start = connection->end = 0;
+}
+
+/* False if no whole frame has come. */
+static bool deliver_next(td_connection *connection) {
+    if (connection->is_large_delivered) {
+        td_buffer_release(connection->large);
+        connection->large = NULL;
+        connection->is_large_delivered = false;
+    }
+    if (connection->large && connection->large_wanted == 0) {
+        connection->is_large_delivered = true;
+        deliver(connection, connection->large_header, connection->large->data);
+        return true;
+    }
+    const uint8_t *bytes = connection->input + connection->start;
+    size_t present = connection->end - connection->start;
+    if (present < TD_FRAME_HEADER_SIZE) {
+        return false;
+    }
+    td_frame_header header;
+    td_status status = td_frame_header_read(bytes, &header);
+    if (status != TD_OK) { /* probably not our protocol at all, so there is no next frame to find */
+        connection->handler->refused(connection->context, header.call, status);
+        td_connection_close(connection);
+        return false;
+    }
+    size_t size = TD_FRAME_HEADER_SIZE + header.message_size + header.payload_size;
+    if (size > INPUT_SIZE) {
+        begin_large_frame(connection, header, size - TD_FRAME_HEADER_SIZE);
+    }
+    if (size > present) {
+        return false;
+    }
+    connection->start += size;
+    deliver(connection, header, bytes + TD_FRAME_HEADER_SIZE);
+    return true;
+}
+
+static struct iovec space_to_fill(td_connection *connection) {
+    size_t wanted = connection->large_wanted;
+    if (wanted && connection->large) {
+        return (struct iovec){(char *)connection->large->data + connection->large->size - wanted,
+                              wanted};
+    }
+    if (wanted) {
+        return (struct iovec){connection->input, wanted < INPUT_SIZE ? wanted : INPUT_SIZE};
+    }
+    connection->end -= connection->start;
+    memmove(connection->input, connection->input + connection->start, connection->end);
+    connection->start = 0;
+    return (struct iovec){connection->input + connection->end, INPUT_SIZE - connection->end};
+}
+
+/* False if nothing came. */
+static bool receive(td_connection *connection) {
+    struct iovec space = space_to_fill(connection);
+    int descriptor;
+    ssize_t size =
+        td_socket_receive(connection->socket, space.iov_base, space.iov_len, &descriptor);
+    if (descriptor >= 0 &&
+        !atomic_compare_exchange_strong(&connection->descriptor, &(int){-1}, descriptor)) {
+        close(descriptor);
+    }
+    if (size < 0 && errno == EMFILE) {
+        connection->handler->refused(
+            connection->context, 0,
+            td_fail(TD_RESOURCE_EXHAUSTED,
+                    "the daemon has no descriptor left: raise its `ulimit -n`"));
+        td_connection_close(connection);
+    } else if (size == 0 || (size < 0 && errno != EAGAIN)) {
+        td_connection_close(connection);
+    } else if (size > 0 && connection->large_wanted) {
+        connection->large_wanted -= size;
+    } else if (size > 0) {
+        connection->end += size;
+    }
+    return size > 0;
+}
+
+static void on_events(uv_poll_t *poll, int error, int events);
+
+/* Reads at most once: if more is there, the next poll says so. */
+static void take_turn(td_connection *connection, bool is_readable) {
+    int64_t end = td_now() + TURN;
+    bool is_starved = false;
+    while (!is_starved && may_deliver(connection)) {
+        if (!deliver_next(connection)) {
+            is_starved = !is_readable || connection->is_closed || !receive(connection);
+            is_readable = false;
+        } else if (connection->start < connection->end && td_now() > end) {
+            break;
+        }
+    }
+    if (connection->outbox.is_shut) {
+        td_connection_close(connection);
+    }
+    bool has_backlog = connection->outbox.backlog > 0;
+    if (!is_starved && may_deliver(connection)) {
+        nudge(connection);
+    }
+    int events = (is_starved ? UV_READABLE : 0) | (has_backlog ? UV_WRITABLE : 0);
+    if (!connection->is_closed && events != connection->events) {
+        connection->events = events;
+        uv_poll_start(&connection->poll, events, on_events);
+    }
+}
+
+static void on_events(uv_poll_t *poll, int error, int events) {
+    td_connection *connection = TD_CONTAINER(poll, td_connection, poll);
+    if (error) {
+        td_connection_close(connection);
+        return;
+    }
+    if (events & UV_WRITABLE) {
+        td_outbox_flush(&connection->outbox);
+    }
+    take_turn(connection, events & UV_READABLE);
+}
+
+static void on_nudge(td_task *task) {
+    td_connection *connection = TD_CONTAINER(task, td_connection, nudge);
+    connection->is_nudged = false;
+    take_turn(connection, false);
+    td_connection_destroy(connection);
+}
+
+td_status td_connection_create(td_loop *loop, int socket, td_memory *memory,
+                               const td_connection_handler *handler, void *context,
+                               td_connection **out_connection) {
+    td_connection *connection = malloc(sizeof *connection);
+    if (!connection) {
+        return td_out_of_memory();
+    }
+    memset(connection, 0, offsetof(td_connection, input)); /* an idle one never touches the rest */
+    int error = uv_poll_init(&loop->uv, &connection->poll, socket);
+    if (error) {
+        free(connection);
+        return td_fail(TD_RESOURCE_EXHAUSTED, "cannot watch the socket: %s", uv_strerror(error));
+    }
+    connection->loop = loop;
+    connection->memory = memory;
+    connection->handler = handler;
+    connection->context = context;
+    connection->socket = socket;
+    connection->references = 1;
+    connection->descriptor = -1;
+    connection->nudge.run = on_nudge;
+    td_outbox_init(&connection->outbox, socket);
+    td_loop_hold(loop);
+    take_turn(connection, false);
+    *out_connection = connection;
+    return TD_OK;
+}
+
+static void on_closed(uv_handle_t *poll) {
+    td_connection *connection = TD_CONTAINER(poll, td_connection, poll);
+    close(connection->socket);
+    connection->handler->closed(connection->context);
+}
+
+void td_connection_close(td_connection *connection) {
+    if (!connection->is_closed) {
+        connection->is_closed = true;
+        td_outbox_shut(&connection->outbox);
+        uv_close((uv_handle_t *)&connection->poll, on_closed);
+    }
+}
+
+void td_connection_destroy(td_connection *connection) {
+    if (--connection->references > 0) {
+        return;
+    }
+    td_loop *loop = connection->loop;
+    if (connection->descriptor >= 0) {
+        close(connection->descriptor);
+    }
+    td_buffer_release(connection->large);
+    td_outbox_deinit(&connection->outbox);
+    free(connection);
+    td_loop_let_go(loop);
+}
+
+void td_connection_pause(td_connection *connection) {
+    connection->is_paused = true;
+}
+
+void td_connection_resume(td_connection *connection) {
+    connection->is_paused = false;
+    nudge(connection);
+}
+
+int td_connection_take_descriptor(td_connection *connection) {
+    return atomic_exchange(&connection->descriptor, -1);
+}
+
+bool td_connection_send(td_connection *connection, td_packet *packet) {
+    bool is_taken = td_outbox_send(&connection->outbox, packet);
+    if (!is_taken || connection->outbox.backlog > 0) {
+        nudge(connection);
+    }
+    return is_taken;
+}
+
+void td_connection_abandon(td_connection *connection) {
+    td_outbox_shut(&connection->outbox);
+    nudge(connection);
+}

@@ -1,0 +1,91 @@
+#include "daemon/net/outbox.h"
+
+#include "proto/base/error.h"
+#include "proto/socket.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* Above any page of a listing, so that a daemon at its memory limit can still be inspected. */
+enum { LARGE_PACKET = 4 << 20 };
+
+td_status td_packet_create(td_memory *memory, size_t size, td_packet **out_packet) {
+    td_buffer *buffer = NULL;
+    if (size >= LARGE_PACKET) {
+        TD_TRY(td_annotate(td_buffer_allocate(memory, size, &buffer), "the reply"));
+    }
+    td_packet *packet = malloc(sizeof *packet + (buffer ? 0 : size));
+    if (!packet) {
+        td_buffer_release(buffer);
+        return td_out_of_memory();
+    }
+    *packet = (td_packet){.bytes = buffer ? buffer->data : (void *)(packet + 1),
+                          .size = size,
+                          .descriptor = -1,
+                          .buffer = buffer};
+    *out_packet = packet;
+    return TD_OK;
+}
+
+static void destroy_first(td_outbox *outbox) {
+    td_packet *packet = TD_CONTAINER(td_list_pop(&outbox->packets), td_packet, link);
+    outbox->backlog -= packet->size - packet->sent;
+    td_buffer_release(packet->buffer);
+    free(packet);
+}
+
+static void flush(td_outbox *outbox) {
+    while (!td_list_is_empty(&outbox->packets)) {
+        td_packet *packet = TD_CONTAINER(outbox->packets.next, td_packet, link);
+        if (outbox->is_shut || packet->sent == packet->size) {
+            destroy_first(outbox);
+            continue;
+        }
+        struct iovec rest = {packet->bytes + packet->sent, packet->size - packet->sent};
+        ssize_t sent = td_socket_send(outbox->socket, &rest, 1, packet->descriptor);
+        if (sent < 0 && errno != EAGAIN) {
+            outbox->is_shut = true;
+            continue;
+        }
+        if (sent > 0) {
+            packet->descriptor = -1;
+            packet->sent += sent;
+            outbox->backlog -= sent;
+        }
+        if (packet->sent < packet->size) {
+            return;
+        }
+    }
+}
+
+void td_outbox_init(td_outbox *outbox, int socket) {
+    *outbox = (td_outbox){PTHREAD_MUTEX_INITIALIZER, socket};
+    td_list_init(&outbox->packets);
+}
+
+void td_outbox_shut(td_outbox *outbox) {
+    pthread_mutex_lock(&outbox->mutex);
+    outbox->is_shut = true;
+    flush(outbox);
+    pthread_mutex_unlock(&outbox->mutex);
+}
+
+void td_outbox_deinit(td_outbox *outbox) {
+    pthread_mutex_destroy(&outbox->mutex);
+}
+
+bool td_outbox_send(td_outbox *outbox, td_packet *packet) {
+    pthread_mutex_lock(&outbox->mutex);
+    td_list_append(&outbox->packets, &packet->link);
+    outbox->backlog += packet->size;
+    flush(outbox);
+    bool is_open = !outbox->is_shut;
+    pthread_mutex_unlock(&outbox->mutex);
+    return is_open;
+}
+
+void td_outbox_flush(td_outbox *outbox) {
+    pthread_mutex_lock(&outbox->mutex);
+    flush(outbox);
+    pthread_mutex_unlock(&outbox->mutex);
+}

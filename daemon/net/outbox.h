@@ -1,0 +1,38 @@
+/* The sending half of a socket. Any thread may send: a worker writes its reply itself, and only
+ * what the socket has no room for waits for the loop. */
+#pragma once
+
+#include "handles/memory.h"
+#include "proto/base/list.h"
+
+#include <pthread.h>
+
+/* Bytes to send. */
+typedef struct td_packet {
+    td_list link;
+    uint8_t *bytes;
+    size_t size, sent;
+    int descriptor;    /* -1, or one to pass along that stays open */
+    td_buffer *buffer; /* the storage of a large packet */
+} td_packet;
+
+/* A large packet counts against `memory`'s limit. */
+TD_CHECKED td_status td_packet_create(td_memory *memory, size_t size, td_packet **out_packet);
+
+typedef struct td_outbox {
+    pthread_mutex_t mutex;
+    int socket;
+    td_list packets;
+    atomic_size_t backlog; /* bytes not sent yet */
+    atomic_bool is_shut;   /* closed, or the peer is gone */
+} td_outbox;
+
+void td_outbox_init(td_outbox *outbox, int socket);
+/* After this returns the socket is not written again, and may be closed. */
+void td_outbox_shut(td_outbox *outbox);
+void td_outbox_deinit(td_outbox *outbox);
+
+/* Takes the packet. False if the outbox is shut. */
+bool td_outbox_send(td_outbox *outbox, td_packet *packet);
+/* Sends what the socket now has room for. */
+void td_outbox_flush(td_outbox *outbox);

@@ -1,0 +1,132 @@
+#include "daemon/net/socket_file.h"
+
+#include "proto/base/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct lock_path {
+    char text[sizeof(struct sockaddr_un) + sizeof ".lock"];
+} lock_path;
+
+static lock_path lock_path_of(const td_socket_file *file) {
+    lock_path path;
+    snprintf(path.text, sizeof path.text, "%s.lock", file->address.local.sun_path);
+    return path;
+}
+
+/* The default may be under /tmp, where anyone could have made the directory first. */
+static td_status make_private_directory(td_address address) {
+    const char *directory = dirname(address.local.sun_path);
+    struct stat facts;
+    if ((mkdir(directory, S_IRWXU) != 0 && errno != EEXIST) || lstat(directory, &facts) != 0) {
+        return td_fail_errno(TD_FAILED_PRECONDITION, "cannot make %s", directory);
+    }
+    if (!S_ISDIR(facts.st_mode) || facts.st_uid != geteuid() ||
+        (facts.st_mode & (S_IRWXG | S_IRWXO))) {
+        return td_fail(TD_PERMISSION_DENIED, "%s is not a directory that only this user may enter",
+                       directory);
+    }
+    return TD_OK;
+}
+
+static td_status already_served(void) {
+    return td_fail(TD_ALREADY_EXISTS, "another daemon is listening there");
+}
+
+static td_status take_lock(td_socket_file *file) {
+    lock_path path = lock_path_of(file);
+    for (;;) {
+        int lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
+        if (lock < 0) {
+            return td_fail_errno(TD_FAILED_PRECONDITION, "cannot open %s", path.text);
+        }
+        struct stat facts;
+        if (flock(lock, LOCK_EX | LOCK_NB) != 0 || fstat(lock, &facts) != 0) {
+            td_status status = errno == EWOULDBLOCK
+                                   ? already_served()
+                                   : td_fail_errno(TD_INTERNAL, "cannot lock %s", path.text);
+            close(lock);
+            return status;
+        }
+        if (facts.st_nlink > 0) {
+            file->lock = lock;
+            return TD_OK;
+        }
+        close(lock); /* its owner removed it while exiting: lock the one that replaces it */
+    }
+}
+
+/* The lock proves little if someone deleted its file, or the listener is another program. */
+static td_status remove_if_stale(const struct sockaddr_un *address) {
+    struct stat facts;
+    if (lstat(address->sun_path, &facts) != 0) {
+        return TD_OK;
+    }
+    if (!S_ISSOCK(facts.st_mode)) {
+        return td_fail(TD_ALREADY_EXISTS, "it exists, and is not a socket");
+    }
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool is_stale = connect(probe, (const struct sockaddr *)address, sizeof *address) != 0 &&
+                    errno == ECONNREFUSED;
+    close(probe);
+    if (!is_stale) {
+        return already_served();
+    }
+    return unlink(address->sun_path) == 0
+               ? TD_OK
+               : td_fail_errno(TD_FAILED_PRECONDITION, "cannot remove the stale socket");
+}
+
+static td_status start_listening(td_socket_file *file) {
+    const struct sockaddr_un *address = &file->address.local;
+    TD_TRY(remove_if_stale(address));
+    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (listener < 0) {
+        return td_fail_errno(TD_INTERNAL, "cannot make a socket");
+    }
+    /* On Linux, bind gives the file the socket's own mode: it is private from the start. */
+    if (fchmod(listener, S_IRUSR | S_IWUSR) != 0 ||
+        bind(listener, (const struct sockaddr *)address, sizeof *address) != 0 ||
+        listen(listener, SOMAXCONN) != 0) {
+        td_status status = td_fail_errno(TD_FAILED_PRECONDITION, "bind");
+        close(listener);
+        return status;
+    }
+    file->socket = listener;
+    return TD_OK;
+}
+
+td_status td_socket_file_open(td_socket_file *file, const char *path) {
+    *file = (td_socket_file){.socket = -1, .lock = -1};
+    TD_TRY(td_address_resolve(path, &file->address));
+    td_status status = file->address.is_private ? make_private_directory(file->address) : TD_OK;
+    if (status == TD_OK) {
+        status = take_lock(file);
+    }
+    if (status == TD_OK) {
+        status = start_listening(file);
+    }
+    if (status != TD_OK) {
+        td_socket_file_close(file);
+    }
+    return td_annotate(status, "cannot listen on %s", file->address.local.sun_path);
+}
+
+void td_socket_file_close(td_socket_file *file) {
+    if (file->socket >= 0) {
+        unlink(file->address.local.sun_path);
+        close(file->socket);
+    }
+    if (file->lock >= 0) {
+        unlink(lock_path_of(file).text);
+        close(file->lock);
+    }
+    file->socket = file->lock = -1;
+}

@@ -1,0 +1,121 @@
+#include "daemon/service/client.h"
+
+#include "daemon/service/request.h"
+#include "daemon/service/transfer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct graph_entry {
+    td_map_entry by_number;
+    uint32_t number;
+    td_program *program;
+} graph_entry;
+
+static graph_entry *find_graph(td_client *client, uint32_t number) {
+    td_map_entry *entry = td_map_find(&client->graphs, &number, sizeof number);
+    return entry ? TD_CONTAINER(entry, graph_entry, by_number) : NULL;
+}
+
+static td_status create_graph(td_client *client, uint32_t number, graph_entry **out_graph) {
+    if (td_map_count(&client->graphs) >= TD_MAX_GRAPHS) {
+        return td_fail(TD_RESOURCE_EXHAUSTED, "the session is at its limit of %d graphs",
+                       TD_MAX_GRAPHS);
+    }
+    graph_entry *graph = calloc(1, sizeof *graph);
+    if (!graph) {
+        return td_out_of_memory();
+    }
+    graph->number = number;
+    td_status status =
+        td_program_create(&client->service->runtime, client->holder.process, &graph->program);
+    if (status == TD_OK) {
+        status = td_map_insert(&client->graphs, &graph->by_number, &graph->number, sizeof number);
+    }
+    if (status != TD_OK) {
+        td_program_release(graph->program);
+        free(graph);
+        return status;
+    }
+    *out_graph = graph;
+    return TD_OK;
+}
+
+td_status td_client_find_graph(td_client *client, uint32_t number, bool create,
+                               td_program **out_program) {
+    graph_entry *graph = find_graph(client, number);
+    if (!graph) {
+        TD_TRY(create ? create_graph(client, number, &graph)
+                      : td_fail(TD_NOT_FOUND, "the session has no graph %" PRIu32, number));
+    }
+    *out_program = graph->program;
+    return TD_OK;
+}
+
+void td_client_drop_graph(td_client *client, uint32_t number) {
+    graph_entry *graph = find_graph(client, number);
+    if (graph) {
+        td_map_remove(&client->graphs, &graph->by_number);
+        td_program_release(graph->program);
+        free(graph);
+    }
+}
+
+static void tear_down(td_task *task) {
+    td_client *client = TD_CONTAINER(task, td_client, teardown);
+    while (client->graphs.head) {
+        td_client_drop_graph(client,
+                             TD_CONTAINER(client->graphs.head, graph_entry, by_number)->number);
+    }
+    td_holder_deinit(&client->holder, client->service->runtime.store);
+    td_lease_socket_release(client->lease);
+    client->service->sessions--;
+    td_connection_destroy(client->connection);
+    pthread_mutex_destroy(&client->mutex);
+    free(client);
+}
+
+void td_client_release(td_client *client) {
+    if (--client->references == 0) {
+        td_pool_submit(client->service->pool, &client->teardown);
+    }
+}
+
+static void on_frame(void *client, const td_incoming *frame) {
+    td_request_begin(client, frame);
+}
+
+static void on_refused(void *client, uint32_t call, td_status status) {
+    td_client_send_failure(client, call, status);
+}
+
+static void on_closed(void *context) {
+    td_client *client = context;
+    td_list_remove(&client->link);
+    td_requests_cancel(client, NULL);
+    td_client_release(client);
+}
+
+td_status td_client_admit(void *context, int socket, td_process peer) {
+    static const td_connection_handler handler = {on_frame, on_refused, on_closed};
+    td_service *service = context;
+    td_client *client = malloc(sizeof *client);
+    if (!client) {
+        return td_out_of_memory();
+    }
+    *client = (td_client){.references = 1,
+                          .service = service,
+                          .teardown.run = tear_down,
+                          .mutex = PTHREAD_MUTEX_INITIALIZER};
+    td_holder_init(&client->holder, peer);
+    td_list_init(&client->requests);
+    td_status status = td_connection_create(service->loop, socket, td_service_host_memory(service),
+                                            &handler, client, &client->connection);
+    if (status != TD_OK) {
+        free(client);
+        return status;
+    }
+    td_list_append(&service->clients, &client->link);
+    service->sessions++;
+    return TD_OK;
+}

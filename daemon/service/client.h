@@ -1,0 +1,40 @@
+/* The daemon's side of one native session. It lasts until its connection has closed and its
+ * requests have ended, and then everything that it held is let go. */
+#pragma once
+
+#include "daemon/net/connection.h"
+#include "daemon/service/service.h"
+
+enum { TD_MAX_CALLS = 4096, TD_MAX_GRAPHS = 1 << 16 };
+
+typedef struct td_client {
+    atomic_int references; /* the connection's, and each request's */
+    td_service *service;
+    td_connection *connection;
+    td_holder holder;
+    td_list link;
+    td_task teardown;
+
+    /* Requests start one at a time, and only the one that is starting may change these. */
+    bool is_greeted;
+    td_lease_socket *lease; /* NULL if it maps nothing; set once */
+    td_map graphs;
+
+    pthread_mutex_t mutex;
+    td_list requests; /* that have detached */
+    bool is_closed;
+    size_t request_count;
+    uint32_t arenas_announced;
+} td_client;
+
+/* A td_admit_function whose context is the service. */
+TD_CHECKED td_status td_client_admit(void *context, int socket, td_process peer);
+
+/* Any thread. */
+void td_client_release(td_client *client);
+
+/* The result is borrowed from the client. */
+TD_CHECKED td_status td_client_find_graph(td_client *client, uint32_t number, bool create,
+                                          td_program **out_program);
+/* Does nothing if there is none. */
+void td_client_drop_graph(td_client *client, uint32_t number);

@@ -1,0 +1,124 @@
+/* The calls that build and run graphs. */
+#include "daemon/graph/gradients.h"
+#include "daemon/graph/import.h"
+#include "daemon/service/commands.h"
+#include "daemon/service/transfer.h"
+
+#include <stdio.h>
+
+/* In nanoseconds. Up to this, a run costs less than waking a thread on another core and back. */
+enum { LOOP_BUDGET = 60 * 1000 };
+
+static td_status add_nodes(td_extension *extension, const Td__Extend *extend,
+                           const td_value *constants) {
+    for (size_t i = 0; i < extend->n_constants; i++) {
+        td_node *node;
+        TD_TRY(
+            td_extension_add_constant(extension, extend->constants[i]->name, &constants[i], &node));
+    }
+    return td_import(extension, extend->nodes);
+}
+
+td_status td_command_extend(td_request *request) {
+    const Td__Extend *extend = request->message->extend;
+    td_program *program;
+    TD_TRY(td_request_leave_loop(request));
+    TD_TRY(td_client_find_graph(request->client, extend->graph, true, &program));
+    TD_TRY(td_request_read_inputs(request, extend->constants, extend->n_constants,
+                                  td_service_host_memory(request->service)));
+    td_extension extension;
+    td_extension_begin(&extension, program);
+    return td_extension_end(&extension, add_nodes(&extension, extend, request->inputs));
+}
+
+static td_status add_gradients(td_request *request, td_extension *extension) {
+    const Td__Gradients *gradients = request->message->gradients;
+    size_t count = gradients->n_xs;
+    Td__Outputs *result = td_request_result(request, TD__REPLY__RESULT_OUTPUTS);
+    char **names = td_scratch_array(&request->scratch, count, sizeof *names);
+    td_edge *xs = td_scratch_array(&request->scratch, count, sizeof *xs), y;
+    td_edge *edges = td_scratch_array(&request->scratch, count, sizeof *edges);
+    if (!result || !names || !xs || !edges) {
+        return td_out_of_memory();
+    }
+    TD_TRY(td_program_find_edge(extension->program, gradients->y, &y));
+    for (size_t i = 0; i < count; i++) {
+        TD_TRY(td_program_find_edge(extension->program, gradients->xs[i], &xs[i]));
+    }
+    TD_TRY(td_differentiate(extension, gradients->prefix, y, (td_edges){xs, count}, edges));
+    for (size_t i = 0; i < count; i++) {
+        char name[TD_MAX_NODE_NAME_SIZE + 16];
+        snprintf(name, sizeof name, "%s:%d", edges[i].node->name, edges[i].index);
+        names[i] = td_scratch_string(&request->scratch, name);
+        if (!names[i]) {
+            return td_out_of_memory();
+        }
+    }
+    result->names = names;
+    result->n_names = count;
+    return TD_OK;
+}
+
+td_status td_command_gradients(td_request *request) {
+    td_program *program;
+    TD_TRY(td_request_leave_loop(request));
+    TD_TRY(
+        td_client_find_graph(request->client, request->message->gradients->graph, false, &program));
+    td_extension extension;
+    td_extension_begin(&extension, program);
+    return td_extension_end(&extension, add_gradients(request, &extension));
+}
+
+td_status td_command_drop_graph(td_request *request) {
+    TD_TRY(td_request_leave_loop(request));
+    td_client_drop_graph(request->client, request->message->drop_graph->graph);
+    return TD_OK;
+}
+
+static td_status begin_run(td_request *request, const Td__Run *run) {
+    td_program *program;
+    TD_TRY(td_client_find_graph(request->client, run->graph, false, &program));
+    TD_TRY(td_request_read_inputs(request, run->feeds, run->n_feeds,
+                                  td_service_host_memory(request->service)));
+    char **feeds = td_scratch_array(&request->scratch, run->n_feeds, sizeof *feeds);
+    if (!feeds) {
+        return td_out_of_memory();
+    }
+    for (size_t i = 0; i < run->n_feeds; i++) {
+        feeds[i] = run->feeds[i]->name;
+    }
+    td_plan_request wanted = {
+        {feeds, run->n_feeds}, {run->fetches, run->n_fetches}, {run->targets, run->n_targets}};
+    TD_TRY(td_execution_init(&request->execution, program, &wanted, &request->client->holder,
+                             &request->cancel, request->may_block));
+    for (size_t i = 0; i < run->n_feeds; i++) {
+        TD_TRY(td_execution_feed(&request->execution, i, &request->inputs[i]));
+    }
+    td_request_set_timeout(request, run->timeout);
+    request->service->runs++;
+    return td_request_detach(request);
+}
+
+static td_status give_result(td_request *request, size_t fetch, Td__Tensor *tensor) {
+    td_found found = {0};
+    TD_TRY(td_execution_hold_handle(&request->execution, fetch, &found));
+    if (!found.hold) {
+        found.value = td_value_share(td_execution_result(&request->execution, fetch));
+    }
+    return td_request_give_tensor(request, &found, !found.hold, tensor);
+}
+
+td_status td_command_run(td_request *request) {
+    const Td__Run *run = request->message->run;
+    if (!request->execution.plan) {
+        TD_TRY(begin_run(request, run));
+    }
+    double budget = LOOP_BUDGET;
+    TD_TRY(td_execution_continue(&request->execution, request->may_block ? NULL : &budget));
+    Td__Tensor **tensors;
+    TD_TRY(td_request_result_tensors(request, run->n_fetches, &tensors));
+    for (size_t i = 0; i < run->n_fetches; i++) {
+        TD_TRY(give_result(request, i, tensors[i]));
+    }
+    return TD_OK;
+}

@@ -1,0 +1,48 @@
+#include "daemon/service/service.h"
+
+#include "daemon/service/client.h"
+#include "kernels/cpu/device.h"
+
+static int64_t do_chores(void *context, int64_t now) {
+    td_service *service = context;
+    int64_t expiry = td_store_expire(service->runtime.store, now);
+    int64_t trim = td_host_trim(&service->host, now);
+    return expiry < trim ? expiry : trim;
+}
+
+td_status td_service_init(td_service *service, td_loop *loop, const td_config *config) {
+    *service = (td_service){.loop = loop, .started = td_now()};
+    td_list_init(&service->clients);
+    td_pins_init(&service->pins);
+    td_janitor_init(&service->janitor, do_chores, service);
+    td_wakeup wakeup = td_janitor_wakeup(&service->janitor);
+    td_status status = td_pool_create(config->threads, &service->pool);
+    td_lease_sockets_init(&service->leases, loop, service->pool, &service->pins);
+    TD_TRY(status);
+    TD_TRY(td_host_init(&service->host, config->memory_limit, wakeup));
+    TD_TRY(td_store_create(wakeup, &service->runtime.store));
+    TD_TRY(td_registry_init(&service->runtime.registry));
+    td_devices_add_cpus(&service->runtime.devices, config->cpu_devices, &service->host,
+                        service->pool);
+    return td_janitor_start(&service->janitor);
+}
+
+void td_service_close(td_service *service) {
+    TD_LIST_EACH (link, &service->clients) {
+        td_connection_close(TD_CONTAINER(link, td_client, link)->connection);
+    }
+    td_lease_sockets_close(&service->leases);
+}
+
+void td_service_deinit(td_service *service) {
+    td_janitor_stop(&service->janitor);
+    if (service->pool) {
+        td_pool_destroy(service->pool);
+    }
+    td_registry_deinit(&service->runtime.registry);
+    td_store_destroy(service->runtime.store);
+    td_host_leave(&service->host); /* only pinned bytes are left, and their views go on */
+    td_lease_sockets_deinit(&service->leases);
+    td_pins_deinit(&service->pins);
+    td_host_deinit(&service->host);
+}

@@ -1,0 +1,47 @@
+/* The calls that concern a session as a whole. */
+#include "daemon/service/commands.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+td_status td_command_hello(td_request *request) {
+    td_client *client = request->client;
+    if (client->is_greeted) {
+        return td_fail(TD_FAILED_PRECONDITION, "the session has already said Hello");
+    }
+    if (request->message->hello->version < TD_PROTOCOL_VERSION) {
+        return td_fail(TD_FAILED_PRECONDITION,
+                       "the client speaks protocol version %u, and the daemon needs %d",
+                       request->message->hello->version, TD_PROTOCOL_VERSION);
+    }
+    Td__Welcome *welcome = td_request_result(request, TD__REPLY__RESULT_WELCOME);
+    if (!welcome) {
+        return td_out_of_memory();
+    }
+    welcome->version = TD_PROTOCOL_VERSION;
+    welcome->daemon_version = TD_VERSION;
+    int lease = td_connection_take_descriptor(client->connection);
+    if (lease >= 0) {
+        TD_TRY(td_lease_socket_open(&request->service->leases, lease, client->holder.process,
+                                    &client->lease));
+    }
+    client->is_greeted = true;
+    return TD_OK;
+}
+
+/* Unpins travel on the lease, and this is how a client waits for them. */
+td_status td_command_ping(td_request *request) {
+    td_lease_socket *lease = request->client->lease;
+    return lease ? td_lease_socket_drain(lease, request->may_block) : TD_OK;
+}
+
+td_status td_command_cancel(td_request *request) {
+    td_requests_cancel(request->client, &request->message->cancel->call);
+    return TD_OK;
+}
+
+td_status td_command_stop(td_request *request) {
+    (void)request;
+    kill(getpid(), SIGTERM); /* the loop hears of it on its next turn, after the reply */
+    return TD_OK;
+}

@@ -1,0 +1,288 @@
+#include "daemon/service/transfer.h"
+
+#include "daemon/graph/tensor_proto.h"
+#include "daemon/log.h"
+#include "proto/message.h"
+#include "proto/string_codec.h"
+
+#include <string.h>
+
+/* ---- In ---- */
+
+static td_status lease_of(const td_request *request, td_lease **out_lease) {
+    if (!request->client->lease) {
+        return td_fail(TD_FAILED_PRECONDITION, "drafts need a lease, and Hello brought none");
+    }
+    *out_lease = td_lease_socket_lease(request->client->lease);
+    return TD_OK;
+}
+
+static td_status read_span(td_request *request, const Td__Span *span, td_memory *memory,
+                           td_dtype dtype, const td_shape *shape, td_value *out_value) {
+    TD_TRY(td_frame_check_span(request->frame.header.payload_size, span->offset, span->size));
+    /* Spans may overlap, so the payload's size does not bound this. */
+    request->bytes_read += span->size * (dtype == TD_STRING ? sizeof(td_string) : 1);
+    if (request->bytes_read > TD_MAX_COPY_ON_LOOP) {
+        TD_TRY(td_request_leave_loop(request));
+    }
+    return td_value_decode(out_value, memory, dtype, shape, request->frame.payload + span->offset,
+                           span->size);
+}
+
+static td_status read_input(td_request *request, const Td__Input *input, td_memory *memory,
+                            td_value *out_value) {
+    if (!input || input->source_case == TD__INPUT__SOURCE__NOT_SET) {
+        return td_invalid("no value was given");
+    }
+    if (input->source_case == TD__INPUT__SOURCE_HANDLE) {
+        td_found found;
+        TD_TRY(td_store_get(td_request_store(request), NULL, input->handle, request->may_block,
+                            &found));
+        *out_value = found.value;
+        return TD_OK;
+    }
+    td_dtype dtype;
+    td_shape shape;
+    TD_TRY(td_dtype_import(input->dtype, &dtype));
+    TD_TRY(td_shape_init(&shape, input->n_shape, input->shape));
+    if (input->source_case == TD__INPUT__SOURCE_SPAN) {
+        return read_span(request, input->span, memory, dtype, &shape, out_value);
+    }
+    td_lease *lease;
+    TD_TRY(lease_of(request, &lease));
+    return td_lease_commit(lease, input->draft, dtype, &shape, out_value);
+}
+
+td_status td_request_read_inputs(td_request *request, Td__NamedInput *const *inputs, size_t count,
+                                 td_memory *memory) {
+    if (!request->inputs) {
+        request->inputs = td_scratch_array(&request->scratch, count, sizeof *request->inputs);
+    }
+    if (!request->inputs) {
+        return td_out_of_memory();
+    }
+    for (; request->inputs_read < count; request->inputs_read++) {
+        const Td__NamedInput *named = inputs[request->inputs_read];
+        td_status status =
+            read_input(request, named->input, memory, &request->inputs[request->inputs_read]);
+        TD_TRY(*named->name ? td_annotate(status, "the value for \"%s\"", named->name) : status);
+    }
+    return TD_OK;
+}
+
+/* ---- Packets ---- */
+
+/* One tensor's share of a reply. */
+struct td_cargo_item {
+    struct td_cargo_item *next;
+    uint64_t hold, pin; /* 0 for none */
+    td_value copied;    /* empty unless its bytes go in the payload */
+    Td__Span span;
+    Td__Region region;
+};
+
+static td_status pack(td_client *client, uint32_t call, const Td__Reply *reply,
+                      const td_cargo *cargo, td_packet **out_packet) {
+    size_t message_size = td__reply__get_packed_size(reply);
+    TD_TRY(td_annotate(td_frame_check(message_size, cargo->payload_size), "the reply"));
+    TD_TRY(td_packet_create(td_service_host_memory(client->service),
+                            TD_FRAME_HEADER_SIZE + message_size + cargo->payload_size, out_packet));
+    uint8_t *bytes = (*out_packet)->bytes, *payload = bytes + TD_FRAME_HEADER_SIZE + message_size;
+    td_frame_header_write(&(td_frame_header){(uint32_t)message_size, call, cargo->payload_size},
+                          bytes);
+    td__reply__pack(reply, bytes + TD_FRAME_HEADER_SIZE);
+    for (const struct td_cargo_item *item = cargo->items; item; item = item->next) {
+        const td_value *value = &item->copied;
+        if (item->span.size && value->dtype == TD_STRING) {
+            td_strings_encode(td_value_data(value), td_value_count(value),
+                              payload + item->span.offset);
+        } else if (item->span.size) {
+            memcpy(payload + item->span.offset, td_value_data(value), item->span.size);
+        }
+    }
+    return TD_OK;
+}
+
+void td_client_send_failure(td_client *client, uint32_t call, td_status status) {
+    Td__Reply reply = TD__REPLY__INIT;
+    reply.status = status;
+    reply.message = (char *)td_error_message();
+    td_packet *packet;
+    bool is_packed = pack(client, call, &reply, &(td_cargo){0}, &packet) == TD_OK;
+    if (is_packed) {
+        td_connection_send(client->connection, packet);
+    }
+    if (!is_packed || call == 0) { /* it must not wait for a reply that will never come */
+        td_log(TD_LOG_WARNING, "disconnected process %d: %s", client->holder.process.pid,
+               td_error_message());
+        td_connection_abandon(client->connection);
+    }
+}
+
+static td_status announce_arena(td_client *client, uint32_t id) {
+    td_arena arena = td_host_pool_arena(client->service->host.pool, id);
+    Td__Arena notice = TD__ARENA__INIT;
+    notice.id = id;
+    notice.size = arena.size;
+    Td__Reply reply = TD__REPLY__INIT;
+    reply.result_case = TD__REPLY__RESULT_ARENA;
+    reply.arena = &notice;
+    td_packet *packet;
+    TD_TRY(pack(client, 0, &reply, &(td_cargo){0}, &packet));
+    packet->descriptor = arena.descriptor;
+    td_connection_send(client->connection, packet);
+    return TD_OK;
+}
+
+/* ---- Out ---- */
+
+static td_status describe_region(td_client *client, const td_buffer *buffer, td_region place,
+                                 uint64_t pin, Td__Region *region) {
+    td__region__init(region);
+    region->arena = place.arena;
+    region->offset = place.offset;
+    region->size = buffer->size;
+    region->pin = pin;
+    td_status status = TD_OK;
+    pthread_mutex_lock(&client->mutex);
+    while (status == TD_OK && client->arenas_announced <= place.arena) {
+        status = announce_arena(client, client->arenas_announced);
+        client->arenas_announced += status == TD_OK;
+    }
+    pthread_mutex_unlock(&client->mutex);
+    return status;
+}
+
+static struct td_cargo_item *add_item(td_request *request) {
+    struct td_cargo_item *item = td_scratch_array(&request->scratch, 1, sizeof *item);
+    if (item) {
+        item->next = request->cargo.items;
+        request->cargo.items = item;
+    }
+    return item;
+}
+
+static td_status give_copy(td_request *request, const td_value *value, struct td_cargo_item *item) {
+    td_cargo *cargo = &request->cargo;
+    if (cargo->payload_size + value->buffer->size > TD_MAX_COPY_ON_LOOP) {
+        TD_TRY(td_request_leave_loop(request));
+    }
+    td__span__init(&item->span);
+    item->span.offset = cargo->payload_size;
+    item->span.size = value->dtype == TD_STRING
+                          ? td_strings_encoded_size(td_value_data(value), td_value_count(value))
+                          : td_value_size(value);
+    item->copied = td_value_share(value);
+    cargo->payload_size += item->span.size;
+    return TD_OK;
+}
+
+static td_status give_contents(td_request *request, const td_found *found,
+                               struct td_cargo_item *item, Td__Tensor *tensor) {
+    td_client *client = request->client;
+    const td_buffer *buffer = found->value.buffer;
+    td_region place;
+    if (!client->lease || found->value.dtype == TD_STRING || buffer->size < TD_SHARED_MINIMUM ||
+        !td_buffer_export(buffer, &place)) {
+        tensor->contents_case = TD__TENSOR__CONTENTS_SPAN;
+        tensor->span = &item->span;
+        return give_copy(request, &found->value, item);
+    }
+    tensor->contents_case = TD__TENSOR__CONTENTS_REGION;
+    tensor->region = &item->region;
+    TD_TRY(td_lease_pin(td_lease_socket_lease(client->lease), found, &item->pin));
+    return describe_region(client, buffer, place, item->pin, &item->region);
+}
+
+static td_status describe_tensor(td_request *request, const td_found *found, Td__Tensor *tensor) {
+    const td_value *value = &found->value;
+    tensor->dtype = value->dtype;
+    tensor->n_shape = value->shape.rank;
+    tensor->shape = (int64_t *)td_scratch_copy(&request->scratch, value->shape.dims,
+                                               value->shape.rank * sizeof *tensor->shape);
+    tensor->device = (char *)value->buffer->memory->device;
+    tensor->hold = found->hold;
+    if (found->hold) {
+        tensor->handle = td_scratch_string(
+            &request->scratch, td_store_handle_text(td_request_store(request), found).text);
+    }
+    return tensor->shape && tensor->handle ? TD_OK : td_out_of_memory();
+}
+
+td_status td_request_result_tensors(td_request *request, size_t count, Td__Tensor ***out_tensors) {
+    Td__Tensors *result = td_request_result(request, TD__REPLY__RESULT_TENSORS);
+    *out_tensors = td_message_create_array(&td__tensor__descriptor, count, &request->scratch);
+    if (!result || !*out_tensors) {
+        return td_out_of_memory();
+    }
+    result->tensors = *out_tensors;
+    result->n_tensors = count;
+    return TD_OK;
+}
+
+td_status td_request_give_tensor(td_request *request, td_found *found, bool contents,
+                                 Td__Tensor *tensor) {
+    struct td_cargo_item *item = add_item(request);
+    if (!item) {
+        td_store_close(td_request_store(request), &request->client->holder, found);
+        return td_out_of_memory();
+    }
+    item->hold = found->hold;
+    td_status status = describe_tensor(request, found, tensor);
+    if (status == TD_OK && contents) {
+        status = give_contents(request, found, item, tensor);
+    }
+    td_value_deinit(&found->value);
+    return status;
+}
+
+td_status td_request_give_draft(td_request *request, td_buffer *buffer, Td__Region *region) {
+    td_lease *lease;
+    TD_TRY(lease_of(request, &lease));
+    struct td_cargo_item *item = add_item(request);
+    td_region place;
+    if (!item || !td_buffer_export(buffer, &place)) {
+        return td_out_of_memory();
+    }
+    TD_TRY(td_lease_pin_draft(lease, buffer, &item->pin));
+    TD_TRY(describe_region(request->client, buffer, place, item->pin, region));
+    region->cold = place.cold;
+    return TD_OK;
+}
+
+static void drop_copies(td_cargo *cargo) {
+    for (struct td_cargo_item *item = cargo->items; item; item = item->next) {
+        td_value_deinit(&item->copied);
+    }
+}
+
+void td_request_undo_reply(td_request *request) {
+    td_client *client = request->client;
+    drop_copies(&request->cargo);
+    for (const struct td_cargo_item *item = request->cargo.items; item; item = item->next) {
+        td_store_release(td_request_store(request), &client->holder, &item->hold, item->hold != 0);
+        if (item->pin) {
+            td_lease_unpin(td_lease_socket_lease(client->lease), &item->pin, 1);
+        }
+    }
+    request->cargo = (td_cargo){0};
+    td__reply__init(&request->reply);
+}
+
+void td_request_reply(td_request *request, td_status status) {
+    td_client *client = request->client;
+    uint32_t call = request->frame.header.call;
+    td_packet *packet = NULL;
+    if (status == TD_OK && call != 0) {
+        status = pack(client, call, &request->reply, &request->cargo, &packet);
+    }
+    drop_copies(&request->cargo);
+    if (packet && td_connection_send(client->connection, packet)) {
+        return;
+    }
+    td_request_undo_reply(request);
+    /* No one waits for call 0, but bytes that are not a request mean that the peer is lost. */
+    if (status != TD_OK && (call != 0 || !request->message)) {
+        td_client_send_failure(client, call, status);
+    }
+}
