@@ -26,7 +26,7 @@ static bool keep_outputs(td_plan *plan, td_kernel *kernel, td_operand *out_outpu
     return true;
 }
 
-bool td_fold(td_plan *plan, const td_step *step, td_operand *out_outputs) {
+bool td_fold_constants(td_plan *plan, const td_step *step, td_operand *out_outputs) {
     const td_binding *binding = step->binding;
     size_t count = (size_t)binding->input_count + binding->output_count;
     td_value *values = is_foldable(step) ? calloc(count + 1, sizeof *values) : NULL;

@@ -5,7 +5,7 @@
 
 /* Runs a step now if it needs only constants and is cheap, and points `out_outputs` at the results.
  * False leaves it to the run, which also reports any failure. */
-bool td_fold(td_plan *plan, const td_step *step, td_operand *out_outputs);
+bool td_fold_constants(td_plan *plan, const td_step *step, td_operand *out_outputs);
 
 /* Replaces pairs of steps with one that does the work of both, and puts the steps in their final
  * order: variables are read before they are written, wherever dependencies allow. */

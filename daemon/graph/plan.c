@@ -84,7 +84,7 @@ static td_status lower(compiler *state, td_node *node) {
     }
     td_step draft;
     TD_TRY(draft_step(state, node, &draft));
-    if (!td_fold(state->plan, &draft, result->outputs)) {
+    if (!td_fold_constants(state->plan, &draft, result->outputs)) {
         TD_TRY(append_step(state->plan, &draft, result));
     }
     if (state->plan->slot_count > TD_MAX_PLAN_SLOTS) {
