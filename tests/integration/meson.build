@@ -16,6 +16,7 @@ foreach name, extra : {
   'calls': [],
   'faulty_daemon': [],
   'forks': [],
+  'gradient': [declare_dependency(sources: 'gradient_cases.c')],
   'handle_runs': [],
   'holds': [],
   'tensorctl': [jansson],

@@ -48,6 +48,14 @@ START_TEST(concat_refuses_parts_that_do_not_line_up) {
 }
 END_TEST
 
+START_TEST(joining_small_parts_can_be_cancelled) {
+    td_value *x = distinct(TD_FLOAT32, SHAPE(2));
+    td_cancel cancel = {.requested = true, .deadline = TD_NEVER};
+    ck_assert_int_eq(run_op_until("Pack", INPUTS(x, x, x), TD_NO_ATTRS, &cancel, NULL),
+                     TD_CANCELLED);
+}
+END_TEST
+
 START_TEST(concat_offset_says_where_each_part_starts) {
     td_value *offsets =
         result_of("ConcatOffset", NUMBER(-2), VECTOR(2, 2, 7), VECTOR(2, 3, 7), VECTOR(2, 5, 7));
@@ -116,7 +124,8 @@ Suite *test_suite(void) {
     return SUITE_OF("join", ops_setup, ops_teardown, concat_joins_along_any_axis,
                     concat_shares_the_buffer_of_the_only_part_with_elements,
                     slice_undoes_a_large_concat, concat_refuses_parts_that_do_not_line_up,
-                    concat_offset_says_where_each_part_starts, pack_stacks_along_a_new_axis,
-                    unpack_takes_an_axis_apart, empty_tensors_are_packed_and_unpacked_at_once,
+                    joining_small_parts_can_be_cancelled, concat_offset_says_where_each_part_starts,
+                    pack_stacks_along_a_new_axis, unpack_takes_an_axis_apart,
+                    empty_tensors_are_packed_and_unpacked_at_once,
                     pack_and_unpack_refuse_bad_arguments);
 }

@@ -1,0 +1,116 @@
+#include "tests/integration/gradient_cases.h"
+
+/* clang-format off */
+#define X(...) {OPERAND_SIGNED, TD_SHAPE(__VA_ARGS__)}
+#define POSITIVE(...) {OPERAND_POSITIVE, TD_SHAPE(__VA_ARGS__)}
+#define SCALAR {OPERAND_SIGNED}
+#define GIVEN(shape, ...) {OPERAND_GIVEN, shape, .elements = (const double[]){__VA_ARGS__}}
+
+#define FIXED(dtype, type, shape, ...) {OPERAND_FIXED, shape, dtype, (const type[]){__VA_ARGS__}}
+#define NO_SHAPE 0, NULL
+#define LENGTH(...) TD_SHAPE(sizeof((const int[]){__VA_ARGS__}) / sizeof(int))
+#define INT(number) FIXED(TD_INT32, int32_t, NO_SHAPE, number)
+#define LONG(number) FIXED(TD_INT64, int64_t, NO_SHAPE, number)
+#define INTS(...) FIXED(TD_INT32, int32_t, LENGTH(__VA_ARGS__), __VA_ARGS__)
+#define LONGS(...) FIXED(TD_INT64, int64_t, LENGTH(__VA_ARGS__), __VA_ARGS__)
+#define NO_INTS FIXED(TD_INT32, int32_t, TD_SHAPE(0), 0)
+#define FLAG(value) FIXED(TD_BOOL, bool, NO_SHAPE, value)
+
+#define ON(name) {name, ATTRIBUTE_BOOL, true}
+#define SET(name, number) {name, ATTRIBUTE_INT, number}
+
+#define UNARY(op, KIND) {op, {KIND(2, 3)}}
+/* Alike, each side stretched, and each side a scalar. */
+#define BINARY(op) \
+    {op, {X(2, 3), X(2, 3)}}, \
+    {op, {X(2, 1, 3), X(4, 1)}}, \
+    {op, {X(3), SCALAR}}, \
+    {op, {SCALAR, X(1, 3)}}
+#define REDUCTION(op) \
+    {op, {X(2, 3, 2), INT(1)}}, \
+    {op, {X(2, 3, 4), LONGS(-1, 0)}}, \
+    {op, {X(2, 3, 2), INTS(0, 1)}, {ON("keep_dims")}}, \
+    {op, {X(2, 3), INTS(0, 1)}}, \
+    {op, {X(2, 3), NO_INTS}}, \
+    {op, {SCALAR, NO_INTS}}
+
+const gradient_case gradient_cases[] = {
+    UNARY("Identity", X),
+
+    {"Reshape", {X(2, 3), INTS(3, -1)}},
+    {"ExpandDims", {X(2, 3), INT(-2)}},
+    {"Squeeze", {X(1, 2, 1, 3)}},
+    {"Fill", {INTS(2, 3), SCALAR}},
+    {"Fill", {NO_INTS, X(1)}},
+    {"Range",
+     {GIVEN(NO_SHAPE, 0.25), FIXED(TD_FLOAT64, double, NO_SHAPE, 3), GIVEN(NO_SHAPE, 0.5)}},
+    {"OneHot", {INTS(2, -1, 0, 2), INT(3), SCALAR, SCALAR}, {SET("axis", 0)}},
+    {"BroadcastTo", {X(3, 1), LONGS(2, 3, 4)}},
+    {"BroadcastTo", {SCALAR, INTS(2, 2)}},
+    {"Tile", {X(2, 3), INTS(2, 3)}},
+    {"Tile", {X(2, 1, 2), LONGS(1, 3, 2)}},
+    {"Tile", {X(2, 3), INTS(0, 1)}},
+    {"Tile", {X(2, 1, 1, 2, 1, 1, 1, 2), INTS(2, 1, 2, 1, 1, 1, 2, 2)}},
+    {"Tile", {SCALAR, NO_INTS}},
+    {"Transpose", {X(2, 3, 4), INTS(1, 2, 0)}},
+    {"Transpose", {X(2, 3, 4), LONGS(-1, 0, -2)}},
+    {"Transpose", {SCALAR, NO_INTS}},
+    {"Slice", {X(3, 4), INTS(1, 1), INTS(-1, 2)}},
+    {"Slice", {X(3, 4), LONGS(3, 0), LONGS(0, 4)}},
+    {"Slice", {SCALAR, NO_INTS, NO_INTS}},
+    {"Pad", {X(2, 3), FIXED(TD_INT32, int32_t, TD_SHAPE(2, 2), 1, 0, 2, 3)}},
+    {"PadV2", {X(2, 3), FIXED(TD_INT64, int64_t, TD_SHAPE(2, 2), 0, 1, 2, 1), SCALAR}},
+    {"ConcatV2", {X(2, 3), X(1, 3), INT(0)}},
+    {"ConcatV2", {X(2, 1), X(2, 0), X(2, 3), LONG(-1)}},
+    {"Pack", {X(2, 4), X(2, 4), X(2, 4)}, {SET("axis", -2)}},
+    {"Pack", {SCALAR, SCALAR}},
+    {"Unpack", {X(2, 3)}, {SET("num", 2)}, .outputs = 3},
+    {"Unpack", {X(2, 3)}, {SET("num", 3), SET("axis", -1)}, .outputs = 6},
+
+    UNARY("Neg", X),
+    UNARY("Square", X),
+    UNARY("Sqrt", POSITIVE),
+    UNARY("Rsqrt", POSITIVE),
+    UNARY("Reciprocal", POSITIVE),
+    UNARY("Exp", X),
+    UNARY("Log", POSITIVE),
+    {"Elu", {X(4, 3)}},
+    {"EluGrad", {X(4, 3), X(4, 3)}},
+    {"Cast", {X(2, 3)}, {{"DstT", ATTRIBUTE_DTYPE, TD_FLOAT32}}},
+    BINARY("Add"),
+    BINARY("AddV2"),
+    BINARY("Sub"),
+    BINARY("Mul"),
+    BINARY("Div"),
+    BINARY("RealDiv"),
+    BINARY("FloorMod"),
+    BINARY("Maximum"),
+    BINARY("Minimum"),
+    {"AddN", {X(2, 3), X(2, 3), X(2, 3)}},
+    {"SelectV2", {FIXED(TD_BOOL, bool, TD_SHAPE(3, 1), true, false, true), X(2), X(2, 1, 1)}},
+    {"SelectV2", {FLAG(true), X(2), X(2)}},
+
+    REDUCTION("Sum"),
+    REDUCTION("Mean"),
+    REDUCTION("Max"),
+    REDUCTION("Min"),
+    {"Sum", {X(0, 3), INT(0)}},
+    {"Mean", {X(0, 3), INT(1)}},
+    {"Softmax", {X(2, 2, 3)}},
+    {"LogSoftmax", {X(2, 2, 3)}},
+    /* Each row of labels must sum to 1. */
+    {"SoftmaxCrossEntropyWithLogits", {X(2, 3), GIVEN(TD_SHAPE(2, 3), 0, 1, 0, 0.25, 0.25, 0.5)}},
+    {"SoftmaxCrossEntropyWithLogits", {X(2, 3), GIVEN(TD_SHAPE(1, 3), 0, 1, 0)}, .outputs = 3},
+    {"SoftmaxCrossEntropyWithLogits", {X(1, 2), GIVEN(TD_SHAPE(2, 2), 0, 1, 1, 0)}, .outputs = 2},
+
+    {"MatMul", {X(2, 3), X(3, 4)}},
+    {"MatMul", {X(3, 2), X(3, 4)}, {ON("transpose_a")}},
+    {"MatMul", {X(2, 3), X(4, 3)}, {ON("transpose_b")}},
+    {"MatMul", {X(3, 2), X(4, 3)}, {ON("transpose_a"), ON("transpose_b")}},
+    {"BatchMatMulV2", {X(2, 2, 3), X(2, 3, 4)}},
+    {"BatchMatMulV2", {X(2, 1, 3, 2), X(3, 3, 4)}, {ON("adj_x")}},
+    {"BatchMatMulV2", {X(2, 2, 3), X(4, 3)}, {ON("adj_y")}},
+    {"BatchMatMulV2", {X(3, 2), X(2, 4, 3)}, {ON("adj_x"), ON("adj_y")}},
+    {NULL},
+};
+/* clang-format on */
