@@ -85,7 +85,6 @@ static td_status add_gradients(td_graph *graph, td_exchange *exchange, td_output
                                td_output *const *xs, td_output **out_gradients) {
     Td__Gradients message = TD__GRADIENTS__INIT;
     const char *prefix;
-    TD_TRY(td_graph_check_output(graph, y, "y", 0));
     TD_TRY(td_graph_name_outputs(graph, count, xs, "x", &exchange->scratch, &message.xs));
     TD_TRY(td_graph_send(graph));
     TD_TRY(td_graph_reserve_scope(graph, &prefix));
@@ -113,12 +112,21 @@ static td_status add_gradients(td_graph *graph, td_exchange *exchange, td_output
     return TD_OK;
 }
 
+/* The graph's own failure says why, if there is a graph to ask. */
+static td_status explain_missing_y(td_graph *graph) {
+    if (graph) {
+        TD_TRY(td_graph_lock(graph));
+        td_graph_unlock(graph);
+    }
+    return td_invalid("y is NULL");
+}
+
 td_status td_gradients(td_output *y, size_t count, td_output *const *xs,
                        td_output **out_gradients) {
-    td_graph *graph = y ? y->node->graph : td_graph_of(count, xs);
-    if (!graph) {
-        return td_invalid("y is NULL: a builder failed");
+    if (!y) {
+        return explain_missing_y(td_graph_of(count, xs));
     }
+    td_graph *graph = y->node->graph;
     TD_TRY(td_graph_lock(graph));
     td_exchange exchange;
     td_exchange_init(&exchange, graph->session);

@@ -6,18 +6,6 @@
 
 enum { THREADS = 8 };
 
-static increment step;
-
-static void setup(void) {
-    daemon_setup();
-    step = increment_create(session);
-}
-
-static void teardown(void) {
-    td_graph_destroy(step.graph);
-    daemon_teardown();
-}
-
 /* Each thread gets its number. */
 static void start_threads(pthread_t *threads, void *(*body)(void *)) {
     for (intptr_t i = 0; i < THREADS; i++) {
@@ -213,7 +201,7 @@ START_TEST(a_disconnect_ends_runs_and_leaves_objects_safe_to_use) {
 END_TEST
 
 Suite *test_suite(void) {
-    return SUITE_OF("calls", setup, teardown, many_threads_share_a_session_and_a_graph,
+    return SUITE_OF("calls", step_setup, step_teardown, many_threads_share_a_session_and_a_graph,
                     waiting_threads_hold_up_no_other_call,
                     thousands_of_runs_can_be_started_before_any_is_finished,
                     a_started_run_needs_none_of_its_feeds,

@@ -57,7 +57,6 @@ START_TEST(a_child_frees_nothing_of_its_parents) {
     td_view view = lone_view(session, 1);
     td_tensor *tensor = put_pattern(session, NULL, LARGE, 2), *result;
     td_draft *draft = draft_pattern(session, LARGE, 3);
-    increment step = increment_create(session);
     const td_step *run =
         TD_STEP(TD_FEEDS({step.x, td_input_tensor(tensor)}), TD_FETCHES(step.handle));
     td_call *call;
@@ -87,13 +86,11 @@ START_TEST(a_child_frees_nothing_of_its_parents) {
     td_draft_destroy(draft);
     td_view_unmap(&view);
     td_tensor_release(tensor);
-    td_graph_destroy(step.graph);
 }
 END_TEST
 
 START_TEST(a_child_is_told_to_connect_again_and_can) {
     td_tensor *inherited = put_pattern(session, NULL, LARGE, 1);
-    increment step = increment_create(session);
     child user = child_fork();
     if (user.pid == 0) {
         td_view view;
@@ -111,7 +108,6 @@ START_TEST(a_child_is_told_to_connect_again_and_can) {
     assert_pattern(copy, LARGE, 1);
     td_tensor_release(copy);
     td_tensor_release(inherited);
-    td_graph_destroy(step.graph);
 }
 END_TEST
 
@@ -140,7 +136,8 @@ START_TEST(a_living_child_does_not_keep_its_dead_parents_session) {
 END_TEST
 
 START_TEST(a_fork_with_no_descriptors_to_spare_keeps_both_views) {
-    td_view kept_by_child = lone_view(session, 1), kept_by_parent = lone_view(session, 2);
+    td_session *owner = connect_again();
+    td_view kept_by_child = lone_view(owner, 1), kept_by_parent = lone_view(owner, 2);
     struct rlimit usual;
     ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
     int first = dup(STDERR_FILENO), second = dup(STDERR_FILENO);
@@ -160,8 +157,7 @@ START_TEST(a_fork_with_no_descriptors_to_spare_keeps_both_views) {
     reuse_memory(LARGE);
     assert_view(kept_by_parent, LARGE, 2);
     td_view_unmap(&kept_by_parent);
-    td_disconnect(session);
-    session = connect_again();
+    td_disconnect(owner);
     await_stat("bytes_in_use", 0);
 }
 END_TEST
@@ -212,7 +208,7 @@ START_TEST(a_fork_amid_other_threads_calls_disturbs_neither_side) {
 END_TEST
 
 Suite *test_suite(void) {
-    return SUITE_OF("forks", daemon_setup, daemon_teardown, a_childs_view_outlasts_its_parents,
+    return SUITE_OF("forks", step_setup, step_teardown, a_childs_view_outlasts_its_parents,
                     a_grandchilds_view_outlasts_both_its_forebears,
                     a_child_frees_nothing_of_its_parents, a_child_is_told_to_connect_again_and_can,
                     a_living_child_does_not_keep_its_dead_parents_session,

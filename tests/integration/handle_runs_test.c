@@ -2,19 +2,8 @@
 #include "tests/integration/child.h"
 #include "tests/integration/tensors.h"
 
+#include <sched.h>
 #include <unistd.h>
-
-static increment step;
-
-static void setup(void) {
-    daemon_setup();
-    step = increment_create(session);
-}
-
-static void teardown(void) {
-    td_graph_destroy(step.graph);
-    daemon_teardown();
-}
 
 static td_tensor *fetch_with(td_output *fetch, td_output *fed, td_input value) {
     td_tensor *result;
@@ -178,9 +167,19 @@ static td_status advance(td_tensor **counter, int steps) {
     return TD_OK;
 }
 
+/* Waking another core costs several times what the rest of a round trip does. */
+static void share_a_core_with_the_daemon(void) {
+    cpu_set_t core;
+    CPU_ZERO(&core);
+    CPU_SET(sched_getcpu(), &core);
+    ck_assert_int_eq(sched_setaffinity(0, sizeof core, &core), 0);
+    ck_assert_int_eq(sched_setaffinity(the_daemon.pid, sizeof core, &core), 0);
+}
+
 START_TEST(a_million_steps_by_handle_keep_memory_flat) {
     /* The slack is a quarter of a byte for each step. */
     enum { WARM_UP = 10000, STEPS = IS_SANITIZED ? 10000 : 1000000, SLACK = 256 << 10 };
+    share_a_core_with_the_daemon();
     td_tensor *counter = put_pattern(session, NULL, 1, 0);
     assert_ok(advance(&counter, WARM_UP));
     uint64_t bytes = stat_now("bytes_in_use");
@@ -200,7 +199,8 @@ START_TEST(a_million_steps_by_handle_keep_memory_flat) {
 END_TEST
 
 Suite *test_suite(void) {
-    return SUITE_OF("handle_runs", setup, teardown, one_run_returns_handles_and_values_together,
+    return SUITE_OF("handle_runs", step_setup, step_teardown,
+                    one_run_returns_handles_and_values_together,
                     the_get_session_tensor_op_reads_a_handle_of_its_dtype,
                     a_tensor_a_handle_and_a_name_are_each_fed_as_a_value,
                     feeding_a_handle_adds_no_hold, a_handle_fed_on_another_device_is_moved_there,

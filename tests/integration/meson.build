@@ -1,6 +1,6 @@
 # Tests of the real programs, each with a daemon of its own.
 program_environment = {'TENSORD_BUILD': meson.project_build_root()}
-programs = [get_variable('tensord_program', []), tensorctl_program]
+programs = [tensord_program, tensorctl_program]
 
 # libtensord comes first, so that td_error_message is the library's and not the copy in `base`.
 program_support = declare_dependency(

@@ -97,3 +97,15 @@ increment increment_create(td_session *owner) {
     made.handle = td_get_session_handle_op(made.y);
     return made;
 }
+
+increment step;
+
+void step_setup(void) {
+    daemon_setup();
+    step = increment_create(session);
+}
+
+void step_teardown(void) {
+    td_graph_destroy(step.graph);
+    daemon_teardown();
+}

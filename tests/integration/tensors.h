@@ -47,3 +47,8 @@ typedef struct increment {
 } increment;
 
 increment increment_create(td_session *owner);
+
+/* For SUITE_OF: the daemon's fixture, and `step` in its session. */
+extern increment step;
+void step_setup(void);
+void step_teardown(void);

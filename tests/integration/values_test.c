@@ -140,7 +140,6 @@ START_TEST(a_tensor_with_a_handle_is_stored_again_without_a_copy) {
 END_TEST
 
 START_TEST(a_result_with_no_handle_can_be_stored) {
-    increment step = increment_create(session);
     const size_t counts[] = {SMALL, MEDIUM, LARGE};
     for (int i = 0; i < 3; i++) {
         td_tensor *x = put_pattern(session, NULL, counts[i], 0), *result, *stored;
@@ -154,7 +153,6 @@ START_TEST(a_result_with_no_handle_can_be_stored) {
         td_tensor_release(result);
         td_tensor_release(stored);
     }
-    td_graph_destroy(step.graph);
 }
 END_TEST
 
@@ -179,11 +177,10 @@ START_TEST(a_tensor_or_a_draft_of_another_daemon_is_copied) {
 END_TEST
 
 Suite *test_suite(void) {
-    return SUITE_OF("values", daemon_setup, daemon_teardown,
-                    every_numeric_dtype_comes_back_unchanged_at_every_size,
-                    strings_keep_any_bytes_at_any_length, a_bad_array_is_refused_with_its_fault,
-                    a_read_must_match_the_dtype_and_the_count,
-                    a_tensor_with_a_handle_is_stored_again_without_a_copy,
-                    a_result_with_no_handle_can_be_stored,
-                    a_tensor_or_a_draft_of_another_daemon_is_copied);
+    return SUITE_OF(
+        "values", step_setup, step_teardown, every_numeric_dtype_comes_back_unchanged_at_every_size,
+        strings_keep_any_bytes_at_any_length, a_bad_array_is_refused_with_its_fault,
+        a_read_must_match_the_dtype_and_the_count,
+        a_tensor_with_a_handle_is_stored_again_without_a_copy,
+        a_result_with_no_handle_can_be_stored, a_tensor_or_a_draft_of_another_daemon_is_copied);
 }
