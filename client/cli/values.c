@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The first two are NumPy's defaults. */
-enum { MOST_UNELIDED = 1000, EDGE_ITEMS = 3, LINE_WIDTH = 80 };
+/* The first two are NumPy's defaults. An elided row of float32 values fits on a line. */
+enum { MOST_UNELIDED = 1000, EDGE_ITEMS = 3, LINE_WIDTH = 100 };
 
 typedef struct layout {
     const td_view *view;

@@ -315,7 +315,7 @@ START_TEST(show_nests_dimensions_and_elides_as_numpy_does) {
                      " [1800 1801 1802 ... 1897 1898 1899]\n"
                      " [1900 1901 1902 ... 1997 1998 1999]]\n");
     text = tensorctl("show", "x", "--all");
-    assert_contains(text, "  14\n    15 ");
+    assert_contains(text, "  18\n    19 ");
     assert_contains(text, " 1050 ");
     assert_lacks(text, "...");
 }
