@@ -15,3 +15,7 @@ test('gemm-wide',
 test('small floats',
   executable('small_float_test', 'small_float_test.c', dependencies: [test_main, base]),
   suite: 'unit', timeout: 600)
+test('base', executable('base_test', 'base_test.c', dependencies: [test_main, proto]),
+  suite: 'unit', timeout: 600)
+test('store', executable('store_test', 'store_test.c', dependencies: [test_main, handles]),
+  suite: 'unit', timeout: 600)

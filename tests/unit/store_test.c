@@ -1,0 +1,141 @@
+/* The parts of the store that need a made-up clock, or more cases than a daemon test can afford. */
+#include "handles/host_memory.h"
+#include "handles/store.h"
+#include "proto/base/clock.h"
+#include "tests/support/suite.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#define MIB ((size_t)1 << 20)
+
+static td_host host;
+static td_memory memory;
+static int wakeups;
+
+static void count_wakeup(void *context) {
+    (void)context;
+    wakeups++;
+}
+
+static void setup(void) {
+    assert_ok(td_host_init(&host, 4096 * MIB, (td_wakeup){count_wakeup}));
+    td_host_memory_init(&memory, &host, "CPU");
+}
+
+static void teardown(void) {
+    ck_assert_uint_eq(host.quota.used, 0);
+    td_host_deinit(&host);
+}
+
+static td_buffer *allocate(size_t size) {
+    td_buffer *buffer;
+    assert_ok(td_buffer_allocate(&memory, size, &buffer));
+    return buffer;
+}
+
+static td_region region_of(const td_buffer *buffer) {
+    td_region region;
+    ck_assert(td_buffer_export(buffer, &region));
+    return region;
+}
+
+static size_t resident_bytes(void) {
+    struct stat facts;
+    ck_assert_int_eq(fstat(td_host_pool_arena(host.pool, 0).descriptor, &facts), 0);
+    return facts.st_blocks * 512;
+}
+
+START_TEST(buffers_never_overlap_and_free_space_joins_up_again) {
+    enum { COUNT = 200 };
+    td_buffer *buffers[COUNT] = {0};
+    unsigned seed = 1;
+    for (int round = 0; round < 20000; round++) {
+        int index = rand_r(&seed) % COUNT;
+        td_buffer_release(buffers[index]);
+        buffers[index] = allocate(TD_SHARED_MINIMUM + rand_r(&seed) % MIB);
+        const char *start = buffers[index]->data, *end = start + buffers[index]->size;
+        for (int i = 0; i < COUNT; i++) {
+            const char *other = buffers[i] && i != index ? buffers[i]->data : NULL;
+            if (other && other < end && start < other + buffers[i]->size) {
+                ck_abort_msg("two buffers overlap in round %d", round);
+            }
+        }
+        if (round % 1000 == 0) {
+            td_host_trim(&host, td_now() + 10 * TD_SECOND);
+        }
+    }
+    for (int i = 0; i < COUNT; i++) {
+        td_buffer_release(buffers[i]);
+    }
+    ck_assert_int_eq(td_host_trim(&host, td_now() + 10 * TD_SECOND), TD_NEVER);
+    td_buffer *whole = allocate(1024 * MIB), *beyond = allocate(3000 * MIB);
+    ck_assert_uint_eq(region_of(whole).arena, 0);
+    ck_assert_uint_eq(region_of(beyond).arena, 1);
+    td_buffer_release(whole);
+    td_buffer_release(beyond);
+}
+
+START_TEST(freed_pages_stay_warm_until_they_are_idle) {
+    td_buffer *buffer = allocate(8 * MIB);
+    ck_assert(region_of(buffer).cold);
+    memset(buffer->data, 1, buffer->size);
+    int64_t before = td_now();
+    td_buffer_release(buffer);
+    ck_assert_int_eq(wakeups, 1);
+    ck_assert_int_ne(td_host_trim(&host, before), TD_NEVER);
+    ck_assert_uint_eq(resident_bytes(), 8 * MIB);
+
+    buffer = allocate(2 * MIB);
+    ck_assert(!region_of(buffer).cold);
+    ck_assert_int_eq(td_host_trim(&host, td_now() + 10 * TD_SECOND), TD_NEVER);
+    ck_assert_uint_eq(resident_bytes(), 2 * MIB);
+    ck_assert_int_eq(((char *)buffer->data)[2 * MIB - 1], 1);
+    td_buffer_release(buffer);
+}
+
+START_TEST(names_expire_in_order_however_they_were_replaced_or_deleted) {
+    enum { COUNT = 500 };
+    td_store *store;
+    td_holder holder;
+    td_value value;
+    assert_ok(td_store_create((td_wakeup){count_wakeup}, &store));
+    td_holder_init(&holder, (td_process){0});
+    assert_ok(td_value_init(&value, &memory, TD_INT8, &(td_shape){0}));
+    int64_t expiries[COUNT] = {0};
+    unsigned seed = 1;
+    for (int round = 0; round < 5 * COUNT; round++) {
+        int index = rand_r(&seed) % COUNT;
+        char name[16];
+        snprintf(name, sizeof name, "%d", index);
+        if (expiries[index] && round % 4 == 0) {
+            assert_ok(td_store_delete(store, name));
+            expiries[index] = 0;
+            continue;
+        }
+        td_found found;
+        expiries[index] = round % 7 ? 1 + rand_r(&seed) % 100 : TD_NEVER;
+        assert_ok(td_store_put(store, &holder, &value, name, expiries[index], &found));
+        td_store_close(store, &holder, &found);
+    }
+    for (int64_t now = 0; now <= 100; now++) {
+        size_t alive = 0;
+        int64_t next = TD_NEVER;
+        for (int i = 0; i < COUNT; i++) {
+            alive += expiries[i] > now;
+            next = expiries[i] > now && expiries[i] < next ? expiries[i] : next;
+        }
+        ck_assert_int_eq(td_store_expire(store, now), next);
+        ck_assert_uint_eq(td_store_count(store).handles, alive);
+    }
+    td_value_deinit(&value);
+    td_holder_deinit(&holder, store);
+    td_store_destroy(store);
+}
+
+Suite *test_suite(void) {
+    return SUITE_OF("store", setup, teardown, buffers_never_overlap_and_free_space_joins_up_again,
+                    freed_pages_stay_warm_until_they_are_idle,
+                    names_expire_in_order_however_they_were_replaced_or_deleted);
+}
