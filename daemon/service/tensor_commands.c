@@ -10,6 +10,7 @@ static td_status find_memory(td_request *request, const char *name, td_memory **
 }
 
 td_status td_command_allocate(td_request *request) {
+    TD_TRY(td_command_ping(request)); /* what the client has just unmapped may make the room */
     const Td__Allocate *allocate = request->message->allocate;
     Td__Region *region = td_request_result(request, TD__REPLY__RESULT_REGION);
     if (!region) {

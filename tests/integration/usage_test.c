@@ -131,6 +131,27 @@ START_TEST(the_memory_limit_refuses_and_the_session_carries_on) {
 }
 END_TEST
 
+/* The daemon wakes to find both sockets ready, the session's first. */
+START_TEST(an_allocation_does_not_overtake_the_unmapping_that_makes_room_for_it) {
+    daemon_restart_with("--memory-limit", "3M");
+    child waker = child_fork();
+    if (waker.pid == 0) {
+        child_hear(&waker);
+        await_process_state(getppid(), 'S');
+        process_resume(the_daemon.pid);
+        child_exit();
+    }
+    td_tensor *tensor = put_pattern(session, NULL, LARGE, 1);
+    td_view view = map_view(tensor);
+    process_pause(the_daemon.pid);
+    td_tensor_release(tensor);
+    td_view_unmap(&view);
+    child_tell(&waker);
+    td_draft_destroy(draft_pattern(session, LARGE, 2));
+    child_join(&waker);
+}
+END_TEST
+
 START_TEST(thousands_of_views_fit_under_a_small_descriptor_limit) {
     enum { TENSORS = 3000, COUNT = 4096, DESCRIPTORS = 64 };
     static td_tensor *tensors[TENSORS];
@@ -188,6 +209,7 @@ Suite *test_suite(void) {
                     a_client_killed_while_it_stores_tensors_leaves_nothing,
                     freed_memory_is_reused_and_then_returned_to_the_system,
                     the_memory_limit_refuses_and_the_session_carries_on,
+                    an_allocation_does_not_overtake_the_unmapping_that_makes_room_for_it,
                     thousands_of_views_fit_under_a_small_descriptor_limit,
                     releases_never_wait_for_a_stopped_daemon_and_none_is_lost);
 }
