@@ -10,6 +10,8 @@ enum {
     TD_FRAME_HEADER_SIZE = 16,
     TD_MAX_MESSAGE_SIZE = 64 << 20,
     TD_MAX_PAYLOAD_SIZE = 1 << 30,
+    /* A larger frame may be refused unread at the memory limit, so it should carry no releases. */
+    TD_SMALL_FRAME_SIZE = 64 << 10,
     TD_MAX_LEASE_PACKET = 16 << 10,
 };
 

@@ -317,9 +317,10 @@ td_status td_connection_send(td_connection *connection, td_pending *pending, str
         payload_size += parts[i].iov_len;
     }
     TD_TRY(td_frame_check(message_size + RELEASES_SPACE, payload_size));
+    bool is_small = sizeof(frame_head) + message_size + payload_size <= TD_SMALL_FRAME_SIZE;
     pthread_mutex_lock(&connection->send_lock);
     lock(connection);
-    while (connection->releases.count > TD_BATCH_MOST) {
+    while (connection->releases.count > (is_small ? TD_BATCH_MOST : 0)) {
         send_releases_alone(connection);
     }
     frame_head head;

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 enum {
-    INPUT_SIZE = 64 << 10, /* a larger frame gets a buffer of its own */
-    MAX_BACKLOG = 4 << 20, /* of unsent replies, past which requests are left unread */
+    INPUT_SIZE = TD_SMALL_FRAME_SIZE, /* a larger frame gets a buffer of its own */
+    MAX_BACKLOG = 4 << 20,            /* of unsent replies, past which requests are left unread */
 };
 /* How long one client's pipelined requests may keep the others waiting. */
 #define TURN (250 * TD_MICROSECOND)

@@ -152,6 +152,17 @@ START_TEST(an_allocation_does_not_overtake_the_unmapping_that_makes_room_for_it)
 }
 END_TEST
 
+START_TEST(a_request_that_is_refused_for_its_size_loses_no_release) {
+    daemon_restart_with("--memory-limit", "128K");
+    static int32_t elements[3 * MEDIUM]; /* few enough to go in the frame */
+    td_tensor_release(put_pattern(session, NULL, SMALL, 1));
+    assert_fails(td_put(session, td_input_array(TD_INT32, TD_SHAPE(sizeof elements / 4), elements),
+                        NULL, NULL),
+                 TD_RESOURCE_EXHAUSTED, "the request");
+    ck_assert_uint_eq(stat_now("handles"), 0);
+}
+END_TEST
+
 START_TEST(thousands_of_views_fit_under_a_small_descriptor_limit) {
     enum { TENSORS = 3000, COUNT = 4096, DESCRIPTORS = 64 };
     static td_tensor *tensors[TENSORS];
@@ -210,6 +221,7 @@ Suite *test_suite(void) {
                     freed_memory_is_reused_and_then_returned_to_the_system,
                     the_memory_limit_refuses_and_the_session_carries_on,
                     an_allocation_does_not_overtake_the_unmapping_that_makes_room_for_it,
+                    a_request_that_is_refused_for_its_size_loses_no_release,
                     thousands_of_views_fit_under_a_small_descriptor_limit,
                     releases_never_wait_for_a_stopped_daemon_and_none_is_lost);
 }
