@@ -10,10 +10,11 @@
 /* What the passes know about a step, by its index. */
 typedef struct step_facts {
     td_step *step;
-    size_t level;    /* the most variable writes on a path that leads to it */
-    bool is_awaited; /* by a control dependency */
-    bool gives_ref;  /* its outputs may be refs when it runs */
-    bool is_early;   /* it reads a variable, or leads to a step of its level that does */
+    size_t level;       /* the most variable writes on a path that leads to it */
+    bool is_awaited;    /* by a control dependency */
+    bool gives_ref;     /* its outputs may be refs when it runs */
+    bool leads_to_read; /* it reads a variable, or leads to any step that does */
+    bool is_early;      /* it only reads variables, or leads to a step of its level that does */
     bool is_fused_away;
 } step_facts;
 
@@ -154,6 +155,19 @@ static bool writes(const step_facts *facts) {
     return facts->step->binding->signature->writes_variables;
 }
 
+/* A variable that it updates does not count. */
+static bool reads(const optimiser *state, const td_step *step) {
+    for (int i = 0; i < step->binding->input_count; i++) {
+        const td_argument *argument = &step->binding->inputs[i];
+        const step_facts *source = producer_of(state, step->inputs[i]);
+        if (argument->use == TD_USE_VALUE ? source && source->gives_ref
+                                          : !td_argument_is_written(argument)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void find_levels(const optimiser *state) {
     for (step_facts *facts = state->facts; facts < state->facts + state->plan->step_count;
          facts++) {
@@ -170,12 +184,15 @@ static void find_early_steps(const optimiser *state) {
     for (size_t index = state->plan->step_count; index-- > 0;) {
         step_facts *facts = &state->facts[index];
         const td_step *step = facts->step;
-        bool reads = step->binding->signature->has_variables || takes_ref(state, step);
-        facts->is_early |= reads && !writes(facts);
-        for (size_t i = 0; facts->is_early && i < predecessor_count(step); i++) {
+        if (reads(state, step)) {
+            facts->leads_to_read = true;
+            facts->is_early |= !writes(facts);
+        }
+        for (size_t i = 0; facts->leads_to_read && i < predecessor_count(step); i++) {
             step_facts *before = predecessor(state, step, i);
-            if (before && before->level == facts->level) {
-                before->is_early = true;
+            if (before) {
+                before->leads_to_read = true;
+                before->is_early |= facts->is_early && before->level == facts->level;
             }
         }
     }
@@ -185,6 +202,9 @@ static void find_early_steps(const optimiser *state) {
  * depth-first place, just before its use, so large temporaries are alive one at a time. */
 static int compare_steps(const void *left, const void *right) {
     const step_facts *a = left, *b = right;
+    if (a->leads_to_read != b->leads_to_read) {
+        return a->leads_to_read ? -1 : 1;
+    }
     if (a->level != b->level) {
         return a->level < b->level ? -1 : 1;
     }
