@@ -109,6 +109,7 @@ td_status td_client_admit(void *context, int socket, td_process peer) {
                           .mutex = PTHREAD_MUTEX_INITIALIZER};
     td_holder_init(&client->holder, peer);
     td_list_init(&client->requests);
+    td_list_init(&client->line);
     td_status status = td_connection_create(service->loop, socket, td_service_host_memory(service),
                                             &handler, client, &client->connection);
     if (status != TD_OK) {

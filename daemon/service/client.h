@@ -24,6 +24,8 @@ typedef struct td_client {
     td_list requests; /* that have detached */
     bool is_closed;
     size_t request_count;
+    td_list line; /* of requests that wait for a turn to compute */
+    int turns_taken;
     uint32_t arenas_announced;
 } td_client;
 

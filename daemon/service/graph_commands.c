@@ -99,6 +99,19 @@ static td_status begin_run(td_request *request, const Td__Run *run) {
     return td_request_detach(request);
 }
 
+static td_status compute(td_request *request) {
+    if (!request->may_block) {
+        double budget = LOOP_BUDGET;
+        td_status status = td_execution_continue(&request->execution, &budget);
+        if (status != TD_DEFERRED) {
+            return status;
+        }
+    }
+    TD_TRY(td_request_take_turn(request));
+    TD_TRY(td_request_leave_loop(request));
+    return td_execution_continue(&request->execution, NULL);
+}
+
 static td_status give_result(td_request *request, size_t fetch, Td__Tensor *tensor) {
     td_found found = {0};
     TD_TRY(td_execution_hold_handle(&request->execution, fetch, &found));
@@ -113,8 +126,10 @@ td_status td_command_run(td_request *request) {
     if (!request->execution.plan) {
         TD_TRY(begin_run(request, run));
     }
-    double budget = LOOP_BUDGET;
-    TD_TRY(td_execution_continue(&request->execution, request->may_block ? NULL : &budget));
+    if (!request->is_computed) { /* a large reply needs a worker, but no turn */
+        TD_TRY(compute(request));
+        request->is_computed = true;
+    }
     Td__Tensor **tensors;
     TD_TRY(td_request_result_tensors(request, run->n_fetches, &tensors));
     for (size_t i = 0; i < run->n_fetches; i++) {

@@ -9,6 +9,9 @@
 /* Unpacking a message this large takes about as long as handing it to a worker. */
 enum { MAX_MESSAGE_ON_LOOP = 16 << 10 };
 
+/* A session's turns, beyond one for each core: room for its short runs beside its long ones. */
+enum { SPARE_TURNS = TD_POOL_MAX_EXTRA_THREADS / 8 };
+
 enum { AWAKE, ASLEEP, WOKEN };
 
 static td_command *const commands[] = {
@@ -86,6 +89,35 @@ td_status td_request_detach(td_request *request) {
     return TD_OK;
 }
 
+td_status td_request_take_turn(td_request *request) {
+    TD_TRY(td_cancel_check(&request->cancel));
+    td_client *client = request->client;
+    pthread_mutex_lock(&client->mutex);
+    if (!request->has_turn && td_list_is_empty(&request->in_line)) {
+        if (client->turns_taken < td_pool_threads(request->service->pool) + SPARE_TURNS) {
+            client->turns_taken++;
+            request->has_turn = true;
+        } else {
+            td_list_append(&client->line, &request->in_line);
+        }
+    }
+    bool has_turn = request->has_turn;
+    pthread_mutex_unlock(&client->mutex);
+    return has_turn ? TD_OK : TD_PARKED;
+}
+
+/* Needs the client's lock. */
+static void pass_turn(td_client *client) {
+    td_list *link = td_list_pop(&client->line);
+    if (!link) {
+        client->turns_taken--;
+        return;
+    }
+    td_request *next = TD_CONTAINER(link, td_request, in_line);
+    next->has_turn = true;
+    td_request_wake(next);
+}
+
 /* Frees all that it used before it replies, so that a client's next look at the counters agrees
  * with what it was told. */
 static void finish(td_request *request, td_status status) {
@@ -95,7 +127,11 @@ static void finish(td_request *request, td_status status) {
     if (request->is_detached) {
         pthread_mutex_lock(&client->mutex);
         td_list_remove(&request->link);
+        td_list_remove(&request->in_line);
         client->request_count--;
+        if (request->has_turn) {
+            pass_turn(client);
+        }
         pthread_mutex_unlock(&client->mutex);
         request->service->calls_under_way--;
     }
@@ -187,6 +223,7 @@ void td_request_begin(td_client *client, const td_incoming *frame) {
     request->received = td_now();
     td_scratch_init(&request->scratch, request->space, sizeof request->space);
     td__reply__init(&request->reply);
+    td_list_init(&request->in_line);
     client->references++;
     try_command(request);
 }

@@ -37,10 +37,13 @@ typedef struct td_request {
 
     /* Commands keep these from one try to the next. */
     td_execution execution;
+    bool is_computed;
     td_watcher watcher;
 
     /* Private. */
     td_list link;
+    td_list in_line; /* this and `has_turn` need the client's lock */
+    bool has_turn;
     td_task task;
     int64_t received;
     td_alarm *alarm;
@@ -57,6 +60,10 @@ void td_request_begin(td_client *client, const td_incoming *frame);
 /* For a command that may take long: lets the session's next request start, and lets this one be
  * cancelled. Fails if too many are under way. */
 TD_CHECKED td_status td_request_detach(td_request *request);
+
+/* For a detached command that will keep a worker for long. A session has only a few turns, so that
+ * it cannot take every worker: without one this gives TD_PARKED. A turn lasts until the reply. */
+TD_CHECKED td_status td_request_take_turn(td_request *request);
 
 /* Counts from when the request came. 0 means none. */
 void td_request_set_timeout(td_request *request, uint64_t timeout);

@@ -22,6 +22,7 @@ foreach name, extra : {
   'holds': [],
   'lifecycle': [],
   'protocol': [proto],
+  'scheduling': [],
   'tensorctl': [jansson],
   'usage': [],
   'values': [],
