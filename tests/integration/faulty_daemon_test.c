@@ -41,7 +41,9 @@ static child start_stand_in(int *out_peer) {
 static void send_frame(int peer, uint32_t call, td_string message) {
     td_frame_header header = {.message_size = message.size, .call = call};
     ck_assert_int_eq(write(peer, &header, sizeof header), sizeof header);
-    ck_assert_int_eq(write(peer, message.data, message.size), message.size);
+    if (message.size) { /* the client may have hung up already, and even an empty write fails */
+        ck_assert_int_eq(write(peer, message.data, message.size), message.size);
+    }
 }
 
 static void answer(int peer, td_string message) {
