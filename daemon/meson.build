@@ -15,7 +15,6 @@ graph = declare_dependency(
     'graph/plan_cache.c',
     'graph/program.c',
     'graph/prune.c',
-    'graph/tensor_proto.c',
     'graph/walk.c',
     dependencies: [kernels, proto]),
   dependencies: [kernels, proto])

@@ -10,8 +10,9 @@ kernels = declare_dependency(
     'kernel.c',
     'registry.c',
     'signature.c',
+    'tensor_proto.c',
     op_sources,
     cpu_sources,
     link_with: cpu_libraries,
-    dependencies: [handles, cpu_dependencies]),
-  dependencies: [handles, cpu_dependencies])
+    dependencies: [handles, proto, cpu_dependencies]),
+  dependencies: [handles, proto, cpu_dependencies])

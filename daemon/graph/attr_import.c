@@ -1,6 +1,6 @@
 #include "daemon/graph/attr_import.h"
 
-#include "daemon/graph/tensor_proto.h"
+#include "kernels/tensor_proto.h"
 #include "proto/base/error.h"
 
 enum { REF_DTYPE_OFFSET = 100 }; /* TensorFlow numbers the ref of a dtype this much higher */

@@ -1,7 +1,7 @@
 #include "daemon/service/transfer.h"
 
-#include "daemon/graph/tensor_proto.h"
 #include "daemon/log.h"
+#include "kernels/tensor_proto.h"
 #include "proto/message.h"
 #include "proto/string_codec.h"
 

@@ -21,6 +21,9 @@ LAYERS = {
     "docs/examples/": PUBLIC,
 }
 
+# The files below the daemon whose format is protobuf. They may include all of proto/.
+PROTOBUF_FILES = ("kernels/tensor_proto.h", "kernels/tensor_proto.c", "kernels/ops/serialize.c")
+
 # Libraries that only some folders may use.
 CONFINED = {
     "uv.h": ("daemon/",),
@@ -41,7 +44,8 @@ def locate(header: str, source: Path) -> str | None:
 
 def is_allowed(header: str, source: Path, layer: str) -> bool:
     if path := locate(header, source):
-        return path.startswith((layer, *LAYERS[layer]))
+        extra = ("proto/",) if str(source) in PROTOBUF_FILES else ()
+        return path.startswith((layer, *LAYERS[layer], *extra))
     return all(layer in users for name, users in CONFINED.items() if header.startswith(name))
 
 

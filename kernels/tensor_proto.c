@@ -1,6 +1,7 @@
-#include "daemon/graph/tensor_proto.h"
+#include "kernels/tensor_proto.h"
 
 #include "proto/base/error.h"
+#include "proto/message.h"
 #include "proto/string_codec.h"
 
 #include <inttypes.h>
@@ -137,4 +138,49 @@ td_status td_value_import(td_value *value, td_memory *memory, const Td__TensorPr
     TD_TRY(td_value_init(value, memory, dtype, &shape));
     fill_from_list(value, list);
     return dtype == TD_STRING ? finish_strings(value, TD_OK) : TD_OK;
+}
+
+td_status td_pattern_export(const td_shape *pattern, td_scratch *scratch,
+                            Td__TensorShapeProto **out_message) {
+    Td__TensorShapeProto *message = td_message_create(&td__tensor_shape_proto__descriptor, scratch);
+    if (!message) {
+        return td_out_of_memory();
+    }
+    message->unknown_rank = pattern->rank == TD_UNKNOWN_SIZE;
+    if (pattern->rank > 0) {
+        message->n_dim = (size_t)pattern->rank;
+        message->dim = td_message_create_array(&td__tensor_shape_proto__dim__descriptor,
+                                               message->n_dim, scratch);
+        if (!message->dim) {
+            return td_out_of_memory();
+        }
+        for (int axis = 0; axis < pattern->rank; axis++) {
+            message->dim[axis]->size = pattern->dims[axis];
+        }
+    }
+    *out_message = message;
+    return TD_OK;
+}
+
+td_status td_value_export(const td_value *value, td_scratch *scratch,
+                          Td__TensorProto *out_message) {
+    if (!td_dtype_in(value->dtype, TD_STORED)) {
+        return td_invalid("a %s has no elements to send", td_dtype_name(value->dtype));
+    }
+    td__tensor_proto__init(out_message);
+    out_message->dtype = (int32_t)value->dtype;
+    TD_TRY(td_pattern_export(&value->shape, scratch, &out_message->tensor_shape));
+    ProtobufCBinaryData *content = &out_message->tensor_content;
+    if (value->dtype != TD_STRING) {
+        *content = (ProtobufCBinaryData){td_value_size(value), td_value_data(value)};
+        return TD_OK;
+    }
+    size_t count = (size_t)td_value_count(value);
+    content->len = td_strings_encoded_size(td_value_data(value), count);
+    content->data = td_scratch_allocate(scratch, content->len);
+    if (!content->data) {
+        return td_out_of_memory();
+    }
+    td_strings_encode(td_value_data(value), count, content->data);
+    return TD_OK;
 }

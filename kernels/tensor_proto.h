@@ -2,6 +2,7 @@
 #pragma once
 
 #include "handles/value.h"
+#include "proto/base/scratch.h"
 #include "proto/graph.pb-c.h"
 
 /* Refuses a number that is no stored dtype. */
@@ -16,3 +17,12 @@ TD_CHECKED td_status td_value_decode(td_value *value, td_memory *memory, td_dtyp
 
 TD_CHECKED td_status td_value_import(td_value *value, td_memory *memory,
                                      const Td__TensorProto *message);
+
+/* The message lives in the scratch. */
+TD_CHECKED td_status td_pattern_export(const td_shape *pattern, td_scratch *scratch,
+                                       Td__TensorShapeProto **out_message);
+
+/* Initialises the message, with the elements in tensor_content. The value is in host memory and
+ * must outlive the message, which borrows its bytes; all else lives in the scratch. */
+TD_CHECKED td_status td_value_export(const td_value *value, td_scratch *scratch,
+                                     Td__TensorProto *out_message);
