@@ -1,0 +1,37 @@
+"""Fixtures of the tests that use the real TensorFlow. $TENSORD_BUILD is the build folder."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from tests.tensorflow.daemon import Daemon
+
+# TensorFlow reads these when it is imported. The oracle is its own kernels, not oneDNN's.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
+
+
+def pytest_addoption(parser):
+    parser.addoption("--family", action="append", help="load only this file of cases/")
+    parser.addoption("--rehearse", action="store_true", help="try the cases on TensorFlow alone")
+
+
+@pytest.fixture
+def start_daemon():
+    """Starts a daemon with the given flags. The test fails unless each one ends cleanly."""
+    with ExitStack() as stack:
+
+        def start(*flags):
+            daemon = Daemon(*flags)
+            stack.callback(daemon.stop)
+            return daemon
+
+        yield start
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    return start_daemon()

@@ -1,0 +1,65 @@
+"""A private daemon that serves TensorFlow clients on loopback."""
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from tests.tools.private_daemon import PATIENCE_SECONDS, is_listening
+
+BUILD = Path(os.environ.get("TENSORD_BUILD", Path(__file__).parents[2] / "build/test")).resolve()
+SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)
+
+
+class Daemon:
+    """`target` is for TensorFlow's sessions, and `address` for native clients."""
+
+    def __init__(self, *flags):
+        self._folder = tempfile.TemporaryDirectory(prefix="tensord-")
+        self._log = Path(self._folder.name, "log")
+        self.address = f"{self._folder.name}/socket"
+        command = [BUILD / "daemon/tensord", "--socket", self.address, "--grpc", "127.0.0.1:0"]
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen([*command, *flags], stderr=log)
+        try:
+            wait_until(lambda: self.process.poll() is not None or is_listening(self.address))
+            assert self.process.poll() is None, f"the daemon did not start:\n{self.log()}"
+            self.target = re.search(r"serving TensorFlow clients on (grpc://\S+)", self.log())[1]
+        except BaseException:
+            self.process.kill()
+            raise
+
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    def tensorctl(self, *arguments):
+        """What `tensorctl --json` prints, which has the key "error" if the command failed."""
+        command = [BUILD / "client/cli/tensorctl", "--address", self.address, "--json", *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+        assert not SANITIZER_REPORT.search(result.stderr), result.stderr
+        return json.loads(result.stdout)
+
+    def stat(self, counter):
+        return self.tensorctl("stats")[counter]
+
+    def stop(self):
+        """Fails unless the daemon exits cleanly."""
+        self.process.terminate()
+        try:
+            status = self.process.wait(PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            status = self.process.wait()
+        log = self.log()
+        self._folder.cleanup()
+        assert status == 0 and not SANITIZER_REPORT.search(log), f"exit status {status}:\n{log}"

@@ -1,0 +1,86 @@
+"""Every op against TensorFlow's own kernel. case.py says how to write and run the cases."""
+
+import importlib
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from tests.tensorflow import inputs, registry
+from tests.tensorflow.daemon import Daemon
+from tests.tensorflow.oracle import judge
+
+FAMILIES = tuple(sorted(path.stem for path in Path(__file__).with_name("cases").glob("*.py")))
+PROBLEMS_SHOWN = 12
+
+verdicts = {}
+
+
+@cache
+def groups(family):
+    """The cases of one file, by name."""
+    inputs.reseed(family)
+    found = defaultdict(list)
+    for case in importlib.import_module(f"tests.tensorflow.cases.{family}").cases():
+        found[case.name].append(case)
+    return found
+
+
+@cache
+def registered_ops():
+    daemon = Daemon()
+    try:
+        return {op["name"]: op for op in daemon.tensorctl("ops")["ops"]}
+    finally:
+        daemon.stop()
+
+
+@cache
+def movers():
+    return {name for name, op in registered_ops().items() if registry.only_moves(op)}
+
+
+def verdict_on(family, name, daemon):
+    if (family, name) not in verdicts:
+        verdicts[family, name] = judge(groups(family)[name], daemon.target, movers())
+    return verdicts[family, name]
+
+
+def pytest_generate_tests(metafunc):
+    if "family" in metafunc.fixturenames:
+        families = metafunc.config.getoption("family") or FAMILIES
+        pairs = [(family, name) for family in families for name in groups(family)]
+        metafunc.parametrize(("family", "name"), pairs)
+
+
+def test_cases_agree_with_tensorflow(family, name, request):
+    is_rehearsal = request.config.getoption("rehearse")
+    if is_rehearsal:
+        verdict = judge(groups(family)[name], None, set())
+    else:
+        verdict = verdict_on(family, name, request.getfixturevalue("daemon"))
+    if verdict.problems:
+        count = f"{len(verdict.problems)} of {len(groups(family)[name])} cases fail:"
+        pytest.fail("\n".join([count, *verdict.problems[:PROBLEMS_SHOWN]]), pytrace=False)
+    assert verdict.judged > 0, "TensorFlow can run none of the cases"
+    if is_rehearsal:
+        pytest.skip("only rehearsed")
+
+
+@pytest.fixture
+def signatures_run(request):
+    if request.config.getoption("family") or request.config.getoption("rehearse"):
+        pytest.skip("needs every case")
+    daemon = request.getfixturevalue("daemon")
+    return {
+        signature
+        for family in FAMILIES
+        for name in groups(family)
+        for signature in verdict_on(family, name, daemon).signatures
+    }
+
+
+def test_every_op_is_run_by_a_case(signatures_run):
+    missing = sorted(registered_ops().keys() - {name for name, _ in signatures_run})
+    assert not missing, f"no case that passes runs {' '.join(missing)}"
