@@ -93,7 +93,11 @@ def ruff(_: Path) -> bool:
 
 
 def mypy(_: Path) -> bool:
-    sources = [path for path in files("*.py") if not path.stem.endswith("_test")]
+    sources = [
+        path
+        for path in files("*.py")
+        if not path.stem.endswith("_test") and not path.is_relative_to("tests/tensorflow")
+    ]
     return run(["mypy", "--config-file", "tests/tools/mypy.ini", *sources])
 
 

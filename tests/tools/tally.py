@@ -1,4 +1,4 @@
-"""Counts the results in Meson's test logs, and prints the closing line of ./dev test."""
+"""Counts the results in Meson's and pytest's logs, and prints the closing line of ./dev test."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import re
 import sys
 from collections import Counter
 from pathlib import Path
+from xml.etree import ElementTree
 
 CHECK_SUMMARY = re.compile(r"^\d+%: Checks: (\d+), Failures: (\d+), Errors: (\d+)$", re.MULTILINE)
 
@@ -23,13 +24,27 @@ def count_program(result: str, output: str) -> Counter[str]:
     return counts
 
 
+def junit_record(case: ElementTree.Element) -> dict[str, str]:
+    tags = {child.tag for child in case}
+    result = "FAIL" if tags & {"failure", "error"} else "SKIP" if "skipped" in tags else "OK"
+    return {"name": f"{case.get('classname')} / {case.get('name')}", "result": result}
+
+
+def read_records(log: Path) -> list[dict[str, str]]:
+    if not log.exists():
+        return []
+    if log.suffix == ".xml":
+        return [junit_record(case) for case in ElementTree.parse(log).iter("testcase")]
+    return [json.loads(line) for line in log.read_text(errors="replace").splitlines()]
+
+
 def count_log(log: Path) -> Counter[str]:
-    lines = log.read_text(errors="replace").splitlines() if log.exists() else []
-    if not lines:
+    records = read_records(log)
+    if not records:
         print(f"FAILED: {log} has no results")
         return Counter(failed=1)
     total: Counter[str] = Counter()
-    for record in map(json.loads, lines):
+    for record in records:
         counts = count_program(record["result"], record.get("stdout") or "")
         if counts["failed"]:
             print(f"FAILED: {record['name']}, in {log.parent.parent}")
