@@ -3,7 +3,7 @@
 Each file in cases/ has a generator `cases()`; see cases/arithmetic.py, and inputs.py for dtypes,
 shapes and seeded arrays.
 
-    yield op("Sum", input=values(dtype, (3, 5)), reduction_indices=[1], keep_dims=True)
+    yield op("Sum", input=values(dtype, (3, 5)), axis=[1], keep_dims=True)
     yield op("AddN", inputs=[values(dtype), values(dtype)]).gradients()
     yield op("AssignAdd", ref=Variable(values(dtype)), value=values(dtype))
     yield op("RandomUniform", shape=[5], dtype=dtype, seed=1, seed2=2).runs(3)
@@ -29,8 +29,10 @@ cast back. A case that it cannot build or run even so is left out, and covers no
 `--rehearse` needs no daemon: it only checks that TensorFlow does what the cases announce.
 """
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import tensorflow.compat.v1 as tf
@@ -128,16 +130,23 @@ def _as_input(value, dtype=None):
     return np.array(value, narrow.get(guess.dtype.kind, guess.dtype))
 
 
+@cache
+def _parameters(name):
+    return list(inspect.signature(getattr(tf.raw_ops, name)).parameters)
+
+
 def op(name, /, **arguments):
-    inputs = {}
-    for argument in op_def_registry.get(name).input_arg:
-        value = arguments.pop(argument.name)
+    inputs, parameters = {}, _parameters(name)
+    for position, argument in enumerate(op_def_registry.get(name).input_arg):
+        # Python renames a few inputs, such as Sum's `reduction_indices` to `axis`.
+        key = argument.name if argument.name in parameters else parameters[position]
+        value = arguments.pop(key if key in arguments else argument.name)
         if isinstance(value, Variable):
             value = replace(value, resource=not argument.is_ref and argument.type == tf.resource)
         if argument.number_attr or argument.type_list_attr:
-            inputs[argument.name] = [_as_input(element, argument.type) for element in value]
+            inputs[key] = [_as_input(element, argument.type) for element in value]
         else:
-            inputs[argument.name] = _as_input(value, argument.type)
+            inputs[key] = _as_input(value, argument.type)
     return Case(name, getattr(tf.raw_ops, name), inputs, arguments)
 
 

@@ -109,6 +109,8 @@ def _compare(ours, theirs, actual, expected, movers):
         yield "the case is wrong: TensorFlow raises no error"
     if error and not case.can_fail:
         yield f"the case is wrong: {difference(None, error).partition('; ')[2]}"
+    if actual is expected:
+        return
     only_moves = all(name in movers for name, _ in ours.forward_signatures)
     forward = case.tolerance or (EXACT if only_moves else None)
     backward = None if case.tolerance == EXACT else case.tolerance
@@ -117,7 +119,7 @@ def _compare(ours, theirs, actual, expected, movers):
         yield from _compare_step(mine, wanted, ours.fetches, tolerances, is_widened)
     # TensorFlow may stop halfway through an update. tensord must not have begun it.
     before = [ours.feeds[operation.inputs[1]] for operation in ours.setup]
-    if error and case.run_count == 1 and actual is not expected:
+    if error and case.run_count == 1:
         wanted, is_widened, forward = before, False, EXACT
     else:
         wanted = expected.variables

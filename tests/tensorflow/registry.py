@@ -8,6 +8,7 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.framework import kernels, op_def_registry
 
 from tests.tensorflow import inputs
+from tests.tensorflow.daemon import Daemon
 
 DTYPE_SETS = {
     "any": inputs.STORED,
@@ -30,6 +31,15 @@ class Attribute:
     kind: str  # as TensorFlow writes it
     dtypes: frozenset
     default: str | None
+
+
+@cache
+def registered_ops():
+    daemon = Daemon()
+    try:
+        return {op["name"]: op for op in daemon.tensorctl("ops")["ops"]}
+    finally:
+        daemon.stop()
 
 
 def split(declarations):
@@ -73,14 +83,18 @@ def _cpu_constraints(name):
     return [
         {each.name: set(each.allowed_values.list.type) for each in kernel.constraint}
         for kernel in kernels.get_registered_kernels_for_op(name).kernel
-        if kernel.device_type == "CPU" and not kernel.label
+        if kernel.device_type in ("CPU", "DEFAULT") and not kernel.label
     ]
 
 
 @cache
 def has_kernel(name, dtypes):
     """Whether TensorFlow can run the op with these (attribute, dtype) pairs."""
-    return any(
-        all(key not in allowed or dtype.as_datatype_enum in allowed[key] for key, dtype in dtypes)
-        for allowed in _cpu_constraints(name)
-    )
+
+    def admits(allowed):
+        return all(
+            not allowed.get(key) or dtype.as_datatype_enum in allowed[key] for key, dtype in dtypes
+        )
+
+    declared = {each.name: each.allowed_values.list.type for each in op_def_registry.get(name).attr}
+    return admits(declared) and any(map(admits, _cpu_constraints(name)))

@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import tensorflow.compat.v1 as tf
 
 from tests.tensorflow import inputs, registry
-from tests.tensorflow.daemon import Daemon
 from tests.tensorflow.oracle import judge
 
 FAMILIES = tuple(sorted(path.stem for path in Path(__file__).with_name("cases").glob("*.py")))
@@ -28,17 +28,8 @@ def groups(family):
 
 
 @cache
-def registered_ops():
-    daemon = Daemon()
-    try:
-        return {op["name"]: op for op in daemon.tensorctl("ops")["ops"]}
-    finally:
-        daemon.stop()
-
-
-@cache
 def movers():
-    return {name for name, op in registered_ops().items() if registry.only_moves(op)}
+    return {name for name, op in registry.registered_ops().items() if registry.only_moves(op)}
 
 
 def verdict_on(family, name, daemon):
@@ -82,5 +73,20 @@ def signatures_run(request):
 
 
 def test_every_op_is_run_by_a_case(signatures_run):
-    missing = sorted(registered_ops().keys() - {name for name, _ in signatures_run})
+    missing = sorted(registry.registered_ops().keys() - {name for name, _ in signatures_run})
     assert not missing, f"no case that passes runs {' '.join(missing)}"
+
+
+def test_every_op_is_run_in_each_dtype_of_its_data(signatures_run):
+    """Indices are converted in one place, so each op need only try one of their two dtypes."""
+    missing = []
+    for name, op in registry.registered_ops().items():
+        ran = [dict(dtypes) for each, dtypes in signatures_run if each == name]
+        for key, attribute in registry.attributes(op).items():
+            if ran and attribute.kind == "type" and not attribute.dtypes <= set(inputs.INDICES):
+                untried = attribute.dtypes - {tf.resource} - {dtypes.get(key) for dtypes in ran}
+                names = sorted(
+                    each.name for each in untried if registry.has_kernel(name, ((key, each),))
+                )
+                missing += [f"{name} with {key} = {' '.join(names)}"] if names else []
+    assert not missing, "no case that passes runs:\n" + "\n".join(missing)

@@ -1,0 +1,96 @@
+"""Each op is declared as TensorFlow declares it."""
+
+import json
+
+import pytest
+import tensorflow.compat.v1 as tf
+from tensorflow.python.framework import op_def_registry
+
+from tests.tensorflow import registry
+
+
+def their_argument(argument):
+    """(name, is a ref, count, type), with a resource's type being just that."""
+    dtype = argument.type_attr or argument.type_list_attr or tf.as_dtype(argument.type).name
+    return argument.name, argument.is_ref, argument.number_attr, dtype
+
+
+def our_argument(name, text):
+    words = text.split()
+    count = words[words.index("*") - 1] if "*" in words else ""
+    return name, "ref" in words, count, "resource" if "resource" in words else words[-1]
+
+
+def their_default(attribute):
+    if not attribute.HasField("default_value"):
+        return None
+    value = attribute.default_value
+    field = value.WhichOneof("value")
+    if field == "list":
+        return [element for _, elements in value.list.ListFields() for element in elements]
+    convert = {
+        "s": bytes.decode,
+        "f": pytest.approx,
+        "type": lambda number: tf.as_dtype(number).name,
+        "shape": lambda shape: "unknown" if shape.unknown_rank else [d.size for d in shape.dim],
+    }
+    return convert.get(field, lambda same: same)(getattr(value, field))
+
+
+def our_default(text):
+    return (
+        text
+        if text is None or (text[0].isalpha() and text not in ("true", "false"))
+        else json.loads(text)
+    )
+
+
+def argument_differences(op, theirs):
+    for side, arguments in (("inputs", theirs.input_arg), ("outputs", theirs.output_arg)):
+        ours = [our_argument(*pair) for pair in registry.split(op[side]).items()]
+        if ours != (wanted := list(map(their_argument, arguments))):
+            yield f"its {side} are {ours}, not {wanted}"
+
+
+def attribute_differences(op, theirs):
+    wanted = {attribute.name: attribute for attribute in theirs.attr}
+    for name, ours in registry.attributes(op).items():
+        if name not in wanted:
+            yield f"TensorFlow has no attribute {name}"
+        elif ours.kind != wanted[name].type:
+            yield f"{name} is a {ours.kind}, not a {wanted[name].type}"
+        elif our_default(ours.default) != (default := their_default(wanted[name])):
+            yield f"the default of {name} is {ours.default}, not {default}"
+
+
+@pytest.mark.parametrize("differences", [argument_differences, attribute_differences])
+def test_declarations_match_tensorflows(differences):
+    problems = []
+    for name, op in registry.registered_ops().items():
+        theirs = op_def_registry.get(name)
+        found = differences(op, theirs) if theirs else ["TensorFlow has no such op"]
+        problems += [f"{name}: {problem}" for problem in found]
+    assert not problems, "\n".join(problems)
+
+
+def ignored_attributes():
+    for name, op in registry.registered_ops().items():
+        for attribute in op_def_registry.get(name).attr:
+            if attribute.name not in registry.attributes(op):
+                yield name, attribute.name
+
+
+# tensord ignores an attribute that it does not declare. These cannot change a result.
+HARMLESS = {
+    "use_locking",  # every update is atomic
+    "grad_a",  # hints on precision, for compilers
+    "grad_b",
+    "grad_x",
+    "grad_y",
+    "debug_name",
+    "allowed_devices",
+}
+
+
+def test_no_attribute_that_matters_is_ignored():
+    assert [pair for pair in ignored_attributes() if pair[1] not in HARMLESS] == []
