@@ -1,6 +1,7 @@
 #include "daemon/config.h"
 
 #include "kernels/device.h"
+#include "proto/base/clock.h"
 #include "proto/base/error.h"
 #include "proto/base/list.h"
 #include "proto/base/shape.h"
@@ -12,7 +13,7 @@
 #include <strings.h>
 #include <uv.h>
 
-enum { MAX_THREADS = 1024, MAX_CPU_DEVICES = TD_MAX_DEVICES / 2 };
+enum { MAX_THREADS = 1024 };
 
 typedef struct option {
     const char *name;
@@ -63,6 +64,17 @@ static td_status parse_size(const option *self, const char *text, void *field) {
     return TD_OK;
 }
 
+static td_status parse_seconds(const option *self, const char *text, void *field) {
+    (void)self;
+    char *end;
+    double seconds = strtod(text, &end);
+    if (end == text || *end || !(seconds >= 0 && seconds <= 1e9)) {
+        return td_invalid("\"%s\" is not a number of seconds", text);
+    }
+    *(int64_t *)field = (int64_t)(seconds * TD_SECOND);
+    return TD_OK;
+}
+
 #define FIELD(name) offsetof(td_config, name)
 
 static const option options[] = {
@@ -73,7 +85,17 @@ static const option options[] = {
     {"threads", "N", "compute threads (default: one for each usable core)", parse_count,
      FIELD(threads), MAX_THREADS},
     {"cpu-devices", "N", "logical CPU devices (default: 1)", parse_count, FIELD(cpu_devices),
-     MAX_CPU_DEVICES},
+     TD_MAX_CPU_DEVICES},
+    {"grpc", "HOST:PORT", "also serve TensorFlow clients there (default: off)", parse_text,
+     FIELD(grpc)},
+    {"grpc-insecure", NULL, "allow a --grpc address that is not loopback: it admits everyone",
+     parse_switch, FIELD(grpc_insecure)},
+    {"grpc-grace", "SECONDS",
+     "how long a TensorFlow session outlives its connection (default: 300)", parse_seconds,
+     FIELD(grpc_grace)},
+    {"share-default-container", NULL,
+     "let TensorFlow sessions share variables that are in no container", parse_switch,
+     FIELD(share_default_container)},
     {"version", NULL, "print the version", parse_switch, FIELD(wants_version)},
     {"help", NULL, "print this text", parse_switch, FIELD(wants_help)},
 };
@@ -83,7 +105,10 @@ static td_config defaults(void) {
     memory = allowed && allowed < memory ? allowed : memory;
     cpu_set_t cores;
     int threads = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-    return (td_config){.memory_limit = memory / 5 * 4, .threads = threads, .cpu_devices = 1};
+    return (td_config){.memory_limit = memory / 5 * 4,
+                       .threads = threads,
+                       .cpu_devices = 1,
+                       .grpc_grace = 300 * TD_SECOND};
 }
 
 static const option *find_option(const char *word) {
@@ -122,6 +147,6 @@ void td_config_print_help(FILE *stream) {
           stream);
     for (const option *at = options; at < options + TD_LENGTH(options); at++) {
         int width = fprintf(stream, "  --%s %s", at->name, at->argument ? at->argument : "");
-        fprintf(stream, "%*s%s\n", 26 - width, "", at->help);
+        fprintf(stream, "%*s%s\n", 29 - width, "", at->help);
     }
 }

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <tensord/status.h>
 
@@ -11,6 +12,10 @@ typedef struct td_config {
     size_t memory_limit;
     int threads;
     int cpu_devices;
+    const char *grpc; /* NULL for none */
+    bool grpc_insecure;
+    int64_t grpc_grace; /* nanoseconds */
+    bool share_default_container;
     bool wants_help, wants_version;
 } td_config;
 

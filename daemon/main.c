@@ -1,8 +1,10 @@
-/* tensord: starts the service, opens its door, and on a signal closes both in order. */
+/* tensord: starts the service, opens its doors, and on a signal closes them in order. */
 #include "daemon/config.h"
 #include "daemon/log.h"
-#include "daemon/net/listener.h"
+#include "daemon/net/grpc_door.h"
+#include "daemon/net/unix_door.h"
 #include "daemon/service/client.h"
+#include "daemon/service/master/master.h"
 #include "kernels/cpu/isa.h"
 #include "proto/base/text.h"
 
@@ -21,18 +23,36 @@ static void raise_descriptor_limit(void) {
     }
 }
 
-static td_status listen_until_stopped(td_service *service, const td_config *config) {
-    td_listener listener;
-    TD_TRY(td_listener_open(&listener, service->loop, config->socket, td_client_admit, service));
+static td_status serve_natively(td_service *service, const td_config *config) {
+    static td_unix_door door;
+    TD_TRY(td_unix_door_open(&door, service->loop, config->socket, td_client_admit, service));
     td_log(TD_LOG_INFO, "listening on %s, with %d thread%s and a memory limit of %s",
-           listener.file.address.local.sun_path, config->threads, config->threads == 1 ? "" : "s",
+           door.file.address.local.sun_path, config->threads, config->threads == 1 ? "" : "s",
            td_size_text(config->memory_limit).text);
     td_loop_run(service->loop);
-    td_listener_close(&listener);
+    td_log(TD_LOG_INFO, "stopping");
+    td_unix_door_close(&door);
+    return TD_OK;
+}
+
+/* The Unix socket opens last, so whoever finds it listening can use the other door too. */
+static td_status listen_until_stopped(td_service *service, const td_config *config) {
+    static td_grpc_door door;
+    if (config->grpc) {
+        TD_TRY(td_grpc_door_open(&door, &service->master->server, config->grpc,
+                                 config->grpc_insecure));
+        td_log(TD_LOG_INFO, "serving TensorFlow clients on grpc://%s", door.address);
+    }
+    td_error outcome = {0};
+    td_error_keep(&outcome, serve_natively(service, config));
+    if (config->grpc) {
+        td_grpc_door_close(&door);
+    }
     td_service_close(service);
     td_loop_drain(service->loop);
-    td_log(TD_LOG_INFO, "stopped");
-    return TD_OK;
+    td_status status = td_error_raise(&outcome);
+    td_error_deinit(&outcome);
+    return status;
 }
 
 static td_status serve(const td_config *config) {

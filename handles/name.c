@@ -155,3 +155,17 @@ td_status td_store_open_resource(td_store *store, td_namespace *space, const cha
     pthread_mutex_unlock(&store->mutex);
     return status;
 }
+
+void td_store_clear_container(td_store *store, const char *container) {
+    size_t size = strlen(container), done = 0;
+    uint32_t cursor = 0;
+    pthread_mutex_lock(&store->mutex);
+    for (td_name *name; (name = td_slots_next(&store->listed_names, &cursor));) {
+        if (name->kind == TD_NAMES_RESOURCE && name->space == &store->shared &&
+            strncmp(name->text, container, size) == 0 && name->text[size] == '/') {
+            td_name_remove(store, name, false);
+        }
+        td_store_breathe(store, ++done);
+    }
+    pthread_mutex_unlock(&store->mutex);
+}

@@ -25,11 +25,12 @@ td_status td_scope_make_handle(td_scope *scope, const td_value *value,
 
 td_status td_scope_open_resource(td_scope *scope, const char *container, const char *name,
                                  const td_resource_recipe *recipe, td_resource **out_resource) {
-    if (!*container) {
-        return td_store_open_resource(scope->store, scope->private_names, name, recipe,
-                                      out_resource);
+    if (!*container && scope->rules.sharing == TD_SHARE_EVERYTHING) {
+        container = TD_DEFAULT_CONTAINER;
     }
+    bool is_shared = *container && scope->rules.sharing != TD_SHARE_NOTHING;
     char path[TD_MAX_NAME_SIZE + 2]; /* one byte over the limit, so that a cut name is refused */
-    snprintf(path, sizeof path, "%s/%s", container, name);
-    return td_store_open_resource(scope->store, NULL, path, recipe, out_resource);
+    snprintf(path, sizeof path, "%s%s%s", container, *container ? "/" : "", name);
+    return td_store_open_resource(scope->store, is_shared ? NULL : scope->private_names, path,
+                                  recipe, out_resource);
 }

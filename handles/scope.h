@@ -3,10 +3,24 @@
 
 #include "handles/store.h"
 
+typedef enum td_sharing {
+    TD_SHARE_NAMED, /* resources in a named container are shared, and the rest private */
+    TD_SHARE_NOTHING,
+    TD_SHARE_EVERYTHING, /* the rest are in TD_DEFAULT_CONTAINER */
+} td_sharing;
+
+#define TD_DEFAULT_CONTAINER "localhost"
+
+typedef struct td_scope_rules {
+    td_sharing sharing;
+    td_status missing_handle; /* NotFound, but TensorFlow's clients expect InvalidArgument */
+} td_scope_rules;
+
 typedef struct td_scope {
     td_store *store;
     td_holder *holder;
     td_namespace *private_names;
+    td_scope_rules rules;
     bool may_block;
 
     /* The run's holds on the handles that it made. They end with it, so a handle survives only if
@@ -20,7 +34,12 @@ void td_scope_deinit(td_scope *scope);
 TD_CHECKED td_status td_scope_make_handle(td_scope *scope, const td_value *value,
                                           td_handle_string *out_handle);
 
-/* A resource in a named container is shared, as "container/name". Any other is private. */
+/* The status of a look-up, as the rules report it. */
+TD_CHECKED static inline td_status td_scope_status(const td_scope_rules *rules, td_status status) {
+    return status == TD_NOT_FOUND ? rules->missing_handle : status;
+}
+
+/* A resource in a container has the name "container/name". */
 TD_CHECKED td_status td_scope_open_resource(td_scope *scope, const char *container,
                                             const char *name, const td_resource_recipe *recipe,
                                             td_resource **out_resource);

@@ -123,6 +123,9 @@ TD_CHECKED td_status td_store_open_resource(td_store *store, td_namespace *space
                                             const td_resource_recipe *recipe,
                                             td_resource **out_resource);
 
+/* Deletes every shared resource whose name starts with "container/". Not for the loop thread. */
+void td_store_clear_container(td_store *store, const char *container);
+
 /* ---- Inspection ---- */
 
 typedef struct td_store_counts {

@@ -42,9 +42,11 @@ static bool name_fits(const char *name, const td_device *device) {
     return true;
 }
 
-td_status td_devices_find(td_devices *devices, const char *name, td_device **out_device) {
+td_status td_devices_find(td_devices *devices, const char *name, int cpu_limit,
+                          td_device **out_device) {
     for (int i = 0; i < devices->count; i++) {
-        if (!*name || name_fits(name, &devices->all[i])) {
+        if (!*name || (td_device_is_within(&devices->all[i], cpu_limit) &&
+                       name_fits(name, &devices->all[i]))) {
             *out_device = &devices->all[i];
             return TD_OK;
         }

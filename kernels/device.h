@@ -8,7 +8,7 @@ typedef struct td_pool td_pool;
 /* Picks among an op's kernels. */
 typedef enum td_backend { TD_BACKEND_CPU, TD_BACKEND_COUNT } td_backend;
 
-enum { TD_MAX_DEVICES = 64 };
+enum { TD_MAX_DEVICES = 64, TD_MAX_CPU_DEVICES = 32 };
 
 /* How every full device name starts. */
 #define TD_TASK_NAME "/job:localhost/replica:0/task:0"
@@ -27,9 +27,15 @@ typedef struct td_device {
 /* The first is the default. */
 typedef struct td_devices {
     td_device all[TD_MAX_DEVICES];
-    int count;
+    atomic_int count; /* it only grows, once the new ones are ready */
 } td_devices;
 
+static inline bool td_device_is_within(const td_device *device, int cpu_limit) {
+    return device->backend != TD_BACKEND_CPU || device->index < cpu_limit;
+}
+
 /* Accepts a full name or any of TensorFlow's short forms: "/cpu:1", "/device:CPU:1", "CPU:1".
- * A name that gives no kind, such as "", means the default. */
-TD_CHECKED td_status td_devices_find(td_devices *devices, const char *name, td_device **out_device);
+ * A name that gives no kind, such as "", means the default. CPUs from index `cpu_limit` on do
+ * not count. */
+TD_CHECKED td_status td_devices_find(td_devices *devices, const char *name, int cpu_limit,
+                                     td_device **out_device);

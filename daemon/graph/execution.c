@@ -19,11 +19,13 @@ td_status td_execution_init(td_execution *execution, td_program *program,
         td_plan_release(plan);
         return td_out_of_memory();
     }
-    *execution = (td_execution){td_program_retain(program),
-                                plan,
-                                frame,
-                                {program->runtime->store, holder, &program->private_names},
-                                cancel};
+    *execution =
+        (td_execution){td_program_retain(program),
+                       plan,
+                       frame,
+                       {program->runtime->store, holder, &program->private_names, program->rules},
+                       cancel,
+                       {plan->steps, plan->step_count, NULL, plan->fetch_count}};
     return TD_OK;
 }
 
@@ -91,8 +93,13 @@ static td_status invoke(td_execution *execution, const td_step *step, double *bu
                         .scope = &execution->scope,
                         .counter = &step->node->counter,
                         .resource = &frame->resources[step->index]};
+    td_observer *observer = execution->observer;
+    int64_t start = observer ? td_now() : 0;
     TD_TRY(td_annotate(td_invoke(&kernel, step->binding, budget), "node \"%s\" (%s)", step->name,
                        step->node->op_name));
+    if (observer) {
+        TD_TRY(observer->observe(observer, step, kernel.outputs, start, td_now()));
+    }
     for (int i = 0; i < kernel.output_count; i++) {
         if (frame->uses_left[step->first_output + i] == 0) {
             td_value_deinit(&kernel.outputs[i]);
@@ -120,39 +127,43 @@ static td_status run_step(td_execution *execution, const td_step *step, double *
     return TD_OK;
 }
 
-static td_status settle_fetch(td_execution *execution, const td_fetch *fetch) {
-    if (fetch->operand.constant) {
-        return TD_OK;
+static size_t position_of(const td_execution *execution, size_t fetch) {
+    return execution->agenda.fetches ? execution->agenda.fetches[fetch] : fetch;
+}
+
+static td_status settle_fetch(td_execution *execution, size_t position) {
+    const td_fetch *fetch = &execution->plan->fetches[position];
+    td_value *result = &execution->frame->results[position];
+    if (td_value_is_empty(result)) {
+        *result = use(execution->frame, fetch->operand);
     }
-    td_value *slot = &execution->frame->slots[fetch->operand.slot];
-    if (td_value_is_empty(slot)) {
+    if (td_value_is_empty(result)) {
         return td_invalid("fetch \"%s:%d\" does not have a value: its branch was not taken",
                           fetch->edge.node->name, fetch->edge.index);
     }
-    return td_value_dereference(slot, execution->scope.may_block);
+    return td_value_dereference(result, execution->scope.may_block);
 }
 
 td_status td_execution_continue(td_execution *execution, double *budget) {
-    const td_plan *plan = execution->plan;
+    td_agenda *agenda = &execution->agenda;
     execution->scope.may_block = !budget;
-    for (; execution->next_step < plan->step_count; execution->next_step++) {
+    for (; agenda->next_step < agenda->step_count; agenda->next_step++) {
         TD_TRY(td_cancel_check(execution->cancel));
-        TD_TRY(run_step(execution, plan->steps[execution->next_step], budget));
+        TD_TRY(run_step(execution, agenda->steps[agenda->next_step], budget));
     }
-    for (size_t i = 0; i < plan->fetch_count; i++) {
-        TD_TRY(settle_fetch(execution, &plan->fetches[i]));
+    for (; agenda->next_fetch < agenda->fetch_count; agenda->next_fetch++) {
+        TD_TRY(settle_fetch(execution, position_of(execution, agenda->next_fetch)));
     }
     return TD_OK;
 }
 
 const td_value *td_execution_result(const td_execution *execution, size_t fetch) {
-    td_operand operand = execution->plan->fetches[fetch].operand;
-    return operand.constant ? operand.constant : &execution->frame->slots[operand.slot];
+    return &execution->frame->results[position_of(execution, fetch)];
 }
 
 td_status td_execution_hold_handle(const td_execution *execution, size_t fetch,
                                    td_found *out_found) {
-    const td_fetch *record = &execution->plan->fetches[fetch];
+    const td_fetch *record = &execution->plan->fetches[position_of(execution, fetch)];
     if (!td_node_has_flag(record->edge.node, TD_OP_MAKES_HANDLE) ||
         record->operand.slot < execution->plan->feed_count) {
         return TD_OK;

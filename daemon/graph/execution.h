@@ -8,6 +8,21 @@
 #include "handles/scope.h"
 #include "proto/base/cancel.h"
 
+/* What is to be done: all of the plan, or one round of a partial run. */
+typedef struct td_agenda {
+    td_step *const *steps;
+    size_t step_count;
+    const size_t *fetches; /* positions among the plan's; NULL for all of them */
+    size_t fetch_count;
+    size_t next_step, next_fetch;
+} td_agenda;
+
+/* Sees each step that ran, with its outputs and its times by td_now. */
+typedef struct td_observer {
+    td_status (*observe)(struct td_observer *observer, const td_step *step, const td_value *outputs,
+                         int64_t start, int64_t end);
+} td_observer;
+
 /* Zeroed is one that has not begun, which may be deinitialised. */
 typedef struct td_execution {
     td_program *program;
@@ -15,8 +30,9 @@ typedef struct td_execution {
     td_frame *frame;
     td_scope scope;
     const td_cancel *cancel;
-    size_t next_step;
-    bool has_inputs; /* the next step's are in the frame already */
+    td_agenda agenda;
+    td_observer *observer; /* NULL, or set by the caller */
+    bool has_inputs;       /* the next step's are in the frame already */
 } td_execution;
 
 /* Finds or compiles the plan. `holder` and `cancel` must outlive the execution. */
@@ -26,13 +42,17 @@ TD_CHECKED td_status td_execution_init(td_execution *execution, td_program *prog
 /* Handles that the run made end here, unless they have been held since. */
 void td_execution_deinit(td_execution *execution);
 
-/* Takes the value, on failure too. Every feed must be given before the run goes on. */
+/* Takes the value, on failure too. The agenda's feeds must be given before it is begun. */
 TD_CHECKED td_status td_execution_feed(td_execution *execution, size_t feed, td_value *value);
 
 /* Runs to the end or, with TD_DEFERRED, to where it would pass the budget: see td_invoke. */
 TD_CHECKED td_status td_execution_continue(td_execution *execution, double *budget);
 
-/* After it has run to the end. The value is the execution's. */
+static inline bool td_execution_has_steps(const td_execution *execution) {
+    return execution->agenda.next_step < execution->agenda.step_count;
+}
+
+/* After it has run to the end; `fetch` counts the agenda's. The value is the execution's. */
 const td_value *td_execution_result(const td_execution *execution, size_t fetch);
 /* If that result is a handle that the run made, holds it for the session, so that it outlives the
  * run. Otherwise leaves `out_found` alone. */

@@ -76,6 +76,8 @@ td_status td_extension_add(td_extension *extension, const char *name, const char
                       .input_count = input_count,
                       .control_count = control_count,
                       .device = &program->runtime->devices.all[0],
+                      .closes_loop =
+                          strcmp(op, "NextIteration") == 0 || strcmp(op, "RefNextIteration") == 0,
                       .is_op_unknown = !td_registry_find(&program->runtime->registry, op)};
     if (!node->name || !node->op_name || !node->inputs || !node->controls) {
         return td_out_of_memory();

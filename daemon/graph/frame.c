@@ -3,8 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+static size_t value_count(const td_plan *plan) {
+    return plan->slot_count + plan->most_inputs + plan->fetch_count;
+}
+
 size_t td_frame_size(const td_plan *plan) {
-    return sizeof(td_frame) + (plan->slot_count + plan->most_inputs) * sizeof(td_value) +
+    return sizeof(td_frame) + value_count(plan) * sizeof(td_value) +
            plan->step_count * sizeof(td_resource *) + plan->slot_count * sizeof(uint32_t) +
            plan->step_count * sizeof(bool);
 }
@@ -14,7 +18,8 @@ static td_frame *create(const td_plan *plan) {
     if (frame) {
         frame->slots = (td_value *)(frame + 1);
         frame->inputs = frame->slots + plan->slot_count;
-        frame->resources = (td_resource **)(frame->inputs + plan->most_inputs);
+        frame->results = frame->inputs + plan->most_inputs;
+        frame->resources = (td_resource **)(frame->results + plan->fetch_count);
         frame->uses_left = (uint32_t *)(frame->resources + plan->step_count);
         frame->is_dead = (bool *)(frame->uses_left + plan->slot_count);
     }
@@ -31,7 +36,7 @@ td_frame *td_frame_acquire(td_plan *plan) {
 }
 
 void td_frame_return(td_frame *frame, td_plan *plan) {
-    td_values_deinit(frame->slots, plan->slot_count + plan->most_inputs);
+    td_values_deinit(frame->slots, value_count(plan));
     td_frame_destroy(atomic_exchange(&plan->spare_frame, frame), plan);
 }
 

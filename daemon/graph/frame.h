@@ -6,6 +6,7 @@
 typedef struct td_frame {
     td_value *slots;
     td_value *inputs;        /* of the current step */
+    td_value *results;       /* by fetch */
     td_resource **resources; /* by step: see td_kernel. These last from run to run. */
     uint32_t *uses_left;     /* by slot */
     bool *is_dead;           /* by step */

@@ -33,8 +33,10 @@ static td_status connect_inputs(td_program *program, td_node *node, const Td__No
 }
 
 static td_status define(td_extension *extension, td_node *node, const Td__NodeDef *definition) {
-    TD_TRY(
-        td_devices_find(&extension->program->runtime->devices, definition->device, &node->device));
+    td_program *program = extension->program;
+    td_status placement = td_devices_find(&program->runtime->devices, definition->device,
+                                          program->cpu_limit, &node->device);
+    TD_TRY(program->places_softly ? TD_OK : placement);
     td_scratch temporary = {0};
     td_attrs attrs;
     td_status status = td_attrs_import(extension, node, definition, &temporary, &attrs);
@@ -46,6 +48,9 @@ static td_status define(td_extension *extension, td_node *node, const Td__NodeDe
 }
 
 static td_status keep_failure(td_extension *extension, td_node *node, td_status status) {
+    if (status == TD_RESOURCE_EXHAUSTED) { /* that may pass, so the client must be able to retry */
+        return td_annotate(status, "node \"%s\"", node->name);
+    }
     /* If an input failed first, that is the cause: this node could not infer its types. */
     for (size_t i = 0; !node->is_op_unknown && i < node->input_count; i++) {
         const td_node *source = node->inputs[i].node;

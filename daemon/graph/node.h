@@ -19,6 +19,7 @@ typedef struct td_node {
     td_status failure;
     const char *failure_message;
     bool is_op_unknown;
+    bool closes_loop; /* its output feeds an earlier node of a TensorFlow loop: that is no cycle */
 
     _Atomic uint64_t counter; /* see td_kernel */
 

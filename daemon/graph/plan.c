@@ -161,6 +161,24 @@ td_status td_plan_compile(td_program *program, const td_plan_request *request, t
     return TD_OK;
 }
 
+static td_status copy_names(td_names names, td_scratch *scratch, td_names *out_copy) {
+    char **items = td_scratch_array(scratch, names.count, sizeof *items);
+    bool is_copied = items != NULL;
+    for (size_t i = 0; is_copied && i < names.count; i++) {
+        items[i] = td_scratch_string(scratch, names.items[i]);
+        is_copied = items[i] != NULL;
+    }
+    *out_copy = (td_names){items, names.count};
+    return is_copied ? TD_OK : td_out_of_memory();
+}
+
+td_status td_plan_request_copy(const td_plan_request *request, td_scratch *scratch,
+                               td_plan_request *out_copy) {
+    TD_TRY(copy_names(request->feeds, scratch, &out_copy->feeds));
+    TD_TRY(copy_names(request->fetches, scratch, &out_copy->fetches));
+    return copy_names(request->targets, scratch, &out_copy->targets);
+}
+
 void td_plan_release(td_plan *plan) {
     if (plan && --plan->references == 0) {
         td_frame_destroy(plan->spare_frame, plan);

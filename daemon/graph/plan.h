@@ -16,6 +16,9 @@ typedef struct td_plan_request {
     td_names feeds, fetches, targets;
 } td_plan_request;
 
+TD_CHECKED td_status td_plan_request_copy(const td_plan_request *request, td_scratch *scratch,
+                                          td_plan_request *out_copy);
+
 /* Where a value comes from: a constant, or else a slot that the run fills. */
 typedef struct td_operand {
     const td_value *constant;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/graph/node.h"
-#include "handles/store.h"
+#include "handles/scope.h"
 #include "kernels/registry.h"
 
 #include <pthread.h>
@@ -30,6 +30,11 @@ typedef struct td_program {
     atomic_int references;
     td_runtime *runtime;
     td_namespace private_names;
+
+    /* These start as a native client has them. Set them before the first extension. */
+    td_scope_rules rules;
+    int cpu_limit;      /* it sees no more CPU devices than this */
+    bool places_softly; /* a node for a device that it does not see goes on the default one */
 
     pthread_mutex_t mutex;
     td_map nodes;

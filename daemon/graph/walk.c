@@ -15,6 +15,7 @@ void td_walk_init(td_walk *walk, td_program *program, td_edge_filter *follows, v
 void td_walk_deinit(td_walk *walk) {
     free(walk->order);
     free(walk->stack);
+    free(walk->loop_ends);
 }
 
 static td_status enter(td_walk *walk, td_node *node, size_t *depth) {
@@ -30,7 +31,16 @@ static td_status enter(td_walk *walk, td_node *node, size_t *depth) {
     return TD_OK;
 }
 
-td_status td_walk_from(td_walk *walk, td_node *root) {
+static td_status follow(td_walk *walk, td_node *node, size_t *depth) {
+    if (!node->closes_loop) {
+        return enter(walk, node, depth);
+    }
+    TD_TRY(td_grow(&walk->loop_ends, &walk->loop_end_capacity, walk->loop_end_count + 1));
+    walk->loop_ends[walk->loop_end_count++] = node;
+    return TD_OK;
+}
+
+static td_status descend(td_walk *walk, td_node *root) {
     size_t depth = 0;
     TD_TRY(enter(walk, root, &depth));
     while (depth > 0) {
@@ -41,7 +51,7 @@ td_status td_walk_from(td_walk *walk, td_node *root) {
                                ? (td_edge){node->controls[next], TD_CONTROL_INDEX}
                                : node->inputs[next - node->control_count];
             if (walk->follows(walk->context, edge)) {
-                TD_TRY(enter(walk, edge.node, &depth));
+                TD_TRY(follow(walk, edge.node, &depth));
             }
             continue;
         }
@@ -50,6 +60,14 @@ td_status td_walk_from(td_walk *walk, td_node *root) {
         node->position = walk->count;
         walk->order[walk->count++] = node;
         depth--;
+    }
+    return TD_OK;
+}
+
+td_status td_walk_from(td_walk *walk, td_node *root) {
+    TD_TRY(descend(walk, root));
+    while (walk->loop_end_count > 0) {
+        TD_TRY(descend(walk, walk->loop_ends[--walk->loop_end_count]));
     }
     return TD_OK;
 }

@@ -1,5 +1,6 @@
 #include "daemon/net/connection.h"
 
+#include "daemon/net/listener.h"
 #include "proto/base/error.h"
 #include "proto/socket.h"
 
@@ -12,8 +13,6 @@ enum {
     INPUT_SIZE = TD_SMALL_FRAME_SIZE, /* a larger frame gets a buffer of its own */
     MAX_BACKLOG = 4 << 20,            /* of unsent replies, past which requests are left unread */
 };
-/* How long one client's pipelined requests may keep the others waiting. */
-#define TURN (250 * TD_MICROSECOND)
 
 struct td_connection {
     uv_poll_t poll;
@@ -134,10 +133,7 @@ static bool receive(td_connection *connection) {
         close(descriptor);
     }
     if (size < 0 && errno == EMFILE) {
-        connection->handler->refused(
-            connection->context, 0,
-            td_fail(TD_RESOURCE_EXHAUSTED,
-                    "the daemon has no descriptor left: raise its `ulimit -n`"));
+        connection->handler->refused(connection->context, 0, td_no_descriptor_left());
         td_connection_close(connection);
     } else if (size == 0 || (size < 0 && errno != EAGAIN)) {
         td_connection_close(connection);
@@ -153,7 +149,7 @@ static void on_events(uv_poll_t *poll, int error, int events);
 
 /* Reads at most once: if more is there, the next poll says so. */
 static void take_turn(td_connection *connection, bool is_readable) {
-    int64_t end = td_now() + TURN;
+    int64_t end = td_now() + TD_TURN;
     bool is_starved = false;
     while (!is_starved && may_deliver(connection)) {
         if (!deliver_next(connection)) {
@@ -204,10 +200,10 @@ td_status td_connection_create(td_loop *loop, int socket, td_memory *memory,
         return td_out_of_memory();
     }
     memset(connection, 0, offsetof(td_connection, input)); /* an idle one never touches the rest */
-    int error = uv_poll_init(&loop->uv, &connection->poll, socket);
-    if (error) {
+    td_status status = td_loop_init_poll(loop, &connection->poll, socket);
+    if (status != TD_OK) {
         free(connection);
-        return td_fail(TD_RESOURCE_EXHAUSTED, "cannot watch the socket: %s", uv_strerror(error));
+        return status;
     }
     connection->loop = loop;
     connection->memory = memory;

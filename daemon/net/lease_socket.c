@@ -53,7 +53,7 @@ static void watch(td_task *task) {
     if (!self->has_poll) {
         td_list_append(&set->all, &self->link);
         self->has_poll =
-            self->socket >= 0 && uv_poll_init(&set->loop->uv, &self->poll, self->socket) == 0;
+            self->socket >= 0 && td_loop_init_poll(set->loop, &self->poll, self->socket) == TD_OK;
     }
     if (!self->has_poll) {
         td_log(TD_LOG_WARNING,

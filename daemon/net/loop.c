@@ -57,6 +57,12 @@ void td_loop_run(td_loop *loop) {
     uv_run(&loop->uv, UV_RUN_DEFAULT);
 }
 
+td_status td_loop_init_poll(td_loop *loop, uv_poll_t *poll, int socket) {
+    int error = uv_poll_init(&loop->uv, poll, socket);
+    return error ? td_fail(TD_RESOURCE_EXHAUSTED, "cannot watch a socket: %s", uv_strerror(error))
+                 : TD_OK;
+}
+
 static bool is_held(td_loop *loop) {
     pthread_mutex_lock(&loop->mutex);
     bool held = loop->holds > 0;

@@ -6,6 +6,9 @@
 #include <pthread.h>
 #include <uv.h>
 
+/* How long one client's pipelined requests may keep the others waiting. */
+#define TD_TURN (250 * TD_MICROSECOND)
+
 typedef struct td_loop {
     uv_loop_t uv;
     uv_signal_t signals[2];
@@ -23,6 +26,8 @@ void td_loop_deinit(td_loop *loop);
 void td_loop_run(td_loop *loop);
 /* Runs until nothing holds the loop. */
 void td_loop_drain(td_loop *loop);
+
+TD_CHECKED td_status td_loop_init_poll(td_loop *loop, uv_poll_t *poll, int socket);
 
 /* Any thread may call these. Whatever may still post a task holds the loop. */
 void td_loop_post(td_loop *loop, td_task *task);

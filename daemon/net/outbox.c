@@ -12,7 +12,7 @@ enum { LARGE_PACKET = 4 << 20 };
 td_status td_packet_create(td_memory *memory, size_t size, td_packet **out_packet) {
     td_buffer *buffer = NULL;
     if (size >= LARGE_PACKET) {
-        TD_TRY(td_annotate(td_buffer_allocate(memory, size, &buffer), "the reply"));
+        TD_TRY(td_buffer_allocate(memory, size, &buffer));
     }
     td_packet *packet = malloc(sizeof *packet + (buffer ? 0 : size));
     if (!packet) {
@@ -27,11 +27,17 @@ td_status td_packet_create(td_memory *memory, size_t size, td_packet **out_packe
     return TD_OK;
 }
 
+void td_packet_destroy(td_packet *packet) {
+    if (packet) {
+        td_buffer_release(packet->buffer);
+        free(packet);
+    }
+}
+
 static void destroy_first(td_outbox *outbox) {
     td_packet *packet = TD_CONTAINER(td_list_pop(&outbox->packets), td_packet, link);
     outbox->backlog -= packet->size - packet->sent;
-    td_buffer_release(packet->buffer);
-    free(packet);
+    td_packet_destroy(packet);
 }
 
 static void flush(td_outbox *outbox) {

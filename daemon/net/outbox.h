@@ -7,7 +7,7 @@
 
 #include <pthread.h>
 
-/* Bytes to send. */
+/* The bytes of a message. */
 typedef struct td_packet {
     td_list link;
     uint8_t *bytes;
@@ -18,6 +18,8 @@ typedef struct td_packet {
 
 /* A large packet counts against `memory`'s limit. */
 TD_CHECKED td_status td_packet_create(td_memory *memory, size_t size, td_packet **out_packet);
+/* Accepts NULL. */
+void td_packet_destroy(td_packet *packet);
 
 typedef struct td_outbox {
     pthread_mutex_t mutex;

@@ -13,7 +13,7 @@ td_status td_command_publish(td_request *request) {
                        TD_MAX_MEMBERS);
     }
     TD_TRY(td_request_read_inputs(request, publish->members, count,
-                                  td_service_host_memory(request->service)));
+                                  td_service_host_memory(request->job.service)));
     Td__Bundle *result = td_request_result(request, TD__REPLY__RESULT_BUNDLE);
     const char **keys = td_scratch_array(&request->scratch, count, sizeof *keys);
     if (!result || !keys) {
@@ -54,7 +54,7 @@ static td_status give_bundle(td_request *request, const td_found_bundle *bundle)
 }
 
 static void on_published(td_watcher *watcher) {
-    td_request_wake(TD_CONTAINER(watcher, td_request, watcher));
+    td_job_wake(&TD_CONTAINER(watcher, td_request, watcher)->job);
 }
 
 td_status td_command_wait(td_request *request) {
@@ -65,13 +65,13 @@ td_status td_command_wait(td_request *request) {
         *watcher =
             (td_watcher){wait->name, wait->newer_than, wait->immediate ? NULL : on_published};
         td_list_init(&watcher->link);
-        td_request_set_timeout(request, wait->timeout);
+        td_job_set_timeout(&request->job, wait->timeout);
         TD_TRY(wait->immediate ? TD_OK : td_request_detach(request));
     }
     td_store_unwatch(store, watcher);
     td_found_bundle bundle;
     td_status status = td_store_get_bundle(store, &request->client->holder, watcher,
-                                           request->may_block, &request->scratch, &bundle);
+                                           request->job.may_block, &request->scratch, &bundle);
     if (status == TD_OK) {
         return give_bundle(request, &bundle);
     }
@@ -79,7 +79,7 @@ td_status td_command_wait(td_request *request) {
         return status;
     }
     status =
-        td_annotate(td_cancel_check(&request->cancel),
+        td_annotate(td_cancel_check(&request->job.cancel),
                     "bundle \"%s\" has no version above %" PRIu64, wait->name, wait->newer_than);
     if (status != TD_OK) {
         td_store_unwatch(store, watcher);

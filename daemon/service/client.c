@@ -71,6 +71,7 @@ static void tear_down(td_task *task) {
     td_lease_socket_release(client->lease);
     client->service->sessions--;
     td_connection_destroy(client->connection);
+    td_job_group_deinit(&client->jobs);
     pthread_mutex_destroy(&client->mutex);
     free(client);
 }
@@ -92,7 +93,7 @@ static void on_refused(void *client, uint32_t call, td_status status) {
 static void on_closed(void *context) {
     td_client *client = context;
     td_list_remove(&client->link);
-    td_requests_cancel(client, NULL);
+    td_job_group_close(&client->jobs);
     td_client_release(client);
 }
 
@@ -108,8 +109,7 @@ td_status td_client_admit(void *context, int socket, td_process peer) {
                           .teardown.run = tear_down,
                           .mutex = PTHREAD_MUTEX_INITIALIZER};
     td_holder_init(&client->holder, peer);
-    td_list_init(&client->requests);
-    td_list_init(&client->line);
+    td_job_group_init(&client->jobs);
     td_status status = td_connection_create(service->loop, socket, td_service_host_memory(service),
                                             &handler, client, &client->connection);
     if (status != TD_OK) {

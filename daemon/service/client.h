@@ -3,15 +3,16 @@
 #pragma once
 
 #include "daemon/net/connection.h"
-#include "daemon/service/service.h"
+#include "daemon/service/job.h"
 
-enum { TD_MAX_CALLS = 4096, TD_MAX_GRAPHS = 1 << 16 };
+enum { TD_MAX_GRAPHS = 1 << 16 };
 
 typedef struct td_client {
     atomic_int references; /* the connection's, and each request's */
     td_service *service;
     td_connection *connection;
     td_holder holder;
+    td_job_group jobs; /* the requests that have detached */
     td_list link;
     td_task teardown;
 
@@ -20,12 +21,7 @@ typedef struct td_client {
     td_lease_socket *lease; /* NULL if it maps nothing; set once */
     td_map graphs;
 
-    pthread_mutex_t mutex;
-    td_list requests; /* that have detached */
-    bool is_closed;
-    size_t request_count;
-    td_list line; /* of requests that wait for a turn to compute */
-    int turns_taken;
+    pthread_mutex_t mutex; /* keeps a region from overtaking its arena's notice */
     uint32_t arenas_announced;
 } td_client;
 

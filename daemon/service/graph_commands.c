@@ -6,9 +6,6 @@
 
 #include <stdio.h>
 
-/* In nanoseconds. Up to this, a run costs less than waking a thread on another core and back. */
-enum { LOOP_BUDGET = 60 * 1000 };
-
 static td_status add_nodes(td_extension *extension, const Td__Extend *extend,
                            const td_value *constants) {
     for (size_t i = 0; i < extend->n_constants; i++) {
@@ -22,10 +19,10 @@ static td_status add_nodes(td_extension *extension, const Td__Extend *extend,
 td_status td_command_extend(td_request *request) {
     const Td__Extend *extend = request->message->extend;
     td_program *program;
-    TD_TRY(td_request_leave_loop(request));
+    TD_TRY(td_job_leave_loop(&request->job));
     TD_TRY(td_client_find_graph(request->client, extend->graph, true, &program));
     TD_TRY(td_request_read_inputs(request, extend->constants, extend->n_constants,
-                                  td_service_host_memory(request->service)));
+                                  td_service_host_memory(request->job.service)));
     td_extension extension;
     td_extension_begin(&extension, program);
     return td_extension_end(&extension, add_nodes(&extension, extend, request->inputs));
@@ -61,7 +58,7 @@ static td_status add_gradients(td_request *request, td_extension *extension) {
 
 td_status td_command_gradients(td_request *request) {
     td_program *program;
-    TD_TRY(td_request_leave_loop(request));
+    TD_TRY(td_job_leave_loop(&request->job));
     TD_TRY(
         td_client_find_graph(request->client, request->message->gradients->graph, false, &program));
     td_extension extension;
@@ -70,7 +67,7 @@ td_status td_command_gradients(td_request *request) {
 }
 
 td_status td_command_drop_graph(td_request *request) {
-    TD_TRY(td_request_leave_loop(request));
+    TD_TRY(td_job_leave_loop(&request->job));
     td_client_drop_graph(request->client, request->message->drop_graph->graph);
     return TD_OK;
 }
@@ -79,7 +76,7 @@ static td_status begin_run(td_request *request, const Td__Run *run) {
     td_program *program;
     TD_TRY(td_client_find_graph(request->client, run->graph, false, &program));
     TD_TRY(td_request_read_inputs(request, run->feeds, run->n_feeds,
-                                  td_service_host_memory(request->service)));
+                                  td_service_host_memory(request->job.service)));
     char **feeds = td_scratch_array(&request->scratch, run->n_feeds, sizeof *feeds);
     if (!feeds) {
         return td_out_of_memory();
@@ -90,26 +87,13 @@ static td_status begin_run(td_request *request, const Td__Run *run) {
     td_plan_request wanted = {
         {feeds, run->n_feeds}, {run->fetches, run->n_fetches}, {run->targets, run->n_targets}};
     TD_TRY(td_execution_init(&request->execution, program, &wanted, &request->client->holder,
-                             &request->cancel, request->may_block));
+                             &request->job.cancel, request->job.may_block));
     for (size_t i = 0; i < run->n_feeds; i++) {
         TD_TRY(td_execution_feed(&request->execution, i, &request->inputs[i]));
     }
-    td_request_set_timeout(request, run->timeout);
-    request->service->runs++;
+    td_job_set_timeout(&request->job, run->timeout);
+    request->job.service->runs++;
     return td_request_detach(request);
-}
-
-static td_status compute(td_request *request) {
-    if (!request->may_block) {
-        double budget = LOOP_BUDGET;
-        td_status status = td_execution_continue(&request->execution, &budget);
-        if (status != TD_DEFERRED) {
-            return status;
-        }
-    }
-    TD_TRY(td_request_take_turn(request));
-    TD_TRY(td_request_leave_loop(request));
-    return td_execution_continue(&request->execution, NULL);
 }
 
 static td_status give_result(td_request *request, size_t fetch, Td__Tensor *tensor) {
@@ -126,10 +110,7 @@ td_status td_command_run(td_request *request) {
     if (!request->execution.plan) {
         TD_TRY(begin_run(request, run));
     }
-    if (!request->is_computed) { /* a large reply needs a worker, but no turn */
-        TD_TRY(compute(request));
-        request->is_computed = true;
-    }
+    TD_TRY(td_job_compute(&request->job, &request->execution));
     Td__Tensor **tensors;
     TD_TRY(td_request_result_tensors(request, run->n_fetches, &tensors));
     for (size_t i = 0; i < run->n_fetches; i++) {

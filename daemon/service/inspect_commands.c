@@ -56,7 +56,7 @@ static td_status describe_entry(td_summary *summary, int64_t now, td_scratch *sc
 }
 
 td_status td_command_list(td_request *request) {
-    TD_TRY(td_request_leave_loop(request));
+    TD_TRY(td_job_leave_loop(&request->job));
     TD_TRY(td_command_ping(request));
     td_scratch *scratch = &request->scratch;
     Td__Listing *result = td_request_result(request, TD__REPLY__RESULT_LISTING);
@@ -66,7 +66,7 @@ td_status td_command_list(td_request *request) {
         return td_out_of_memory();
     }
     result->next_cursor = request->message->list->cursor;
-    TD_TRY(fill_page(request->service, &result->next_cursor, &listing));
+    TD_TRY(fill_page(request->job.service, &result->next_cursor, &listing));
     result->entries = td_message_create_array(&td__entry__descriptor, listing.count, scratch);
     if (!result->entries) {
         return td_out_of_memory();
@@ -81,7 +81,7 @@ td_status td_command_list(td_request *request) {
 
 td_status td_command_stats(td_request *request) {
     TD_TRY(td_command_ping(request));
-    td_service *service = request->service;
+    td_service *service = request->job.service;
     td_store_counts counts = td_store_count(service->runtime.store);
     const struct {
         char *name;
@@ -118,14 +118,15 @@ td_status td_command_stats(td_request *request) {
 }
 
 td_status td_command_devices(td_request *request) {
-    td_devices *devices = &request->service->runtime.devices;
+    td_devices *devices = &request->job.service->runtime.devices;
+    int count = devices->count;
     Td__Devices *result = td_request_result(request, TD__REPLY__RESULT_DEVICES);
-    Td__Devices__Device **items = td_message_create_array(&td__devices__device__descriptor,
-                                                          devices->count, &request->scratch);
+    Td__Devices__Device **items =
+        td_message_create_array(&td__devices__device__descriptor, count, &request->scratch);
     if (!result || !items) {
         return td_out_of_memory();
     }
-    for (int i = 0; i < devices->count; i++) {
+    for (int i = 0; i < count; i++) {
         td_device *device = &devices->all[i];
         items[i]->name = device->name;
         items[i]->kind = text_or_empty(device->kind);
@@ -134,12 +135,12 @@ td_status td_command_devices(td_request *request) {
         items[i]->memory_limit = device->memory.quota->limit;
     }
     result->devices = items;
-    result->n_devices = devices->count;
+    result->n_devices = count;
     return TD_OK;
 }
 
 td_status td_command_ops(td_request *request) {
-    const td_registry *registry = &request->service->runtime.registry;
+    const td_registry *registry = &request->job.service->runtime.registry;
     Td__Ops *result = td_request_result(request, TD__REPLY__RESULT_OPS);
     Td__Ops__Op **items =
         td_message_create_array(&td__ops__op__descriptor, registry->count, &request->scratch);

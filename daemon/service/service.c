@@ -1,13 +1,16 @@
 #include "daemon/service/service.h"
 
 #include "daemon/service/client.h"
+#include "daemon/service/master/master.h"
 #include "kernels/cpu/device.h"
 
 static int64_t do_chores(void *context, int64_t now) {
     td_service *service = context;
     int64_t expiry = td_store_expire(service->runtime.store, now);
+    int64_t grace = td_master_expire(service->master, now);
     int64_t trim = td_host_trim(&service->host, now);
-    return expiry < trim ? expiry : trim;
+    int64_t next = expiry < grace ? expiry : grace;
+    return next < trim ? next : trim;
 }
 
 td_status td_service_init(td_service *service, td_loop *loop, const td_config *config) {
@@ -24,6 +27,7 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
     TD_TRY(td_registry_init(&service->runtime.registry));
     td_devices_add_cpus(&service->runtime.devices, config->cpu_devices, &service->host,
                         service->pool);
+    TD_TRY(td_master_create(service, config, &service->master));
     return td_janitor_start(&service->janitor);
 }
 
@@ -31,6 +35,7 @@ void td_service_close(td_service *service) {
     TD_LIST_EACH (link, &service->clients) {
         td_connection_close(TD_CONTAINER(link, td_client, link)->connection);
     }
+    td_master_close(service->master);
     td_lease_sockets_close(&service->leases);
 }
 
@@ -39,6 +44,7 @@ void td_service_deinit(td_service *service) {
     if (service->pool) {
         td_pool_destroy(service->pool);
     }
+    td_master_destroy(service->master);
     td_registry_deinit(&service->runtime.registry);
     td_store_destroy(service->runtime.store);
     td_host_leave(&service->host); /* only pinned bytes are left, and their views go on */

@@ -15,7 +15,8 @@ typedef struct td_service {
     td_pins pins;
     td_lease_sockets leases;
     td_janitor janitor;
-    td_list clients; /* that are connected; the loop thread's */
+    struct td_master *master; /* TensorFlow's sessions */
+    td_list clients;          /* that are connected; the loop thread's */
 
     int64_t started;
     _Atomic uint64_t sessions, runs, calls_under_way;

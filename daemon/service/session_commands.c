@@ -22,7 +22,7 @@ td_status td_command_hello(td_request *request) {
     welcome->daemon_version = TD_VERSION;
     int lease = td_connection_take_descriptor(client->connection);
     if (lease >= 0) {
-        TD_TRY(td_lease_socket_open(&request->service->leases, lease, client->holder.process,
+        TD_TRY(td_lease_socket_open(&request->job.service->leases, lease, client->holder.process,
                                     &client->lease));
     }
     client->is_greeted = true;
@@ -32,11 +32,11 @@ td_status td_command_hello(td_request *request) {
 /* Unpins travel on the lease, and this is how a client waits for them. */
 td_status td_command_ping(td_request *request) {
     td_lease_socket *lease = request->client->lease;
-    return lease ? td_lease_socket_drain(lease, request->may_block) : TD_OK;
+    return lease ? td_lease_socket_drain(lease, request->job.may_block) : TD_OK;
 }
 
 td_status td_command_cancel(td_request *request) {
-    td_requests_cancel(request->client, &request->message->cancel->call);
+    td_job_group_cancel(&request->client->jobs, request->message->cancel->call);
     return TD_OK;
 }
 

@@ -4,7 +4,7 @@
 
 static td_status find_memory(td_request *request, const char *name, td_memory **out_memory) {
     td_device *device;
-    TD_TRY(td_devices_find(&request->service->runtime.devices, name, &device));
+    TD_TRY(td_devices_find(&request->job.service->runtime.devices, name, TD_MAX_DEVICES, &device));
     *out_memory = &device->memory;
     return TD_OK;
 }
@@ -36,7 +36,8 @@ td_status td_command_put(td_request *request) {
     TD_TRY(td_request_read_inputs(request, &inputs, 1, memory));
     td_value *value = request->inputs;
     if (*put->device && value->buffer->memory != memory) {
-        TD_TRY(value->buffer->size > TD_MAX_COPY_ON_LOOP ? td_request_leave_loop(request) : TD_OK);
+        TD_TRY(value->buffer->size > TD_MAX_COPY_ON_LOOP ? td_job_leave_loop(&request->job)
+                                                         : TD_OK);
         TD_TRY(td_value_replace_with_copy(value, memory));
     }
     Td__Tensor **tensors;
@@ -53,7 +54,7 @@ td_status td_command_get(td_request *request) {
     td_found found;
     TD_TRY(td_request_result_tensors(request, 1, &tensors));
     TD_TRY(td_store_get(td_request_store(request), get->hold ? &request->client->holder : NULL,
-                        get->handle, request->may_block, &found));
+                        get->handle, request->job.may_block, &found));
     return td_request_give_tensor(request, &found, get->contents, tensors[0]);
 }
 

@@ -23,7 +23,7 @@ static td_status read_span(td_request *request, const Td__Span *span, td_memory 
     /* Spans may overlap, so the payload's size does not bound this. */
     request->bytes_read += span->size * (dtype == TD_STRING ? sizeof(td_string) : 1);
     if (request->bytes_read > TD_MAX_COPY_ON_LOOP) {
-        TD_TRY(td_request_leave_loop(request));
+        TD_TRY(td_job_leave_loop(&request->job));
     }
     return td_value_decode(out_value, memory, dtype, shape, request->frame.payload + span->offset,
                            span->size);
@@ -36,7 +36,7 @@ static td_status read_input(td_request *request, const Td__Input *input, td_memo
     }
     if (input->source_case == TD__INPUT__SOURCE_HANDLE) {
         td_found found;
-        TD_TRY(td_store_get(td_request_store(request), NULL, input->handle, request->may_block,
+        TD_TRY(td_store_get(td_request_store(request), NULL, input->handle, request->job.may_block,
                             &found));
         *out_value = found.value;
         return TD_OK;
@@ -165,7 +165,7 @@ static struct td_cargo_item *add_item(td_request *request) {
 static td_status give_copy(td_request *request, const td_value *value, struct td_cargo_item *item) {
     td_cargo *cargo = &request->cargo;
     if (cargo->payload_size + value->buffer->size > TD_MAX_COPY_ON_LOOP) {
-        TD_TRY(td_request_leave_loop(request));
+        TD_TRY(td_job_leave_loop(&request->job));
     }
     td__span__init(&item->span);
     item->span.offset = cargo->payload_size;

@@ -3,9 +3,6 @@
 
 #include "daemon/service/request.h"
 
-/* Copying this much into cold pages takes about a fifth of a millisecond. */
-enum { TD_MAX_COPY_ON_LOOP = 256 << 10 };
-
 /* Fills `request->inputs`, which the request owns. Bytes go to `memory`; a draft or a handle stays
  * where it is. After TD_DEFERRED it goes on where it stopped, as a draft commits only once. */
 TD_CHECKED td_status td_request_read_inputs(td_request *request, Td__NamedInput *const *inputs,

@@ -7,9 +7,13 @@
 #include <stdio.h>
 
 void td_devices_add_cpus(td_devices *devices, int count, td_host *host, td_pool *pool) {
-    assert(devices->count + count <= TD_MAX_DEVICES);
-    for (int index = 0; index < count; index++) {
-        td_device *device = &devices->all[devices->count++];
+    assert(count <= TD_MAX_CPU_DEVICES);
+    int index = 0;
+    for (int i = 0; i < devices->count; i++) {
+        index += devices->all[i].backend == TD_BACKEND_CPU;
+    }
+    for (; index < count; index++, devices->count++) {
+        td_device *device = &devices->all[devices->count];
         *device = (td_device){TD_BACKEND_CPU, "CPU", index, .pool = pool};
         snprintf(device->name, sizeof device->name, TD_TASK_NAME "/device:CPU:%d", index);
         int threads = td_pool_threads(pool);

@@ -33,7 +33,9 @@ static td_status get_tensor(td_kernel *kernel) {
     reference handle;
     td_found found;
     TD_TRY(read_reference(kernel, &handle));
-    TD_TRY(td_store_get(kernel->scope->store, NULL, handle.text, kernel->scope->may_block, &found));
+    const td_scope *scope = kernel->scope;
+    TD_TRY(td_scope_status(
+        &scope->rules, td_store_get(scope->store, NULL, handle.text, scope->may_block, &found)));
     td_dtype wanted = kernel->outputs[0].dtype;
     kernel->outputs[0] = found.value;
     if (found.value.dtype != wanted) {
@@ -46,7 +48,9 @@ static td_status get_tensor(td_kernel *kernel) {
 static td_status delete_tensor(td_kernel *kernel) {
     reference handle;
     TD_TRY(read_reference(kernel, &handle));
-    return td_store_give_up(kernel->scope->store, kernel->scope->holder, handle.text);
+    const td_scope *scope = kernel->scope;
+    return td_scope_status(&scope->rules,
+                           td_store_give_up(scope->store, scope->holder, handle.text));
 }
 
 /* None touches elements, so each does all its work as its shape rule. */

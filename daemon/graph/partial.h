@@ -1,0 +1,29 @@
+/* A run that gets its feeds, and gives its fetches, over several rounds. Each round executes the
+ * steps that the feeds so far allow. One thread uses it at a time. */
+#pragma once
+
+#include "daemon/graph/execution.h"
+
+typedef struct td_partial {
+    td_execution execution;
+    td_scratch scratch;
+    td_plan_request request;
+    size_t *round_of_slot, *round_of_step, *round_of_fetch; /* 0 until a round has it */
+    size_t round;
+    td_step **steps; /* of the current round */
+    size_t *fetches; /* likewise */
+} td_partial;
+
+/* Copies the request. May block. Deinitialise it even on failure. */
+TD_CHECKED td_status td_partial_init(td_partial *partial, td_program *program,
+                                     const td_plan_request *request, td_holder *holder);
+void td_partial_deinit(td_partial *partial);
+
+/* Chooses the next round's steps, and fills `out_feeds` with the positions of its feeds. Then feed
+ * the execution and continue it: its results are the round's fetches. A round that asks for what it
+ * cannot have fails, and changes nothing. */
+TD_CHECKED td_status td_partial_begin_round(td_partial *partial, td_names feeds, td_names fetches,
+                                            size_t *out_feeds);
+
+/* Whether everything has been fed and fetched. */
+bool td_partial_is_complete(const td_partial *partial);

@@ -1,0 +1,196 @@
+#include "daemon/service/job.h"
+
+/* In nanoseconds. Up to this, a run costs less than waking a thread on another core and back. */
+enum { LOOP_BUDGET = 60 * 1000 };
+
+/* A group's turns, beyond one for each core: room for its short runs beside its long ones. */
+enum { SPARE_TURNS = TD_POOL_MAX_EXTRA_THREADS / 8 };
+
+enum { AWAKE, ASLEEP, WOKEN };
+
+/* ---- Attempts ---- */
+
+static void attempt(td_job *job);
+
+static void continue_on_worker(td_task *task) {
+    td_job *job = TD_CONTAINER(task, td_job, task);
+    job->may_block = true;
+    attempt(job);
+}
+
+static void continue_on_loop(td_task *task) {
+    td_job *job = TD_CONTAINER(task, td_job, task);
+    td_alarm_destroy(job->alarm);
+    job->alarm = NULL;
+    job->may_block = false;
+    job->sleep = AWAKE;
+    attempt(job);
+}
+
+void td_job_wake(td_job *job) {
+    if (atomic_exchange(&job->sleep, WOKEN) == ASLEEP) {
+        td_loop_post(job->service->loop, &job->task);
+    }
+}
+
+void td_job_cancel(td_job *job) {
+    job->cancel.requested = true;
+    td_job_wake(job);
+}
+
+static void on_deadline(void *job) {
+    td_job_wake(job);
+}
+
+/* Only the loop thread can set an alarm, so a worker sends the job there to try again. */
+static void park(td_job *job) {
+    td_loop *loop = job->service->loop;
+    int64_t deadline = job->cancel.deadline;
+    job->task.run = continue_on_loop;
+    if (!job->may_block && deadline != TD_NEVER &&
+        td_alarm_create(loop, deadline, on_deadline, job, &job->alarm) != TD_OK) {
+        td_job_cancel(job);
+    }
+    if (job->may_block || !atomic_compare_exchange_strong(&job->sleep, &(int){AWAKE}, ASLEEP)) {
+        td_loop_post(loop, &job->task);
+    }
+}
+
+static void attempt(td_job *job) {
+    td_status status = job->type->attempt(job);
+    if (status == TD_DEFERRED) {
+        job->task.run = continue_on_worker;
+        td_pool_submit(job->service->pool, &job->task);
+    } else if (status == TD_PARKED) {
+        park(job);
+    } else {
+        job->type->finish(job, status);
+    }
+}
+
+void td_job_init(td_job *job, const td_job_type *type, td_service *service, uint32_t number) {
+    *job = (td_job){type, service, number, .cancel.deadline = TD_NEVER, .began = td_now()};
+    td_list_init(&job->in_line);
+}
+
+void td_job_start(td_job *job) {
+    attempt(job);
+}
+
+void td_job_set_timeout(td_job *job, uint64_t timeout) {
+    int64_t deadline = td_deadline_from(job->began, timeout);
+    job->cancel.deadline = deadline < job->cancel.deadline ? deadline : job->cancel.deadline;
+}
+
+/* ---- Groups ---- */
+
+void td_job_group_init(td_job_group *group) {
+    *group = (td_job_group){PTHREAD_MUTEX_INITIALIZER};
+    td_list_init(&group->jobs);
+    td_list_init(&group->line);
+}
+
+void td_job_group_deinit(td_job_group *group) {
+    pthread_mutex_destroy(&group->mutex);
+}
+
+/* With no `number`, closes the group. */
+static void cancel_jobs(td_job_group *group, const uint32_t *number) {
+    pthread_mutex_lock(&group->mutex);
+    group->is_closed |= !number;
+    TD_LIST_EACH (link, &group->jobs) {
+        td_job *job = TD_CONTAINER(link, td_job, link);
+        if (!number || job->number == *number) {
+            td_job_cancel(job);
+        }
+    }
+    pthread_mutex_unlock(&group->mutex);
+}
+
+void td_job_group_cancel(td_job_group *group, uint32_t number) {
+    cancel_jobs(group, &number);
+}
+
+void td_job_group_close(td_job_group *group) {
+    cancel_jobs(group, NULL);
+}
+
+td_status td_job_join(td_job *job, td_job_group *group) {
+    if (job->group) {
+        return TD_OK;
+    }
+    pthread_mutex_lock(&group->mutex);
+    if (group->count < TD_MAX_JOBS) {
+        group->count++;
+        td_list_append(&group->jobs, &job->link);
+        job->group = group;
+        job->service->calls_under_way++;
+    }
+    if (group->is_closed) {
+        job->cancel.requested = true;
+    }
+    pthread_mutex_unlock(&group->mutex);
+    return job->group ? TD_OK
+                      : td_fail(TD_RESOURCE_EXHAUSTED,
+                                "the session is at its limit of %d calls under way", TD_MAX_JOBS);
+}
+
+static td_status take_turn(td_job *job) {
+    TD_TRY(td_cancel_check(&job->cancel));
+    td_job_group *group = job->group;
+    pthread_mutex_lock(&group->mutex);
+    if (!job->has_turn && td_list_is_empty(&job->in_line)) {
+        if (group->turns_taken < td_pool_threads(job->service->pool) + SPARE_TURNS) {
+            group->turns_taken++;
+            job->has_turn = true;
+        } else {
+            td_list_append(&group->line, &job->in_line);
+        }
+    }
+    bool has_turn = job->has_turn;
+    pthread_mutex_unlock(&group->mutex);
+    return has_turn ? TD_OK : TD_PARKED;
+}
+
+/* Needs the group's lock. */
+static void pass_turn(td_job_group *group) {
+    td_list *link = td_list_pop(&group->line);
+    if (!link) {
+        group->turns_taken--;
+        return;
+    }
+    td_job *next = TD_CONTAINER(link, td_job, in_line);
+    next->has_turn = true;
+    td_job_wake(next);
+}
+
+void td_job_leave(td_job *job) {
+    td_job_group *group = job->group;
+    if (!group) {
+        return;
+    }
+    pthread_mutex_lock(&group->mutex);
+    td_list_remove(&job->link);
+    td_list_remove(&job->in_line);
+    group->count--;
+    if (job->has_turn) {
+        pass_turn(group);
+    }
+    pthread_mutex_unlock(&group->mutex);
+    job->service->calls_under_way--;
+}
+
+td_status td_job_compute(td_job *job, td_execution *execution) {
+    if (!job->may_block) {
+        double budget = LOOP_BUDGET;
+        td_status status = td_execution_continue(execution, &budget);
+        if (status != TD_DEFERRED) {
+            return status;
+        }
+    }
+    if (td_execution_has_steps(execution)) { /* a large reply needs a worker, but no turn */
+        TD_TRY(take_turn(job));
+    }
+    TD_TRY(td_job_leave_loop(job));
+    return td_execution_continue(execution, NULL);
+}
