@@ -169,3 +169,20 @@ void td_store_clear_container(td_store *store, const char *container) {
     }
     pthread_mutex_unlock(&store->mutex);
 }
+
+static td_name *name_of(td_namespace *space, const td_resource *resource) {
+    td_name *name = td_name_find(space, resource->name, strlen(resource->name));
+    return name && name->kind == TD_NAMES_RESOURCE && name->resource == resource ? name : NULL;
+}
+
+bool td_store_delete_resource(td_store *store, td_namespace *space, const td_resource *resource) {
+    pthread_mutex_lock(&store->mutex);
+    td_name *name = space ? name_of(space, resource) : NULL;
+    name = name ? name : name_of(&store->shared, resource);
+    bool is_found = name != NULL;
+    if (is_found) {
+        td_name_remove(store, name, true);
+    }
+    pthread_mutex_unlock(&store->mutex);
+    return is_found;
+}

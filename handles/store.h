@@ -126,6 +126,10 @@ TD_CHECKED td_status td_store_open_resource(td_store *store, td_namespace *space
 /* Deletes every shared resource whose name starts with "container/". Not for the loop thread. */
 void td_store_clear_container(td_store *store, const char *container);
 
+/* Deletes a resource that is in `space`, which may be NULL, or is shared. Returns false if it was
+ * in neither, as after another deletion. */
+bool td_store_delete_resource(td_store *store, td_namespace *space, const td_resource *resource);
+
 /* ---- Inspection ---- */
 
 typedef struct td_store_counts {

@@ -62,7 +62,7 @@ td_status td_variable_from(td_resource *resource, td_dtype dtype, td_variable **
         return td_invalid("\"%s\" is a %s, not a variable", resource->name, resource->type->kind);
     }
     td_variable *variable = (td_variable *)resource;
-    if (variable->dtype != dtype) {
+    if (dtype != TD_RESOURCE && variable->dtype != dtype) {
         return td_invalid("variable \"%s\" holds %s, not %s", resource->name,
                           td_dtype_name(variable->dtype), td_dtype_name(dtype));
     }

@@ -26,7 +26,7 @@ extern const td_resource_type td_variable_type;
 TD_CHECKED td_status td_variable_create(const char *name, td_dtype dtype, const td_shape *pattern,
                                         td_resource **out_resource);
 
-/* Fails unless the resource is a variable of that dtype. */
+/* Fails unless the resource is a variable of that dtype; TD_RESOURCE accepts any. */
 TD_CHECKED td_status td_variable_from(td_resource *resource, td_dtype dtype,
                                       td_variable **out_variable);
 

@@ -78,6 +78,14 @@ static td_status collect_variables(invocation *call) {
     return TD_OK;
 }
 
+static td_status uninitialised(const td_op *op, const opened *entry) {
+    td_status status = td_variable_uninitialised(entry->variable);
+    if (entry->was_ref || entry->variable->resource.is_deleted) {
+        return status;
+    }
+    return op->if_uninitialised ? op->if_uninitialised : TD_NOT_FOUND;
+}
+
 static td_status open_variables(invocation *call) {
     TD_TRY(collect_variables(call));
     for (opened *entry = call->variables; entry < call->variables + call->variable_count; entry++) {
@@ -91,7 +99,7 @@ static td_status open_variables(invocation *call) {
         }
         bool needs_value = argument->use == TD_USE_READ || argument->use == TD_USE_UPDATE;
         if (needs_value && td_value_is_empty(input)) {
-            return td_variable_uninitialised(entry->variable);
+            return uninitialised(call->kernel->op, entry);
         }
     }
     return TD_OK;

@@ -9,7 +9,8 @@
  *     ref        a ref variable; as an output, the first variable input again
  *     resource   a resource variable that holds the type
  *
- * A variable input also says how it is used, and the kernel sees the variable's value:
+ * A variable input also says how it is used, and the kernel sees the variable's value. With the
+ * type `resource` and no other qualifier for its style, it is a resource variable of any dtype.
  *
  *     peek       read; it may be empty, if the variable has no value yet
  *     read       read; it is an error if the variable has no value
@@ -73,6 +74,10 @@ typedef struct td_op {
     void (*gradient)(td_gradient *gradient);
 
     const void *data; /* tells apart the ops that share a function */
+
+    /* How it fails on a resource variable with no value, if not with NotFound. TensorFlow's ops
+     * differ in this, and programs catch what each one raises. */
+    td_status if_uninitialised;
 } td_op;
 
 /* The ops of one file in kernels/ops. */

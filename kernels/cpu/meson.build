@@ -8,7 +8,9 @@ cpu_sources = files(
   'isa.c',
   'locate.c',
   'map.c',
+  'optimizer.c',
   'pool.c',
+  'sampling.c',
   'softmax.c',
   'tiling.c',
   'strided.c',
@@ -19,6 +21,7 @@ isa_sources = files(
   'arithmetic_loops.c',
   'copy_loops.c',
   'gemm_loops.c',
+  'optimizer_loops.c',
   'random_loops.c',
 )
 

@@ -30,8 +30,11 @@ TD_INLINE td_philox_block td_philox_round(td_philox_block block, uint64_t key, u
 
 TD_INLINE td_philox_block td_philox(td_philox_stream stream, uint64_t index) {
     uint64_t position = stream.position + index;
-    td_philox_block block = {(uint32_t)position, (uint32_t)(position >> 32),
-                             (uint32_t)stream.sequence, (uint32_t)(stream.sequence >> 32)};
+    /* The carry is found with no comparison, which not every instruction set has for vectors. */
+    uint64_t carry = ((stream.position & index) | ((stream.position | index) & ~position)) >> 63;
+    uint64_t sequence = stream.sequence + carry;
+    td_philox_block block = {(uint32_t)position, (uint32_t)(position >> 32), (uint32_t)sequence,
+                             (uint32_t)(sequence >> 32)};
     for (uint32_t round = 0; round < 10; round++) {
         block = td_philox_round(block, stream.key, round);
     }

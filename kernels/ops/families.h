@@ -18,6 +18,7 @@
     X(reduction) \
     X(softmax) \
     X(update) \
+    X(optimizer) \
     X(random) \
     X(product) \
     X(shape) \

@@ -12,6 +12,7 @@ op_sources = files(
   'handle.c',
   'join.c',
   'layout.c',
+  'optimizer.c',
   'product.c',
   'random.c',
   'reduction.c',

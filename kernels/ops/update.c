@@ -1,72 +1,51 @@
-/* Updates of variables in place, each in one pass. Every op has a ref form and a resource form. */
+/* Arithmetic on variables in place. Every op has a ref form and a resource form. */
 #include "kernels/cpu/map.h"
 #include "kernels/ops/elementwise.h"
 #include "kernels/ops/families.h"
 
-enum { UPDATE_SLOTS };
+#include <inttypes.h>
 
-static td_status expect_like_variable(const td_kernel *kernel, int input, const char *what) {
-    const td_shape *variable = &kernel->inputs[0].shape, *shape = &kernel->inputs[input].shape;
+static td_status assign_shape(td_kernel *kernel) {
+    const td_shape *variable = &kernel->inputs[0].shape, *shape = &kernel->inputs[1].shape;
     if (!td_shape_equal(variable, shape)) {
-        return td_invalid("%s must have the variable's shape, %s, but has %s", what,
+        return td_invalid("value must have the variable's shape, %s, but has %s",
                           td_shape_text(variable).text, td_shape_text(shape).text);
     }
     return TD_OK;
 }
 
-static td_status assign_shape(td_kernel *kernel) {
-    return expect_like_variable(kernel, 1, "value");
-}
-
-static td_status descent_shape(td_kernel *kernel) {
-    TD_TRY(td_kernel_expect_rank(kernel, 1, "alpha", 0));
-    return expect_like_variable(kernel, 2, "delta");
-}
-
-static td_status adagrad_shape(td_kernel *kernel) {
-    TD_TRY(expect_like_variable(kernel, 1, "accum"));
-    TD_TRY(td_kernel_expect_rank(kernel, 2, "lr", 0));
-    return expect_like_variable(kernel, 3, "grad");
-}
-
-/* Every input is an operand, and the first `written` are the results. */
-static td_status update(td_kernel *kernel, td_block_loop *loop, int written, bool flush) {
-    td_map map = {loop, kernel->input_count, written, .flushes_subnormals = flush};
-    for (int i = 0; i < kernel->input_count; i++) {
-        map.operands[i] = td_array_computed(&kernel->inputs[i]);
-    }
-    for (int i = 0; i < written; i++) {
-        map.results[i] = map.operands[i];
-    }
+static td_status assign_run(td_kernel *kernel) {
+    td_array variable = td_array_computed(&kernel->inputs[0]);
+    td_map map = {td_loops_for(variable.stored)->formulas[td_kernel_formula(kernel)], 2, 1,
+                  .operands = {variable, td_array_computed(&kernel->inputs[1])},
+                  .results = {variable}};
     return td_map_run(&map, kernel);
 }
 
-static td_block_loop *formula_loop(const td_kernel *kernel) {
-    return td_loops_for(kernel->inputs[0].dtype)->formulas[td_kernel_formula(kernel)];
+static td_status count_shape(td_kernel *kernel) {
+    return td_kernel_expect_rank(kernel, 0, "the variable", 0);
 }
 
-static td_status assign_run(td_kernel *kernel) {
-    return update(kernel, formula_loop(kernel), 1, false);
-}
-
-static td_status optimizer_run(td_kernel *kernel) {
-    return update(kernel, formula_loop(kernel), 1, true);
-}
-
-static td_status adagrad_run(td_kernel *kernel) {
-    if (!kernel->attrs[UPDATE_SLOTS].flag) {
-        return optimizer_run(kernel);
+static td_status count_run(td_kernel *kernel) {
+    enum { LIMIT };
+    const td_value *variable = &kernel->inputs[0];
+    int64_t count = td_value_index(variable, 0), limit = kernel->attrs[LIMIT].integer;
+    if (variable->dtype == TD_INT32 && limit != (int32_t)limit) {
+        return td_invalid("the limit, %" PRId64 ", does not fit an int32", limit);
     }
-    return update(kernel, td_loops_for(kernel->inputs[0].dtype)->adagrad, 2, true);
+    if (count >= limit) {
+        return td_fail(TD_OUT_OF_RANGE, "Reached limit of %" PRId64, limit);
+    }
+    int64_t next = count + 1;
+    td_convert(td_value_data(&kernel->outputs[0]), variable->dtype, &count, TD_INT64, 1);
+    td_convert(td_value_data(variable), variable->dtype, &next, TD_INT64, 1);
+    return TD_OK;
 }
 
 #define ASSIGN(formula) .shape = assign_shape, .run = {assign_run}, .data = TD_FORMULA_DATA(formula)
-#define DESCENT                                                                                    \
-    .attrs = "T: floating", .shape = descent_shape, .run = {optimizer_run},                        \
-    .data = TD_FORMULA_DATA(descend)
-#define ADAGRAD                                                                                    \
-    .attrs = "update_slots: bool = true, T: floating", .shape = adagrad_shape,                     \
-    .run = {adagrad_run}, .data = TD_FORMULA_DATA(adagrad_descend)
+#define COUNT                                                                                      \
+    .outputs = "output: T", .attrs = "limit: int, T: index", .flags = TD_OP_STOPS_GRADIENT,        \
+    .shape = count_shape, .run = {count_run}
 
 static const td_op ops[] = {
     {"AssignAdd", "Adds to a ref variable.", "ref: ref update T, value: T", "output_ref: ref T",
@@ -77,14 +56,10 @@ static const td_op ops[] = {
      "output_ref: ref T", "T: real", ASSIGN(subtract)},
     {"AssignSubVariableOp", "Subtracts from a resource variable.",
      "resource: resource update dtype, value: dtype", NULL, "dtype: real", ASSIGN(subtract)},
-    {"ApplyGradientDescent", "var -= alpha * delta.", "var: ref update T, alpha: T, delta: T",
-     "out: ref T", DESCENT},
-    {"ResourceApplyGradientDescent", "ApplyGradientDescent for a resource variable.",
-     "var: resource update T, alpha: T, delta: T", DESCENT},
-    {"ApplyAdagrad", "accum += grad * grad, and then var -= lr * grad / sqrt(accum).",
-     "var: ref update T, accum: ref update T, lr: T, grad: T", "out: ref T", ADAGRAD},
-    {"ResourceApplyAdagrad", "ApplyAdagrad for resource variables.",
-     "var: resource update T, accum: resource update T, lr: T, grad: T", ADAGRAD},
+    {"CountUpTo", "Adds 1 to a scalar and gives its old value, or fails at the limit.",
+     "ref: ref update T", COUNT},
+    {"ResourceCountUpTo", "CountUpTo for a resource variable.", "resource: resource update T",
+     COUNT},
 };
 
-TD_OP_FAMILY(update, "Updates and optimizers", ops);
+TD_OP_FAMILY(update, "Updates", ops);

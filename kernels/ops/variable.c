@@ -1,8 +1,7 @@
-/* Making, reading and replacing variables, in both of TensorFlow's styles. */
+/* Making, reading, replacing and deleting variables, in both of TensorFlow's styles. */
 #include "handles/variable.h"
 #include "handles/scope.h"
-#include "kernels/gradient.h"
-#include "kernels/kernel.h"
+#include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
 
 enum { DTYPE, SHAPE, CONTAINER, SHARED_NAME };
@@ -64,41 +63,76 @@ static td_status is_initialised_run(td_kernel *kernel) {
     return TD_OK;
 }
 
+static td_status dimensions_shape(td_kernel *kernel) {
+    kernel->outputs[0].shape = (td_shape){1, {kernel->inputs[0].shape.rank}};
+    return TD_OK;
+}
+
+static td_status dimensions_run(td_kernel *kernel) {
+    return td_array_write_indices(&kernel->outputs[0], kernel->inputs[0].shape.dims);
+}
+
+/* To TensorFlow, a variable does not exist until it has a value. */
+static td_status check_existence(const td_kernel *kernel, td_resource *resource, bool *out_exists) {
+    *out_exists = true;
+    if (resource->type == &td_variable_type) {
+        td_value value;
+        TD_TRY(td_variable_peek((td_variable *)resource, kernel->scope->may_block, &value));
+        *out_exists = !td_value_is_empty(&value);
+        td_value_deinit(&value);
+    }
+    return TD_OK;
+}
+
+static td_status destroy_run(td_kernel *kernel) {
+    enum { IGNORE_LOOKUP_ERROR };
+    const td_scope *scope = kernel->scope;
+    if (!scope->may_block) {
+        return TD_DEFERRED; /* it may free any amount of memory */
+    }
+    td_resource *resource = kernel->inputs[0].resource;
+    bool existed;
+    TD_TRY(check_existence(kernel, resource, &existed));
+    existed = existed && td_store_delete_resource(scope->store, scope->private_names, resource);
+    if (!existed && !kernel->attrs[IGNORE_LOOKUP_ERROR].flag) {
+        return td_fail(TD_NOT_FOUND, "%s \"%s\" does not exist", resource->type->kind,
+                       resource->name);
+    }
+    return TD_OK;
+}
+
+#define ASSIGN .shape = assign_shape, .run = {assign_run}, .cost = td_cost_constant
+#define IS_INITIALISED                                                                             \
+    .outputs = "is_initialized: host bool", .flags = TD_OP_STOPS_GRADIENT,                         \
+    .run = {is_initialised_run}, .cost = td_cost_constant
+
 static const td_op ops[] = {
     {"VariableV2", "A variable, which ops read when they run.", NULL, "ref: ref dtype",
      VARIABLE_ATTRS, TD_OP_STATEFUL, open_ref},
+    {"Variable", "The older name of VariableV2.", NULL, "ref: ref dtype", VARIABLE_ATTRS,
+     TD_OP_STATEFUL, open_ref},
     {"VarHandleOp", "A variable, which only ops on resources can read.", NULL,
      "resource: resource dtype", VARIABLE_ATTRS, TD_OP_STATEFUL, open_resource},
     {"ReadVariableOp", "A variable's value, which later updates do not change.",
      "resource: read resource dtype", "value: dtype", "dtype: any", .shape = td_shape_identity,
-     .gradient = td_gradient_identity},
-    {"Assign",
-     "Gives a variable a new value.",
-     "ref: assign ref T, value: T",
-     "output_ref: ref T",
-     "validate_shape: bool = true, T: any",
-     0,
-     assign_shape,
-     {assign_run},
-     td_cost_constant},
-    {"AssignVariableOp",
-     "Gives a variable a new value.",
-     "resource: assign resource dtype, value: dtype",
-     NULL,
-     "validate_shape: bool = false, dtype: any",
-     0,
-     assign_shape,
-     {assign_run},
-     td_cost_constant},
-    {"IsVariableInitialized",
-     "Whether a variable has a value.",
-     "ref: peek ref dtype",
-     "is_initialized: host bool",
-     "dtype: any",
-     TD_OP_STOPS_GRADIENT,
-     NULL,
-     {is_initialised_run},
-     td_cost_constant},
+     .gradient = td_gradient_identity, .if_uninitialised = TD_FAILED_PRECONDITION},
+    {"Assign", "Gives a variable a new value.", "ref: assign ref T, value: T", "output_ref: ref T",
+     "validate_shape: bool = true, T: any", ASSIGN},
+    {"AssignVariableOp", "Gives a variable a new value.",
+     "resource: assign resource dtype, value: dtype", NULL,
+     "validate_shape: bool = false, dtype: any", ASSIGN},
+    {"IsVariableInitialized", "Whether a ref variable has a value.", "ref: peek ref dtype",
+     .attrs = "dtype: any", IS_INITIALISED},
+    {"VarIsInitializedOp", "Whether a resource variable has a value.", "resource: peek resource",
+     IS_INITIALISED},
+    {"VariableShape", "The shape of a resource variable's value.", "input: shape read resource",
+     "output: host out_type", "out_type: index = int32", TD_OP_STOPS_GRADIENT, dimensions_shape,
+     .run = {dimensions_run}, .cost = td_cost_constant},
+    {"DisableCopyOnRead", "Only checks that a variable has a value, since reads never copy.",
+     "resource: shape read resource", .if_uninitialised = TD_FAILED_PRECONDITION},
+    {"DestroyResourceOp", "Deletes a resource. A later run may make another of its name.",
+     "resource: resource", NULL, "ignore_lookup_error: bool = true", TD_OP_STATEFUL,
+     .run = {destroy_run}},
 };
 
 TD_OP_FAMILY(variable, "Variables", ops);

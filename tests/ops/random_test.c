@@ -79,7 +79,31 @@ START_TEST(the_shape_may_be_empty_but_not_negative) {
 }
 END_TEST
 
+/* TensorFlow cannot judge this: its own draws depend on how it splits the rows among threads. */
+START_TEST(each_row_of_classes_goes_on_where_the_last_left_the_stream) {
+    enum { ROWS = 7, DRAWS = 3001 };
+    td_value *seed = int32s(SHAPE(2), 1, 2), *logits = sample(TD_FLOAT32, SHAPE(1, 1500), -2, 2);
+    td_value *rows = op_result("Tile", INPUTS(logits, int32s(SHAPE(2), ROWS, 1)), TD_NO_ATTRS);
+    td_value *whole = op_result("StatelessMultinomial",
+                                INPUTS(logits, int32s(SCALAR, ROWS * DRAWS), seed), TD_NO_ATTRS);
+    assert_same(
+        op_result("StatelessMultinomial", INPUTS(rows, int32s(SCALAR, DRAWS), seed), TD_NO_ATTRS),
+        tensor_from(TD_INT64, SHAPE(ROWS, DRAWS), td_value_data(whole)));
+}
+END_TEST
+
+START_TEST(a_counter_must_have_both_its_halves) {
+    td_value *one = numbers(TD_UINT64, SHAPE(1), 1);
+    assert_fails(run_op("StatelessRandomUniformV2",
+                        INPUTS(int32s(SHAPE(1), 3), one, one, int32s(SCALAR, 1)), TD_NO_ATTRS,
+                        NULL),
+                 TD_INVALID_ARGUMENT, "counter");
+}
+END_TEST
+
 Suite *test_suite(void) {
     return SUITE_OF("random", ops_setup, ops_teardown, seeded_runs_give_the_numbers_of_tensorflow,
-                    without_seeds_no_two_nodes_agree, the_shape_may_be_empty_but_not_negative);
+                    without_seeds_no_two_nodes_agree, the_shape_may_be_empty_but_not_negative,
+                    each_row_of_classes_goes_on_where_the_last_left_the_stream,
+                    a_counter_must_have_both_its_halves);
 }

@@ -121,11 +121,48 @@ START_TEST(a_wrong_shape_is_refused_and_changes_nothing) {
 }
 END_TEST
 
+/* Enough for several threads, and rows that straddle the parts that they own. */
+START_TEST(a_large_sparse_step_takes_repeated_rows_in_turn) {
+    enum { ROWS = 5, WIDTH = 3001, STEPS = 60 };
+    int32_t rows[STEPS];
+    for (int i = 0; i < STEPS; i++) {
+        rows[i] = i * i * i % 7 % ROWS;
+    }
+    td_value *start = sample(TD_FLOAT64, SHAPE(ROWS, WIDTH), -1, 1), *half = doubles(SCALAR, 0.5);
+    td_value *gradient = sample(TD_FLOAT64, SHAPE(STEPS, WIDTH), -1, 1);
+    td_value *variable = ref_variable(start), *indices = tensor_from(TD_INT32, SHAPE(STEPS), rows);
+    op_result("SparseApplyMomentum",
+              INPUTS(variable, ref_variable(start), half, gradient, indices, half), TD_NO_ATTRS);
+    td_value *after = variable_contents(variable);
+    for (int64_t i = 0; i < td_value_count(start); i++) {
+        number expected = number_at(start, i), velocity = expected;
+        for (int step = 0; step < STEPS; step++) {
+            if (rows[step] == i / WIDTH) {
+                velocity = velocity / 2 + number_at(gradient, step * WIDTH + i % WIDTH);
+                expected -= velocity / 2;
+            }
+        }
+        assert_near("var", after, i, expected, 1e-12);
+    }
+}
+END_TEST
+
+START_TEST(a_counter_refuses_a_limit_that_it_could_overflow_before) {
+    td_value *start = int32s(SCALAR, INT32_MAX), *counter = ref_variable(start);
+    assert_fails(
+        run_op("CountUpTo", INPUTS(counter), TD_ATTRS({"limit", TD_INT_ATTR(INT64_MAX)}), NULL),
+        TD_INVALID_ARGUMENT, "does not fit");
+    assert_same(variable_contents(counter), start);
+}
+END_TEST
+
 Suite *test_suite(void) {
     return SUITE_OF("update", ops_setup, ops_teardown, assignments_add_and_subtract_in_place,
                     gradient_descent_steps_against_the_gradient,
                     adagrad_updates_the_variable_and_its_accumulator,
                     adagrad_can_leave_its_accumulator_alone,
                     adagrad_flushes_subnormals_and_gives_nan_as_tensorflow_does,
-                    a_wrong_shape_is_refused_and_changes_nothing);
+                    a_wrong_shape_is_refused_and_changes_nothing,
+                    a_large_sparse_step_takes_repeated_rows_in_turn,
+                    a_counter_refuses_a_limit_that_it_could_overflow_before);
 }

@@ -1,0 +1,156 @@
+/* The steps of optimizers. Each has a ref form and a resource form, and most have sparse forms.
+ *
+ * The inputs are the variable, its slots, and then scalars with the gradient somewhere among them.
+ * In a sparse form the indices follow the gradient. */
+#include "kernels/cpu/optimizer.h"
+#include "kernels/ops/families.h"
+
+#include <string.h>
+
+typedef struct optimizer_form {
+    bool is_sparse;
+    int variable_count;
+    int gradient;               /* its place among the inputs */
+    td_optimizer optimizers[2]; /* by the first attribute, if that is a bool */
+} optimizer_form;
+
+static const optimizer_form *form_of(const td_kernel *kernel) {
+    return kernel->op->data;
+}
+
+static bool is_setting(const optimizer_form *form, int input) {
+    return input >= form->variable_count &&
+           (input < form->gradient || input > form->gradient + form->is_sparse);
+}
+
+static td_status wrong_shape(const td_kernel *kernel, int input, const td_shape *expected) {
+    const char *name = kernel->op->inputs;
+    for (int i = 0; i < input; i++) {
+        name = strchr(name, ',') + strlen(", ");
+    }
+    return td_invalid("%.*s must have shape %s, but has %s", (int)strcspn(name, ":"), name,
+                      td_shape_text(expected).text,
+                      td_shape_text(&kernel->inputs[input].shape).text);
+}
+
+static td_status optimizer_shape(td_kernel *kernel) {
+    static const td_shape scalar = {0};
+    const optimizer_form *form = form_of(kernel);
+    const td_shape *variable = &kernel->inputs[0].shape;
+    td_shape gradient = *variable;
+    int indices = form->is_sparse ? form->gradient + 1 : 0;
+    if (form->is_sparse) {
+        if (variable->rank == 0) {
+            return td_invalid("var must have rows, but is a scalar");
+        }
+        TD_TRY(td_kernel_expect_rank(kernel, indices, "indices", 1));
+        gradient.dims[0] = kernel->inputs[indices].shape.dims[0];
+    }
+    for (int i = 1; i < kernel->input_count; i++) {
+        const td_shape *expected = is_setting(form, i)   ? &scalar
+                                   : i == form->gradient ? &gradient
+                                                         : variable;
+        if (i != indices && !td_shape_equal(&kernel->inputs[i].shape, expected)) {
+            return wrong_shape(kernel, i, expected);
+        }
+    }
+    return TD_OK;
+}
+
+static td_status optimizer_run(td_kernel *kernel) {
+    const optimizer_form *form = form_of(kernel);
+    const td_attr *choice = &kernel->attrs[0];
+    td_optimizer_step step = {
+        .optimizer = form->optimizers[choice->kind == TD_ATTR_BOOL && choice->flag],
+        .variable_count = form->variable_count,
+        .variables = kernel->inputs,
+        .gradient = &kernel->inputs[form->gradient],
+        .indices = form->is_sparse ? &kernel->inputs[form->gradient + 1] : NULL,
+    };
+    for (int i = 0; i < kernel->input_count; i++) {
+        if (is_setting(form, i)) {
+            step.settings[step.setting_count++] = &kernel->inputs[i];
+        }
+    }
+    return td_optimizer_run(&step, kernel);
+}
+
+/* It follows the gradient, not the variable, and each row may miss the cache in each variable. */
+static double sparse_cost(const td_kernel *kernel) {
+    enum { CACHE_MISS = 50 };
+    const optimizer_form *form = form_of(kernel);
+    const td_value *gradient = &kernel->inputs[form->gradient];
+    double rows = (double)gradient->shape.dims[0];
+    return form->variable_count * ((double)td_value_count(gradient) + rows * CACHE_MISS);
+}
+
+/* clang-format off */
+/* Each optimizer's inputs, given its style of variable and the inputs of its gradient; and then the
+ * rest of its optimizer_form. */
+#define VARIABLE(name, style) name ": " style " update T, "
+#define DESCENT_INPUTS(style, gradient) VARIABLE("var", style) "alpha: T, delta: T"
+#define DESCENT_FORM 1, 2, {TD_OPTIMIZER_descent}
+
+#define MOMENTUM_INPUTS(style, gradient)                                                           \
+    VARIABLE("var", style) VARIABLE("accum", style) "lr: T, " gradient ", momentum: T"
+#define MOMENTUM_FORM 2, 3, {TD_OPTIMIZER_momentum, TD_OPTIMIZER_nesterov}
+
+#define ADAGRAD_INPUTS(style, gradient)                                                            \
+    VARIABLE("var", style) VARIABLE("accum", style) "lr: T, " gradient
+#define ADAGRAD_FORM 2, 3, {TD_OPTIMIZER_frozen_adagrad, TD_OPTIMIZER_adagrad}
+
+#define ADAGRAD_V2_INPUTS(style, gradient) ADAGRAD_INPUTS(style, "epsilon: T, " gradient)
+#define ADAGRAD_V2_FORM 2, 4, {TD_OPTIMIZER_frozen_adagrad_v2, TD_OPTIMIZER_adagrad_v2}
+
+#define RMSPROP_REST(style, gradient)                                                              \
+    VARIABLE("ms", style) VARIABLE("mom", style) "lr: T, rho: T, momentum: T, epsilon: T, " gradient
+#define RMSPROP_INPUTS(style, gradient) VARIABLE("var", style) RMSPROP_REST(style, gradient)
+#define RMSPROP_FORM 3, 7, {TD_OPTIMIZER_rmsprop}
+
+#define CENTERED_RMSPROP_INPUTS(style, gradient)                                                   \
+    VARIABLE("var", style) VARIABLE("mg", style) RMSPROP_REST(style, gradient)
+#define CENTERED_RMSPROP_FORM 4, 8, {TD_OPTIMIZER_centered_rmsprop}
+
+#define ADAM_INPUTS(style, gradient)                                                               \
+    VARIABLE("var", style) VARIABLE("m", style) VARIABLE("v", style)                               \
+    "beta1_power: T, beta2_power: T, lr: T, beta1: T, beta2: T, epsilon: T, " gradient
+#define ADAM_FORM 3, 9, {TD_OPTIMIZER_adam, TD_OPTIMIZER_nesterov_adam}
+
+#define BOTH_STYLES(name, summary, INPUTS, gradient, attrs, ...)                                   \
+    {name, summary, INPUTS("ref", gradient), "out: ref T", attrs,                                  \
+     .shape = optimizer_shape, .run = {optimizer_run}, __VA_ARGS__},                               \
+    {"Resource" name, name " for resource variables.", INPUTS("resource", gradient), NULL, attrs,  \
+     .if_uninitialised = TD_INTERNAL, .shape = optimizer_shape, .run = {optimizer_run}, __VA_ARGS__}
+
+#define DENSE(name, KIND, choice, summary)                                                         \
+    BOTH_STYLES(name, summary, KIND##_INPUTS, "grad: T", choice "T: floating",                     \
+                .data = &(const optimizer_form){false, KIND##_FORM})
+
+#define DENSE_AND_SPARSE(name, KIND, choice, summary)                                              \
+    DENSE(name, KIND, choice, summary),                                                            \
+    BOTH_STYLES("Sparse" name, name " for the rows that the indices name, in turn.",               \
+                KIND##_INPUTS, "grad: T, indices: Tindices",                                       \
+                choice "T: floating, Tindices: index",                                             \
+                .cost = sparse_cost, .data = &(const optimizer_form){true, KIND##_FORM})
+/* clang-format on */
+
+#define USE_NESTEROV "use_nesterov: bool = false, "
+#define UPDATE_SLOTS "update_slots: bool = true, "
+
+static const td_op ops[] = {
+    DENSE("ApplyGradientDescent", DESCENT, "", "var -= alpha * delta."),
+    DENSE_AND_SPARSE("ApplyMomentum", MOMENTUM, USE_NESTEROV,
+                     "accum = accum * momentum + grad, and then var -= lr * accum."),
+    DENSE_AND_SPARSE("ApplyAdagrad", ADAGRAD, UPDATE_SLOTS,
+                     "accum += grad * grad, and then var -= lr * grad / sqrt(accum)."),
+    DENSE_AND_SPARSE("ApplyAdagradV2", ADAGRAD_V2, UPDATE_SLOTS,
+                     "ApplyAdagrad, with epsilon added to the divisor."),
+    DENSE_AND_SPARSE("ApplyRMSProp", RMSPROP, "",
+                     "A step with momentum, scaled by the gradient's moving root mean square."),
+    DENSE_AND_SPARSE("ApplyCenteredRMSProp", CENTERED_RMSPROP, "",
+                     "A step with momentum, scaled by the gradient's moving standard deviation."),
+    DENSE("ApplyAdam", ADAM, USE_NESTEROV,
+          "A step along the gradient's moving mean, scaled by its moving root mean square."),
+};
+
+TD_OP_FAMILY(optimizer, "Optimizers", ops);
