@@ -131,7 +131,9 @@ td_status td_store_get_bundle(td_store *store, td_holder *holder, td_watcher *wa
     if (name && name->kind != TD_NAMES_BUNDLE) {
         status = td_invalid("\"%s\" names a %s, not a bundle", name->text, td_name_kind_text(name));
     } else if (!name || name->bundle->number <= watcher->newer_than) {
-        status = td_fail(TD_NOT_FOUND, "no bundle is named \"%s\"", watcher->name);
+        status = td_fail(TD_NOT_FOUND,
+                         name ? "bundle \"%s\" has no newer version" : "no bundle is named \"%s\"",
+                         watcher->name);
         if (watcher->notify) {
             td_list_append(&store->watchers, &watcher->link);
         }

@@ -122,9 +122,10 @@ void td_name_remove(td_store *store, td_name *name, bool revoke) {
 
 void td_namespace_deinit(td_namespace *space, td_store *store) {
     pthread_mutex_lock(&store->mutex);
-    for (size_t done = 1; space->names.head; done++) {
-        td_name_remove(store, TD_CONTAINER(space->names.head, td_name, by_text), false);
-        td_store_breathe(store, done);
+    size_t done = 0;
+    for (td_map_entry *entry; (entry = td_map_first(&space->names));) {
+        td_name_remove(store, TD_CONTAINER(entry, td_name, by_text), false);
+        td_store_breathe(store, ++done);
     }
     pthread_mutex_unlock(&store->mutex);
 }

@@ -21,11 +21,12 @@ td_status td_address_resolve(const char *text, td_address *out_address) {
     if (!text || !*text) {
         text = getenv("TENSORD_ADDRESS");
     }
-    *out_address = (td_address){.local.sun_family = AF_UNIX, .is_private = !text || !*text};
+    bool is_private = !text || !*text;
+    *out_address = (td_address){.local.sun_family = AF_UNIX, .is_private = is_private};
     char *path = out_address->local.sun_path;
     size_t room = sizeof out_address->local.sun_path;
     int length;
-    if (out_address->is_private) {
+    if (is_private) {
         const char *directory = runtime_directory();
         length = directory ? snprintf(path, room, "%s/tensord/socket", directory)
                            : snprintf(path, room, "/tmp/tensord-%u/socket", geteuid());

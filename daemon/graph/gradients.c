@@ -148,7 +148,7 @@ static td_status add_term(differentiation *state, td_edge edge, td_edge gradient
 
 /* Reduces an output's terms to one. Absent if there are none. */
 static td_edge total(differentiation *state, output_state *output) {
-    if (output->term_count > 1) {
+    if (output->terms && output->terms->next) {
         td_edge *edges = td_scratch_array(&state->scratch, output->term_count, sizeof *edges);
         if (!edges) {
             fail(&state->gradient, td_out_of_memory());

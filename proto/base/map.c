@@ -28,3 +28,7 @@ size_t td_map_count(const td_map *map) {
 void td_map_clear(td_map *map) {
     HASH_CLEAR(hh, map->head);
 }
+
+td_map_entry *td_map_first(const td_map *map) {
+    return map->head;
+}

@@ -25,7 +25,8 @@ void td_map_remove(td_map *map, td_map_entry *entry);
 void td_map_clear(td_map *map);
 size_t td_map_count(const td_map *map);
 
-/* Entries are visited in the order of their insertion, starting at `map->head`. */
+/* Entries are visited in the order of their insertion. Both give NULL at the end. */
+td_map_entry *td_map_first(const td_map *map);
 static inline td_map_entry *td_map_next(const td_map_entry *entry) {
     return entry->hh.next;
 }

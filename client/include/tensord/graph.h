@@ -93,8 +93,9 @@ TD_API td_output *td_random_uniform(td_output *shape, td_dtype dtype, int64_t se
 /* ---- Variables ---- */
 
 /* State that lasts between runs, with no value until it is assigned. An op reads it when that op
- * runs. Within a run, reads come before updates unless a dependency says otherwise, and a fetch
- * gives the value at the end. It is private to its graph. */
+ * runs. Within a run, an op that updates nothing and depends on no update comes before every
+ * update; order the rest with td_after. A fetch gives the value at the end. It is private to its
+ * graph. */
 TD_API td_output *td_variable(td_graph *graph, const char *name, td_dtype dtype, int rank,
                               const int64_t *shape);
 /* The same, but every session reaches it, as "container/name", and it outlives this one. */
