@@ -3,6 +3,7 @@
 #include "handles/variable.h"
 
 #include <assert.h>
+#include <string.h>
 
 /* Copying takes about a nanosecond for this many bytes, when the pages are cold. */
 enum { BYTES_PER_NANOSECOND = 1 };
@@ -12,6 +13,7 @@ typedef struct opened {
     td_variable *variable; /* retained */
     int input;
     bool was_ref, is_checked_out;
+    td_value old_strings; /* its value, while the op updates a draft of it */
 } opened;
 
 typedef struct invocation {
@@ -105,16 +107,49 @@ static td_status open_variables(invocation *call) {
     return TD_OK;
 }
 
-static void close_variables(const invocation *call) {
+static void close_variables(invocation *call, bool succeeded) {
     for (int i = 0; i < call->variable_count; i++) {
-        const opened *entry = &call->variables[i];
+        opened *entry = &call->variables[i];
         td_value *input = &call->kernel->inputs[entry->input];
+        if (!succeeded && !td_value_is_empty(&entry->old_strings)) {
+            td_value_deinit(input);
+            *input = td_value_take(&entry->old_strings);
+        }
+        td_value_deinit(&entry->old_strings);
         if (entry->is_checked_out) {
             td_variable_check_in(entry->variable, input);
         }
         td_value_deinit(input);
         *input = (td_value){TD_RESOURCE, entry->was_ref, .resource = &entry->variable->resource};
     }
+}
+
+/* Strings that an op writes must be gathered afterwards, which can fail. So the op gets a draft,
+ * whose elements point into the old value, and that is kept until all has gone well. */
+static bool needs_draft(const td_argument *argument) {
+    return argument->use == TD_USE_UPDATE && argument->dtype == TD_STRING;
+}
+
+static td_status draft_strings(invocation *call) {
+    for (opened *entry = call->variables; entry < call->variables + call->variable_count; entry++) {
+        td_value *input = &call->kernel->inputs[entry->input], draft;
+        if (needs_draft(&call->binding->inputs[entry->input])) {
+            TD_TRY(td_value_init(&draft, input->buffer->memory, TD_STRING, &input->shape));
+            memcpy(td_value_data(&draft), td_value_data(input), td_value_size(input));
+            entry->old_strings = *input;
+            *input = draft;
+        }
+    }
+    return TD_OK;
+}
+
+static td_status gather_drafts(const invocation *call) {
+    for (int i = 0; i < call->variable_count; i++) {
+        if (!td_value_is_empty(&call->variables[i].old_strings)) {
+            TD_TRY(td_value_gather_strings(&call->kernel->inputs[call->variables[i].input]));
+        }
+    }
+    return TD_OK;
 }
 
 /* Copies the inputs that are on another device, and the variables whose bytes a reader shares. */
@@ -128,8 +163,9 @@ static td_status place_inputs(const invocation *call) {
             continue;
         }
         td_memory *memory = memory_for(call->kernel, argument);
+        bool is_overwritten = argument->use == TD_USE_UPDATE && !needs_draft(argument);
         if (input->buffer->memory != memory ||
-            (argument->use == TD_USE_UPDATE && !td_buffer_is_exclusive(input->buffer))) {
+            (is_overwritten && !td_buffer_is_exclusive(input->buffer))) {
             TD_TRY(spend(call, (double)input->buffer->size / BYTES_PER_NANOSECOND));
             TD_TRY(td_value_replace_with_copy(input, memory));
         }
@@ -167,6 +203,7 @@ static double cost(const invocation *call) {
         const td_value *input = &kernel->inputs[i];
         elements += call->binding->inputs[i].is_shape_only ? 0 : elements_cost(input);
         text_size += input->dtype == TD_STRING ? elements_cost(input) : 0;
+        strings += needs_draft(&call->binding->inputs[i]) ? (double)td_value_count(input) : 0;
     }
     for (int i = 0; i < kernel->output_count; i++) {
         const td_value *output = &kernel->outputs[i];
@@ -225,6 +262,7 @@ static td_status execute(invocation *call) {
     }
     TD_TRY(spend(call, call->budget ? cost(call) : 0));
     TD_TRY(allocate_outputs(call));
+    TD_TRY(draft_strings(call));
     TD_TRY(run(kernel));
     for (int i = 0; i < kernel->output_count; i++) {
         td_value *output = &kernel->outputs[i];
@@ -234,7 +272,7 @@ static td_status execute(invocation *call) {
             TD_TRY(td_value_gather_strings(output));
         }
     }
-    return TD_OK;
+    return gather_drafts(call);
 }
 
 static void forward_variable(const invocation *call) {
@@ -263,7 +301,7 @@ td_status td_invoke(td_kernel *kernel, const td_binding *binding, double *budget
 
     invocation call = {kernel, binding, budget};
     td_status status = execute(&call);
-    close_variables(&call);
+    close_variables(&call, status == TD_OK);
     td_kernel_free_temporaries(kernel);
     kernel->cancel = cancel;
     if (status == TD_OK) {
