@@ -30,13 +30,20 @@ static void search_for_zero(void *context, int64_t begin, int64_t end) {
     }
 }
 
-static td_status division_run(td_kernel *kernel) {
-    zero_search search = {&kernel->inputs[1]};
-    if (td_dtype_in(search.value->dtype, TD_INTEGERS) && td_value_count(&kernel->outputs[0]) > 0) {
-        TD_TRY(td_kernel_for(kernel, td_value_count(search.value), TD_MAP_GRAIN, search_for_zero,
+td_status td_check_divisors(const td_kernel *kernel, const td_value *divisors) {
+    zero_search search = {divisors};
+    if (td_dtype_in(divisors->dtype, TD_INTEGERS)) {
+        TD_TRY(td_kernel_for(kernel, td_value_count(divisors), TD_MAP_GRAIN, search_for_zero,
                              &search));
     }
-    return search.found ? td_invalid("Integer division by zero") : td_elementwise_run(kernel);
+    return search.found ? td_invalid("Integer division by zero") : TD_OK;
+}
+
+static td_status division_run(td_kernel *kernel) {
+    if (td_value_count(&kernel->outputs[0]) > 0) {
+        TD_TRY(td_check_divisors(kernel, &kernel->inputs[1]));
+    }
+    return td_elementwise_run(kernel);
 }
 
 /* Neither integer division nor a floating remainder has a vector form. */

@@ -10,6 +10,9 @@ TD_CHECKED td_status td_shape_broadcast_inputs(td_kernel *kernel);
 /* A shape rule: the inputs and the output all have one shape. */
 TD_CHECKED td_status td_shape_same_inputs(td_kernel *kernel);
 
+/* Fails if the divisors are integers and one is zero. */
+TD_CHECKED td_status td_check_divisors(const td_kernel *kernel, const td_value *divisors);
+
 /* The `data` of an op that a formula of kernels/formulas/list.h defines. */
 #define TD_FORMULA_DATA(name) (&(const td_formula){TD_FORMULA_##name})
 

@@ -27,6 +27,10 @@
     X(slice) \
     X(join) \
     X(axes) \
+    X(gather) \
+    X(scatter) \
+    X(segment) \
+    X(partition) \
     /* end */
 /* clang-format on */
 

@@ -14,6 +14,7 @@
 #define INTS(...) FIXED(TD_INT32, int32_t, LENGTH(__VA_ARGS__), __VA_ARGS__)
 #define LONGS(...) FIXED(TD_INT64, int64_t, LENGTH(__VA_ARGS__), __VA_ARGS__)
 #define NO_INTS FIXED(TD_INT32, int32_t, TD_SHAPE(0), 0)
+#define INT_MATRIX(rows, columns, ...) FIXED(TD_INT32, int32_t, TD_SHAPE(rows, columns), __VA_ARGS__)
 #define FLAG(value) FIXED(TD_BOOL, bool, NO_SHAPE, value)
 
 #define ON(name) {name, ATTRIBUTE_BOOL, true}
@@ -26,6 +27,15 @@
     {op, {X(2, 1, 3), X(4, 1)}}, \
     {op, {X(3), SCALAR}}, \
     {op, {SCALAR, X(1, 3)}}
+#define TENSOR_SCATTER(name) {"TensorScatter" name, {X(4, 2), INT_MATRIX(3, 1, 2, 0, 2), X(3, 2)}}
+#define SEGMENTS(name) \
+    {"UnsortedSegment" name, {X(2, 2, 2), INT_MATRIX(2, 2, 1, -1, 0, 1), INT(2)}}, \
+    {"Segment" name, {X(4, 2), LONGS(0, 0, 0, 2)}}
+#define SPARSE_SEGMENTS(name) \
+    {"SparseSegment" name, {X(4, 2), INTS(3, 0, 3), INTS(0, 0, 2)}}, \
+    {"SparseSegment" name "WithNumSegments", {X(4), LONGS(3, 0, 3), INTS(1, 1, 1), INT(3)}}, \
+    {"SparseSegment" name "Grad", {X(3, 2), INTS(3, 0, 3), INTS(0, 0, 2), INT(5)}}, \
+    {"SparseSegment" name "GradV2", {X(3, 2), INTS(3, 0, 3), INTS(0, 0, 2), INT(5)}}
 #define REDUCTION(op) \
     {op, {X(2, 3, 2), INT(1)}}, \
     {op, {X(2, 3, 4), LONGS(-1, 0)}}, \
@@ -66,6 +76,31 @@ const gradient_case gradient_cases[] = {
     {"Pack", {SCALAR, SCALAR}},
     {"Unpack", {X(2, 3)}, {SET("num", 2)}, .outputs = 3},
     {"Unpack", {X(2, 3)}, {SET("num", 3), SET("axis", -1)}, .outputs = 6},
+
+    {"Gather", {X(3, 2), INTS(2, 0, 2)}},
+    {"GatherV2", {X(2, 3, 2), INT_MATRIX(2, 2, 1, 1, 0, 2), LONG(-2)}},
+    {"GatherV2", {X(2, 2, 3), INT_MATRIX(2, 2, 1, 1, 0, 2), INT(2)}, {SET("batch_dims", 1)}},
+    {"GatherV2", {X(3), INT(1), INT(0)}},
+    {"GatherNd", {X(2, 3, 2), INT_MATRIX(3, 2, 1, 1, 0, 2, 1, 1)}},
+    {"ScatterNd", {INT_MATRIX(3, 1, 2, 0, 2), X(3, 2), INTS(4, 2)}},
+    TENSOR_SCATTER("Update"),
+    TENSOR_SCATTER("Add"),
+    TENSOR_SCATTER("Sub"),
+    TENSOR_SCATTER("Min"),
+    TENSOR_SCATTER("Max"),
+    {"SegmentMean", {X(4, 2), INTS(0, 0, 0, 2)}},
+    SEGMENTS("Sum"),
+    SEGMENTS("Max"),
+    SEGMENTS("Min"),
+    SEGMENTS("Prod"),
+    {"SegmentProd", {GIVEN(TD_SHAPE(6), 2, 0, 3, 0, 0, 5), INTS(0, 0, 0, 1, 1, 1)}},
+    SPARSE_SEGMENTS("Sum"),
+    SPARSE_SEGMENTS("Mean"),
+    SPARSE_SEGMENTS("SqrtN"),
+    {"DynamicPartition", {X(2, 2, 3), INT_MATRIX(2, 2, 2, 0, 1, 2)}, {SET("num_partitions", 3)},
+     .outputs = 5},
+    {"DynamicStitch", {INTS(4, 0, 4), INT(0), X(3, 2), X(2)}},
+    {"ParallelDynamicStitch", {INTS(2, 0), INTS(1), X(2), X(1)}},
 
     UNARY("Neg", X),
     UNARY("Square", X),

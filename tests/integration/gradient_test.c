@@ -233,7 +233,8 @@ START_TEST(each_op_agrees_with_finite_differences) {
 END_TEST
 
 /* Ops that the table cannot describe, which have tests of their own below. */
-static const char *const tested_apart[] = {"ReadVariableOp", NULL};
+static const char *const tested_apart[] = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd",
+                                           NULL};
 
 typedef struct coverage {
     int differentiable;
@@ -339,7 +340,13 @@ START_TEST(a_resource_variable_has_the_gradients_of_all_its_reads) {
         td_apply(graph, "AssignVariableOp", NULL, TD_OUTPUTS(variable, value), 1, &dtype);
     td_output *first = td_apply(graph, "ReadVariableOp", NULL, 1, &variable, 1, &dtype);
     td_output *second = td_apply(graph, "ReadVariableOp", NULL, 1, &variable, 1, &dtype);
-    check_gradients("resource", weighted("resource", td_matmul(first, second)));
+    td_output *indices = td_ints(graph, TD_SHAPE(1, 0));
+    td_output *rows =
+        td_apply(graph, "ResourceGather", NULL, TD_OUTPUTS(variable, indices), 1, &dtype);
+    td_output *element =
+        td_apply(graph, "ResourceGatherNd", NULL, TD_OUTPUTS(variable, indices), 1, &dtype);
+    td_output *y = td_add(td_matmul(first, second), td_multiply(rows, element));
+    check_gradients("resource", weighted("resource", y));
 }
 END_TEST
 

@@ -6,6 +6,7 @@ op_harness = declare_dependency(
 foreach name : [
   'axes',
   'fill',
+  'indexing',
   'join',
   'layout',
   'shape',

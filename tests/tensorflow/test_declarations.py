@@ -83,6 +83,8 @@ def ignored_attributes():
 # tensord ignores an attribute that it does not declare. These cannot change a result.
 HARMLESS = {
     "use_locking",  # every update is atomic
+    "validate_indices",  # they always are
+    "sparse_gradient",  # only Python reads it
     "grad_a",  # hints on precision, for compilers
     "grad_b",
     "grad_x",
