@@ -59,7 +59,7 @@ def tuple_shapes(name):
     yield scatter(name, values(F, (3, 0)), [[1]], values(F, (1, 0))).fails()
     for rows, updates in (
         ((0, 1), (0, 3)),
-        ((2,), (2, 3)),
+        ((1,), (1, 3)),  # of a longer vector, TensorFlow applies only the first
         ((2, 1), (3, 3)),
         ((2, 1), (2, 2)),
         ((2, 3), (2,)),
@@ -100,8 +100,9 @@ def cases():
             yield from by_rows(f"{style}Scatter{kind}")
         yield from row_shapes(f"{style}ScatterUpdate")
         yield from row_shapes(f"{style}ScatterSub")
-        yield scatter(f"{style}ScatterDiv", [6, 8], [0, 1], [2, 0]).fails()
-        yield scatter(f"{style}ScatterDiv", [6.0, 0.0], [0, 1], 0.0)
+    # TensorFlow's ref form crashes on an integer zero, and its resource form refuses any zero.
+    yield scatter("ScatterDiv", [6.0, 0.0], [0, 1], 0.0)
+    yield scatter("ResourceScatterDiv", [6, 8], [0, 1], [2, 0]).fails()
     for prefix in ("ScatterNd", "ResourceScatterNd", "TensorScatter"):
         for kind in KINDS:
             yield from by_tuples(prefix + kind)

@@ -84,7 +84,8 @@ def sparse_gradients(name):
     ids = np.sort(indices(301, 400, tf.int64))
     yield spread(values(F, LARGE), indices(200, 400, tf.int64), ids, 200)
     yield spread(values(F, 3), [3, 1, 3], [2, 0, 2], 5)
-    yield spread(values(F, (3, 2)), [], [], 2)
+    # With no indices, TensorFlow leaves any rows of the output unset.
+    yield spread(values(F, (3, 2)), [], [], 0)
     for rows, ids, count in (([5], [0], 5), ([0], [3], 5), ([0], [0], [5]), ([0, 1], [0], 5)):
         yield spread(values(F, 3), rows, ids, count).fails()
 
