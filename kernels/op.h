@@ -7,10 +7,9 @@
  *     host       kept in host memory on any device: shapes, axes, and the like
  *     shape      only its dtype and shape are read
  *     ref        a ref variable; as an output, the first variable input again
- *     resource   a resource variable that holds the type
+ *     resource   a resource variable that holds the type; with a use but no type, of any dtype
  *
- * A variable input also says how it is used, and the kernel sees the variable's value. With the
- * type `resource` and no other qualifier for its style, it is a resource variable of any dtype.
+ * A variable input also says how it is used, and the kernel sees the variable's value:
  *
  *     peek       read; it may be empty, if the variable has no value yet
  *     read       read; it is an error if the variable has no value

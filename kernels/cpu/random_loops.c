@@ -156,9 +156,9 @@ void TD_ISA_NAME(td_fill_random)(void *numbers, const td_random *random, int64_t
     td_dtype made = size < sizeof(float) ? TD_FLOAT32 : random->dtype;
     int64_t per_block = size == sizeof(uint64_t) ? TD_PHILOX_WORDS / 2 : TD_PHILOX_WORDS;
     int64_t per_chunk = CHUNK_WORDS / TD_PHILOX_WORDS * per_block;
+    _Alignas(64) chunk fresh = {0};
     for (int64_t done = 0; done < count; done += per_chunk) {
         int64_t length = count - done < per_chunk ? count - done : per_chunk;
-        _Alignas(64) chunk fresh;
         make_chunk(&fresh, random, per_block, first + done, length);
         td_convert((char *)numbers + done * size, random->dtype, &fresh, made, length);
     }

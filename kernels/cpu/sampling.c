@@ -21,23 +21,21 @@ static int64_t batch_at(int64_t begin, int64_t end) {
 /* ---- Orders ---- */
 
 /* The Fisher-Yates shuffle. */
-static td_status permute(const td_kernel *kernel, uint32_t *order, int64_t count,
+static td_status permute(const td_kernel *kernel, uint32_t *order, uint32_t count,
                          td_philox_stream stream) {
-    for (int64_t i = 0; i < count; i++) {
-        order[i] = (uint32_t)i;
+    for (uint32_t i = 0; i < count; i++) {
+        order[i] = i;
     }
     td_random random = {TD_ANY_BITS, TD_UINT32, stream};
-    for (int64_t begin = 0; begin < count - 1; begin += BATCH) {
-        TD_TRY(td_cancel_check(kernel->cancel));
-        uint32_t words[BATCH];
-        int64_t length = batch_at(begin, count - 1);
-        td_random_fill(words, &random, begin, length);
-        for (int64_t i = begin; i < begin + length; i++) {
-            int64_t other = i + words[i - begin] % (uint32_t)(count - i);
-            uint32_t chosen = order[other];
-            order[other] = order[i];
-            order[i] = chosen;
+    uint32_t words[BATCH] = {0};
+    for (uint32_t i = 0, left = count; left > 1; i++, left--) {
+        if (i % BATCH == 0) {
+            TD_TRY(td_cancel_check(kernel->cancel));
+            td_random_fill(words, &random, i, batch_at(i, count));
         }
+        uint32_t other = i + words[i % BATCH] % left, chosen = order[other];
+        order[other] = order[i];
+        order[i] = chosen;
     }
     return TD_OK;
 }
@@ -62,7 +60,7 @@ td_status td_sample_order(td_kernel *kernel, td_value *output, const td_value *i
     int64_t rows = input->shape.dims[0];
     order_job job = {td_value_data(output), td_value_data(input), td_value_size(input) / rows};
     TD_TRY(td_kernel_temporary(kernel, rows, sizeof *job.order, &job.order));
-    TD_TRY(permute(kernel, job.order, rows, stream));
+    TD_TRY(permute(kernel, job.order, (uint32_t)rows, stream));
     return td_kernel_for(kernel, rows, 1 + COPY_GRAIN / (job.row_size + 64), copy_rows, &job);
 }
 
