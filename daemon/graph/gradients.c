@@ -66,7 +66,11 @@ static td_status persist(td_attr *attr, td_scratch *scratch) {
         attr->shape = (td_shape *)td_scratch_copy(scratch, attr->shape, sizeof *attr->shape);
         return attr->shape ? TD_OK : td_out_of_memory();
     }
-    return TD_OK; /* text is a literal, or the forward node's */
+    if (attr->kind == TD_ATTR_STRING) {
+        attr->text.data = td_scratch_copy(scratch, attr->text.data, attr->text.size);
+        return attr->text.data ? TD_OK : td_out_of_memory();
+    }
+    return TD_OK;
 }
 
 static td_status add_node(differentiation *state, const char *op, td_edges inputs, td_attrs attrs,

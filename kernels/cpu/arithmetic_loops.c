@@ -1,26 +1,9 @@
 /* Stamps a loop from each formula, for each type. Compiled once for each instruction set. */
-#include "kernels/cpu/loops.h"
-#include "kernels/formulas/formulas.h"
+#include "kernels/cpu/block_loop.h"
 
-#define OPERANDS_1 const T *x = operands[0]
-#define OPERANDS_2 OPERANDS_1, *y = operands[1]
-#define OPERANDS_3 OPERANDS_2, *z = operands[2]
-#define OPERANDS_4 OPERANDS_3, *w = operands[3]
-#define ELEMENTS_1 x[i]
-#define ELEMENTS_2 x[i], y[i]
-#define ELEMENTS_3 x[i], y[i], z[i]
-#define ELEMENTS_4 x[i], y[i], z[i], w[i]
-
-#define DEFINE_BLOCK(name, arity, type, expression)                                                \
-    static void TYPED(name##_block)(void *const *results, const void *const *operands,             \
-                                    int64_t count) {                                               \
-        OPERANDS_##arity;                                                                          \
-        void *result = results[0];                                                                 \
-        TD_INDEPENDENT                                                                             \
-        for (int64_t i = 0; i < count; i++) {                                                      \
-            ((type *)result)[i] = TYPED(td_##name)(ELEMENTS_##arity);                              \
-        }                                                                                          \
-    }
+#define DEFINE_BLOCK(name, arity, type, ...)                                                       \
+    static DEFINE_BLOCK_NAMED(TYPED(name##_block), TYPED(td_##name), arity, type)
+#define PORTABLE_ENTRY(name, ...) [TD_FORMULA_##name] = TYPED(td_##name##_block),
 #define BLOCK_ENTRY(name, ...) [TD_FORMULA_##name] = TYPED(name##_block),
 
 /* The formulas that reduce, each with what it gives for no elements. */

@@ -144,14 +144,19 @@ static int longest_axis(const td_shape *shape, td_axes axes) {
     return longest;
 }
 
+static int64_t count_results(const td_shape *shape, td_axes axes) {
+    int64_t count = 1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        count *= axes >> axis & 1 ? 1 : shape->dims[axis];
+    }
+    return count;
+}
+
 td_status td_fold(td_kernel *kernel, td_formula formula, td_array input, td_axes axes,
                   void *results) {
     fold_pass pass = {fold_loops_for(formula, input.computed), .source = input};
     td_shape shape = *input.shape;
-    int64_t result_count = 1;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        result_count *= axes >> axis & 1 ? 1 : shape.dims[axis];
-    }
+    int64_t result_count = count_results(&shape, axes);
     if (td_shape_count(&shape) == 0) {
         pass.loops.fold_short(results, input.data, result_count, 0);
         return TD_OK;
@@ -175,5 +180,43 @@ td_status td_fold(td_kernel *kernel, td_formula formula, td_array input, td_axes
         pass.source.data = pass.results;
         pass.source.stored = input.computed;
     }
+    return TD_OK;
+}
+
+td_status td_fold_stored(td_kernel *kernel, td_formula formula, td_array input, td_axes axes,
+                         void *results) {
+    if (input.stored == input.computed) {
+        return td_fold(kernel, formula, input, axes, results);
+    }
+    int64_t count = count_results(input.shape, axes);
+    void *totals;
+    TD_TRY(td_kernel_temporary(kernel, count, td_dtype_size(input.computed), &totals));
+    TD_TRY(td_fold(kernel, formula, input, axes, totals));
+    td_convert(results, input.stored, totals, input.computed, count);
+    return TD_OK;
+}
+
+static void fold_squared_tiles(void *context, int64_t begin, int64_t end) {
+    const fold_pass *pass = context;
+    td_block_loop *square = td_loops_for(pass->source.computed)->formulas[TD_FORMULA_square];
+    for (int64_t index = begin; index < end; index++) {
+        _Alignas(64) char space[TD_TILE_ELEMENTS * sizeof(double)];
+        td_tile tile = td_tiling_tile(&pass->tiling, index);
+        const void *elements = td_array_read(&pass->source, tile.source, tile.depth, space);
+        square((void *[]){space}, &elements, tile.depth);
+        fold_rows(&pass->loops, pass->results + tile.result * pass->loops.size, space, 1,
+                  tile.depth);
+    }
+}
+
+td_status td_fold_squares(td_kernel *kernel, td_array input, void *result) {
+    fold_pass pass = {fold_loops_for(TD_FORMULA_add, input.computed), .source = input};
+    int64_t count = td_shape_count(input.shape);
+    if (count > 0) {
+        pass.tiling = td_tiling_make(1, count, 1);
+    }
+    TD_TRY(td_kernel_temporary(kernel, pass.tiling.count, pass.loops.size, &pass.results));
+    TD_TRY(td_kernel_for(kernel, pass.tiling.count, pass.tiling.grain, fold_squared_tiles, &pass));
+    fold_rows(&pass.loops, result, pass.results, 1, pass.tiling.count);
     return TD_OK;
 }

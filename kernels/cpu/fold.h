@@ -14,10 +14,17 @@ typedef uint32_t td_axes;
 TD_CHECKED td_status td_fold(td_kernel *kernel, td_formula formula, td_array input, td_axes axes,
                              void *results);
 
+/* The same, into `results` that have its stored dtype. */
+TD_CHECKED td_status td_fold_stored(td_kernel *kernel, td_formula formula, td_array input,
+                                    td_axes axes, void *results);
+
+/* The sum of the squares of all elements, in the computed dtype. */
+TD_CHECKED td_status td_fold_squares(td_kernel *kernel, td_array input, void *result);
+
 /* One result for each row, on this thread, for a dtype that arithmetic is done in. */
 void td_fold_rows(td_formula formula, td_dtype dtype, void *results, const void *rows,
                   int64_t row_count, int64_t length);
 
-/* Where the greatest element along a non-empty axis first occurs. NaN is passed over. */
-TD_CHECKED td_status td_locate_maximum(td_kernel *kernel, td_array input, int axis,
-                                       td_value *positions);
+/* Where the maximum or minimum along a non-empty axis first occurs. NaN is passed over. */
+TD_CHECKED td_status td_locate(td_kernel *kernel, td_formula formula, td_array input, int axis,
+                               td_value *positions);

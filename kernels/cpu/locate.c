@@ -1,4 +1,5 @@
-/* Finds where maxima are. If the axis has several segments, their winners meet in another pass. */
+/* Finds where maxima are. If the axis has several segments, their winners meet in another pass.
+ * Minima are the maxima of the mirrored elements. */
 #include "kernels/cpu/convert.h"
 #include "kernels/cpu/fold.h"
 #include "kernels/cpu/tiling.h"
@@ -8,19 +9,28 @@
 typedef struct search_pass {
     td_tiling tiling;
     td_array source;
+    td_block_loop *mirror;  /* for the source, or NULL */
     const int64_t *origins; /* where each element of the source came from; NULL in the first pass */
     char *winners;          /* NULL in the last pass */
     td_array positions;
 } search_pass;
 
+static const void *read_run(const search_pass *pass, int64_t offset, int64_t count, void *space) {
+    const void *run = td_array_read(&pass->source, offset, count, space);
+    if (!pass->mirror) {
+        return run;
+    }
+    pass->mirror(&space, &run, count);
+    return space;
+}
+
 /* For each result of a tile, finds the winner and its row within the tile. */
 static void search(const search_pass *pass, td_tile tile, char *winners, int32_t *rows) {
-    /* Only dtypes that are computed in 32 bits or fewer need converting. */
-    _Alignas(64) float space[TD_TILE_ELEMENTS];
+    _Alignas(64) char space[TD_TILE_ELEMENTS * sizeof(double)];
     const td_typed_loops *loops = td_loops_for(pass->source.computed);
     int64_t inner = pass->tiling.inner;
     if (inner == 1) {
-        const char *run = td_array_read(&pass->source, tile.source, tile.batch * tile.depth, space);
+        const char *run = read_run(pass, tile.source, tile.batch * tile.depth, space);
         loops->locate_in_rows(winners, rows, run, tile.batch, (int32_t)tile.depth);
         return;
     }
@@ -32,8 +42,7 @@ static void search(const search_pass *pass, td_tile tile, char *winners, int32_t
         for (int32_t row = 0; row < tile.depth; row++) {
             int64_t offset = tile.source + (i * tile.depth + row) * inner;
             loops->locate_in_columns(winners + i * row_size, rows + i * tile.width,
-                                     td_array_read(&pass->source, offset, tile.width, space),
-                                     tile.width, row);
+                                     read_run(pass, offset, tile.width, space), tile.width, row);
         }
     }
 }
@@ -64,7 +73,8 @@ static void locate_in_tiles(void *context, int64_t begin, int64_t end) {
     }
 }
 
-td_status td_locate_maximum(td_kernel *kernel, td_array input, int axis, td_value *positions) {
+td_status td_locate(td_kernel *kernel, td_formula formula, td_array input, int axis,
+                    td_value *positions) {
     if (td_value_count(positions) == 0) {
         return TD_OK;
     }
@@ -72,6 +82,9 @@ td_status td_locate_maximum(td_kernel *kernel, td_array input, int axis, td_valu
     search_pass pass = {td_tiling_make(td_shape_span(shape, 0, axis), shape->dims[axis],
                                        td_shape_span(shape, axis + 1, shape->rank)),
                         input};
+    if (formula == TD_FORMULA_minimum) {
+        pass.mirror = td_loops_for(input.computed)->formulas[TD_FORMULA_mirror];
+    }
     td_tiling *tiling = &pass.tiling;
     while (tiling->segments > 1) {
         int64_t count = td_tiling_result_count(tiling);
@@ -82,6 +95,7 @@ td_status td_locate_maximum(td_kernel *kernel, td_array input, int axis, td_valu
         *tiling = td_tiling_make(tiling->outer, tiling->segments, tiling->inner);
         pass.source.data = pass.winners;
         pass.source.stored = input.computed;
+        pass.mirror = NULL;
         pass.origins = pass.positions.data;
     }
     pass.winners = NULL;

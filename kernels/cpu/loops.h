@@ -12,6 +12,9 @@ typedef void td_block_loop(void *const *results, const void *const *operands, in
 typedef void td_convert_loop(void *to, const void *from, int64_t count);
 /* One result for each row. A row may be empty. */
 typedef void td_fold_loop(void *results, const void *rows, int64_t row_count, int64_t length);
+/* Carries `total` through terms that lie `step` apart, and notes it before or after each. */
+typedef void td_scan_loop(void *results, const void *terms, int64_t count, int64_t step,
+                          void *total, bool is_exclusive);
 
 /* For one type that arithmetic is done in. What does not apply to it is NULL. */
 typedef struct td_typed_loops {
@@ -67,6 +70,9 @@ static inline td_dtype td_compute_dtype(td_dtype dtype) {
 static inline const td_typed_loops *td_loops_for(td_dtype dtype) {
     return TD_ISA_PICK(td_arithmetic_loops)->by_dtype[td_compute_dtype(dtype)];
 }
+
+/* Likewise, for add or multiply. */
+td_scan_loop *td_scan_loop_for(td_formula formula, td_dtype dtype);
 
 static inline const td_sized_loops *td_loops_for_size(size_t element_size) {
     return &TD_ISA_PICK(td_copy_loops)->by_size[__builtin_ctzl(element_size)];

@@ -14,7 +14,10 @@ cpu_sources = files(
   'row_list.c',
   'rows.c',
   'segments.c',
+  'portable_loops.c',
+  'scan.c',
   'softmax.c',
+  'top_k.c',
   'tiling.c',
   'strided.c',
 )

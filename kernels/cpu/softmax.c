@@ -15,6 +15,8 @@ enum {
 typedef struct row_group {
     td_array logits, labels, result;      /* [rows, classes] */
     td_array losses, peaks, sums, masses; /* [rows, 1] */
+    const td_value *targets;              /* each row's class, in place of labels */
+    int64_t first_row;
 } row_group;
 
 /* Its arrays are dense, and in the dtype that arithmetic is done in. */
@@ -23,6 +25,7 @@ typedef struct softmax_job {
     td_dtype dtype;
     int64_t classes, group_rows;
     char *logits, *labels, *result, *losses;
+    const td_value *targets;
 } softmax_job;
 
 static void apply(td_formula formula, td_array result, const td_array *operands, int count) {
@@ -70,6 +73,29 @@ static void compute_cross_entropy(const row_group *group) {
     APPLY(divide_subtract, group->result, group->result, group->sums, group->labels);
 }
 
+static int64_t target_offset(const row_group *group, int64_t row) {
+    return row * group->logits.shape->dims[1] +
+           td_value_index(group->targets, group->first_row + row);
+}
+
+/* loss = peak - the target's logit + log(sum of exponentials). */
+static void compute_sparse_cross_entropy(const row_group *group) {
+    compute_softmax(group);
+    for (int64_t row = 0; row < group->logits.shape->dims[0]; row++) {
+        int64_t offset = target_offset(group, row);
+        if (group->result.computed == TD_FLOAT32) {
+            ((float *)group->losses.data)[row] = ((const float *)group->logits.data)[offset];
+            ((float *)group->result.data)[offset] -= 1;
+        } else {
+            ((double *)group->losses.data)[row] = ((const double *)group->logits.data)[offset];
+            ((double *)group->result.data)[offset] -= 1;
+        }
+    }
+    APPLY(subtract, group->losses, group->peaks, group->losses);
+    APPLY(log, group->sums, group->sums);
+    APPLY(add, group->losses, group->losses, group->sums);
+}
+
 static td_array rows_of(const softmax_job *job, void *data, int64_t first, const td_shape *shape) {
     char *start = data ? (char *)data + first * shape->dims[1] * td_dtype_size(job->dtype) : NULL;
     return (td_array){start, shape, job->dtype, job->dtype};
@@ -90,6 +116,8 @@ static void run_rows(void *context, int64_t begin, int64_t end) {
             .peaks = rows_of(job, peaks, 0, &column),
             .sums = rows_of(job, sums, 0, &column),
             .masses = rows_of(job, masses, 0, &column),
+            .targets = job->targets,
+            .first_row = begin,
         };
         fold(TD_FORMULA_maximum, group.peaks, group.logits);
         job->compute(&group);
@@ -165,6 +193,14 @@ td_status td_cross_entropy(td_kernel *kernel, const td_value *logits, const td_v
     }
     softmax_job job = {compute_cross_entropy};
     TD_TRY(load(kernel, labels, &backprop->shape, &job.labels));
+    TD_TRY(find_space(kernel, losses, &losses->shape, &job.losses));
+    TD_TRY(run_job(kernel, &job, logits, backprop));
+    return store(kernel, losses, job.losses);
+}
+
+td_status td_sparse_cross_entropy(td_kernel *kernel, const td_value *logits,
+                                  const td_value *targets, td_value *losses, td_value *backprop) {
+    softmax_job job = {compute_sparse_cross_entropy, .targets = targets};
     TD_TRY(find_space(kernel, losses, &losses->shape, &job.losses));
     TD_TRY(run_job(kernel, &job, logits, backprop));
     return store(kernel, losses, job.losses);

@@ -4,7 +4,9 @@ TD_REAL_FORMULAS(DEFINE_BLOCK)
 FOLDS(DEFINE_FOLD)
 
 #if T_IS_FLOAT
+TD_MAINLY_FLOAT_FORMULAS(DEFINE_BLOCK)
 TD_FLOAT_FORMULAS(DEFINE_BLOCK)
+PORTABLE_FLOAT_FORMULAS(DECLARE_PORTABLE)
 
 static void TYPED(adagrad)(void *const *results, const void *const *operands, int64_t count) {
     const T *variable = operands[0], *accumulator = operands[1];
@@ -17,6 +19,8 @@ static void TYPED(adagrad)(void *const *results, const void *const *operands, in
         new_accumulator[i] = sum;
     }
 }
+#else
+PORTABLE_INTEGER_FORMULAS(DECLARE_PORTABLE)
 #endif
 
 /* Passes over NaN. A compiler may not reorder a floating maximum, so the lanes are spelt out. */
@@ -74,10 +78,11 @@ static void TYPED(locate_in_columns)(void *bests, int32_t *positions, const void
 
 static const td_typed_loops TYPED(loops) = {
 #if T_IS_FLOAT
-    .formulas = {TD_REAL_FORMULAS(BLOCK_ENTRY) TD_FLOAT_FORMULAS(BLOCK_ENTRY)},
+    .formulas = {TD_REAL_FORMULAS(BLOCK_ENTRY) TD_MAINLY_FLOAT_FORMULAS(BLOCK_ENTRY)
+                     TD_FLOAT_FORMULAS(BLOCK_ENTRY) PORTABLE_FLOAT_FORMULAS(PORTABLE_ENTRY)},
     .adagrad = TYPED(adagrad),
 #else
-    .formulas = {TD_REAL_FORMULAS(BLOCK_ENTRY)},
+    .formulas = {TD_REAL_FORMULAS(BLOCK_ENTRY) PORTABLE_INTEGER_FORMULAS(PORTABLE_ENTRY)},
 #endif
     .folds = {FOLDS(FOLD_ENTRY)},
     .locate_in_rows = TYPED(locate_in_rows),

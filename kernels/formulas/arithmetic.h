@@ -16,9 +16,43 @@ TD_INLINE T TYPED(td_floor_quotient)(T x, T y) {
     return MATH(floor)(x / y);
 }
 
+TD_INLINE T TYPED(td_truncated_quotient)(T x, T y) {
+    return MATH(trunc)(x / y);
+}
+
+TD_INLINE T TYPED(td_remainder)(T x, T y) {
+    return MATH(fmod)(x, y);
+}
+
 TD_INLINE T TYPED(td_floor_remainder)(T x, T y) {
-    T remainder = MATH(fmod)(x, y);
+    T remainder = TYPED(td_remainder)(x, y);
     return remainder != 0 && (remainder < 0) != (y < 0) ? remainder + y : remainder;
+}
+
+TD_INLINE T TYPED(td_magnitude)(T x) {
+    return MATH(fabs)(x);
+}
+
+TD_INLINE T TYPED(td_raised)(T x, T y) {
+    return MATH(pow)(x, y);
+}
+
+/* The quotient makes up for what rounding the sum lost. */
+TD_INLINE T TYPED(td_logarithm_of_one_plus)(T x) {
+    T sum = 1 + x;
+    return ((sum == 1) | (sum == T_HIGHEST)) ? x : TYPED(td_logarithm)(sum) * (x / (sum - 1));
+}
+
+TD_INLINE T TYPED(td_hyperbolic_tangent)(T x) {
+    /* From 20 up, the answer rounds to 1. */
+    T size = MATH(fabs)(x);
+    T excess = TYPED(td_exponential_minus_one)(2 * (size > 20 ? 20 : size));
+    return MATH(copysign)(excess / (excess + 2), x);
+}
+
+TD_INLINE T TYPED(td_logistic)(T x) {
+    T odds = TYPED(td_exponential)(-MATH(fabs)(x));
+    return (x < 0 ? odds : 1) / (1 + odds);
 }
 
 /* C leaves NaN and numbers out of range undefined. Here they give the least integer, on every
@@ -51,6 +85,10 @@ TD_INLINE T TYPED(td_quotient)(T x, T y) {
     return y == 0 ? 0 : (T)(x / y);
 }
 
+TD_INLINE T TYPED(td_truncated_quotient)(T x, T y) {
+    return TYPED(td_quotient)(x, y);
+}
+
 TD_INLINE T TYPED(td_remainder)(T x, T y) {
     return (T)(WRAP(x) - WRAP(TYPED(td_quotient)(x, y)) * WRAP(y));
 }
@@ -69,6 +107,19 @@ TD_INLINE T TYPED(td_floor_remainder)(T x, T y) {
     return (T)(TYPED(td_remainder)(x, y) + (TYPED(td_quotient_was_raised)(x, y) ? y : 0));
 }
 
+TD_INLINE T TYPED(td_magnitude)(T x) {
+    return (T)(T_IS_SIGNED && x <= 0 ? -WRAP(x) : WRAP(x));
+}
+
+/* Ops refuse a negative exponent before they get here. */
+TD_INLINE T TYPED(td_raised)(T x, T y) {
+    T result = 1;
+    for (; y > 0; y /= 2, x = (T)(WRAP(x) * WRAP(x))) {
+        result = y % 2 ? (T)(WRAP(result) * WRAP(x)) : result;
+    }
+    return result;
+}
+
 TD_INLINE int32_t TYPED(td_whole32)(T x) {
     return (int32_t)x;
 }
@@ -85,6 +136,9 @@ TD_INLINE uint64_t TYPED(td_whole_unsigned)(T x) {
 
 TD_CAST_FORMULAS(TD_DEFINE_CAST)
 TD_REAL_FORMULAS(TD_DEFINE_FORMULA)
+TD_MAINLY_FLOAT_FORMULAS(TD_DEFINE_FORMULA)
+TD_SERIAL_REAL_FORMULAS(TD_DEFINE_FORMULA)
 #if T_IS_FLOAT
 TD_FLOAT_FORMULAS(TD_DEFINE_FORMULA)
+TD_SERIAL_FLOAT_FORMULAS(TD_DEFINE_FORMULA)
 #endif

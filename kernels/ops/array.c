@@ -53,6 +53,15 @@ td_status td_array_resize(td_kernel *kernel, const td_value *source, const td_sh
     return TD_OK;
 }
 
+td_status td_array_check_indexable(const td_shape *shape, int axis, td_dtype dtype) {
+    size_t value_bits = 8 * td_dtype_size(dtype) - td_dtype_in(dtype, TD_SIGNED);
+    if (shape->dims[axis] > 0 && (shape->dims[axis] - 1) >> value_bits) {
+        return td_invalid("axis %d of %s is too long for indices of %s", axis,
+                          td_shape_text(shape).text, td_dtype_name(dtype));
+    }
+    return TD_OK;
+}
+
 double td_array_cost(const td_kernel *kernel) {
     double bytes = 0;
     for (int output = 0; output < kernel->output_count; output++) {
@@ -79,6 +88,17 @@ td_status td_array_write_indices(td_value *value, const int64_t *numbers) {
 td_edge td_emit_shape_as(td_gradient *gradient, td_edge edge, td_edge like) {
     return td_emit_with(gradient, "Shape", TD_EDGES(edge),
                         TD_ATTRS({"out_type", TD_TYPE_ATTR(td_gradient_dtype(gradient, like))}));
+}
+
+td_edge td_emit_size(td_gradient *gradient, td_edge edge) {
+    return td_emit_with(gradient, "Size", TD_EDGES(edge),
+                        TD_ATTRS({"out_type", TD_TYPE_ATTR(TD_INT64)}));
+}
+
+td_edge td_emit_size_ratio(td_gradient *gradient, td_edge whole, td_edge part) {
+    td_edge size = td_emit_size(gradient, part);
+    td_edge divisor = td_emit(gradient, "Maximum", size, td_emit_scalar(gradient, 1, size));
+    return td_emit(gradient, "FloorDiv", td_emit_size(gradient, whole), divisor);
 }
 
 td_edge td_emit_total(td_gradient *gradient, td_edge edge, td_edge like) {

@@ -26,6 +26,9 @@ TD_CHECKED td_status td_array_insert_axis(td_shape *shape, int axis, int64_t siz
 TD_CHECKED td_status td_array_resize(td_kernel *kernel, const td_value *source,
                                      const td_shape *shape);
 
+/* Refuses an axis whose indices do not all fit in an integer dtype. */
+TD_CHECKED td_status td_array_check_indexable(const td_shape *shape, int axis, td_dtype dtype);
+
 /* The cost of an op whose work follows the size of its outputs, whatever that of its inputs. */
 double td_array_cost(const td_kernel *kernel);
 
@@ -38,6 +41,12 @@ TD_CHECKED td_status td_array_write_indices(td_value *value, const int64_t *numb
 
 /* The shape of `edge`, in the dtype of the index tensor `like`. */
 td_edge td_emit_shape_as(td_gradient *gradient, td_edge edge, td_edge like);
+
+/* The number of its elements, in int64. */
+td_edge td_emit_size(td_gradient *gradient, td_edge edge);
+
+/* How many elements `whole` has for each that `part` has, in int64; 0 if both are empty. */
+td_edge td_emit_size_ratio(td_gradient *gradient, td_edge whole, td_edge part);
 
 /* The sum of all elements of `edge`, under the shape of `like`, which has one element. */
 td_edge td_emit_total(td_gradient *gradient, td_edge edge, td_edge like);

@@ -68,7 +68,7 @@ static td_status equality_run(td_kernel *kernel) {
     return td_map_run(&map, kernel);
 }
 
-static td_status select_run(td_kernel *kernel) {
+static td_status select_by(const td_kernel *kernel, const td_shape *condition_shape) {
     const td_value *inputs = kernel->inputs;
     td_map map = {
         td_loops_for_size(td_dtype_size(inputs[1].dtype))->select,
@@ -78,7 +78,44 @@ static td_status select_run(td_kernel *kernel) {
                      td_array_stored(&inputs[2])},
         .results = {td_array_stored(&kernel->outputs[0])},
     };
+    map.operands[0].shape = condition_shape;
     return td_map_run(&map, kernel);
+}
+
+static td_status select_run(td_kernel *kernel) {
+    return select_by(kernel, &kernel->inputs[0].shape);
+}
+
+static td_status select_rows_shape(td_kernel *kernel) {
+    const td_shape *condition = &kernel->inputs[0].shape, *shape = &kernel->inputs[1].shape;
+    if (!td_shape_equal(shape, &kernel->inputs[2].shape)) {
+        return td_invalid("t and e must have the same shape, not %s and %s",
+                          td_shape_text(shape).text, td_shape_text(&kernel->inputs[2].shape).text);
+    }
+    bool is_per_row =
+        condition->rank == 1 && shape->rank > 0 && condition->dims[0] == shape->dims[0];
+    if (condition->rank > 0 && !is_per_row && !td_shape_equal(condition, shape)) {
+        return td_invalid(
+            "the condition must be a scalar, or have the shape or the first size of %s, but is %s",
+            td_shape_text(shape).text, td_shape_text(condition).text);
+    }
+    kernel->outputs[0].shape = *shape;
+    return TD_OK;
+}
+
+static td_status select_rows_run(td_kernel *kernel) {
+    td_shape aligned = kernel->inputs[0].shape;
+    while (aligned.rank < kernel->outputs[0].shape.rank) {
+        aligned.dims[aligned.rank++] = 1;
+    }
+    return select_by(kernel, &aligned);
+}
+
+static void select_rows_gradient(td_gradient *gradient) {
+    td_edge condition = gradient->inputs[0], upstream = gradient->upstream[0];
+    td_edge zeros = td_emit(gradient, "ZerosLike", upstream);
+    gradient->results[1] = td_emit(gradient, "Select", condition, upstream, zeros);
+    gradient->results[2] = td_emit(gradient, "Select", condition, zeros, upstream);
 }
 
 static void select_gradient(td_gradient *gradient) {
@@ -93,6 +130,8 @@ static void select_gradient(td_gradient *gradient) {
 #define ORDER(formula)                                                                             \
     "x: T, y: T", "z: bool", "T: real", TD_ELEMENTWISE(formula, TD_OP_STOPS_GRADIENT)
 
+#define LOGIC(formula) "x: bool, y: bool", "z: bool", TD_ELEMENTWISE(formula, TD_OP_STOPS_GRADIENT)
+
 #define EQUALITY(formula)                                                                          \
     "x: T, y: T", "z: bool", "incompatible_shape_error: bool = true, T: real|bool|string",         \
         TD_OP_IN_PLACE | TD_OP_STOPS_GRADIENT, equality_shape, .run = {equality_run},              \
@@ -105,9 +144,16 @@ static const td_op ops[] = {
     {"GreaterEqual", "x >= y.", ORDER(greater_equal)},
     {"Equal", "x == y.", EQUALITY(equal)},
     {"NotEqual", "x != y.", EQUALITY(not_equal)},
+    {"LogicalAnd", "Whether x and y are both true.", LOGIC(minimum)},
+    {"LogicalOr", "Whether x or y is true.", LOGIC(maximum)},
+    {"LogicalNot", "Whether x is false.", "x: bool", "y: bool",
+     TD_ELEMENTWISE(is_zero, TD_OP_STOPS_GRADIENT)},
+    {"Select", "t where the condition is true, and e elsewhere; a vector chooses whole rows.",
+     "condition: bool, t: T, e: T", "output: T", "T: any", TD_OP_IN_PLACE, select_rows_shape,
+     .run = {select_rows_run}, .gradient = select_rows_gradient},
     {"SelectV2", "t where the condition is true, and e elsewhere; all three broadcast.",
      "condition: bool, t: T, e: T", "output: T", "T: any", TD_OP_IN_PLACE,
      td_shape_broadcast_inputs, .run = {select_run}, .gradient = select_gradient},
 };
 
-TD_OP_FAMILY(comparison, "Comparison and selection", ops);
+TD_OP_FAMILY(comparison, "Comparison, logic and selection", ops);

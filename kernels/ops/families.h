@@ -13,14 +13,18 @@
     X(arithmetic) \
     X(function) \
     X(activation) \
+    X(bias) \
     X(comparison) \
     X(cast) \
     X(reduction) \
+    X(scan) \
+    X(ranking) \
     X(softmax) \
     X(update) \
     X(optimizer) \
     X(random) \
     X(product) \
+    X(einsum) \
     X(shape) \
     X(fill) \
     X(layout) \

@@ -1,6 +1,7 @@
 /* Matrix products. Every op here takes `a` and `b` as its last two inputs, and whether to transpose
  * them as its first two attributes. */
 #include "kernels/cpu/gemm.h"
+#include "kernels/cpu/map.h"
 #include "kernels/gradient.h"
 #include "kernels/kernel.h"
 
@@ -60,6 +61,13 @@ static td_status batch_matmul_shape(td_kernel *kernel) {
     return batch_product_shape(kernel, &kernel->outputs[0].shape);
 }
 
+static td_status equal_batch_matmul_shape(td_kernel *kernel) {
+    TD_TRY(batch_matmul_shape(kernel));
+    td_shape a_batch = batch_of(operand(kernel, 0)), b_batch = batch_of(operand(kernel, 1));
+    return td_shape_equal(&a_batch, &b_batch) ? TD_OK
+                                              : refuse_operands(kernel, "batch dimensions differ");
+}
+
 static td_status accumulate_shape(td_kernel *kernel) {
     td_shape shape;
     TD_TRY(product_shape(kernel, &shape));
@@ -81,7 +89,7 @@ static const td_value *result_of(const td_kernel *kernel) {
 /* All but the data, which the result does not have yet when the cost is asked for. */
 static td_product describe(const td_kernel *kernel) {
     return (td_product){
-        .dtype = operand(kernel, 0)->dtype,
+        .dtype = result_of(kernel)->dtype,
         .rows = matrix_size(kernel, 0, 0),
         .depth = matrix_size(kernel, 0, 1),
         .columns = matrix_size(kernel, 1, 1),
@@ -99,32 +107,64 @@ static double product_cost(const td_kernel *kernel) {
     return td_gemm_cost(&product);
 }
 
+typedef struct conversion {
+    td_array from;
+    char *to;
+} conversion;
+
+static void convert_range(void *context, int64_t begin, int64_t end) {
+    const conversion *job = context;
+    td_array_read(&job->from, begin, end - begin,
+                  job->to + begin * td_dtype_size(job->from.computed));
+}
+
+/* An operand's elements, in the dtype of the result. */
+static td_status load_operand(td_kernel *kernel, int which, const void **out_data) {
+    const td_value *value = operand(kernel, which);
+    conversion job = {td_array_stored(value), td_value_data(value)};
+    job.from.computed = result_of(kernel)->dtype;
+    if (job.from.computed != value->dtype) {
+        TD_TRY(td_kernel_temporary(kernel, td_value_count(value), td_dtype_size(job.from.computed),
+                                   &job.to));
+        TD_TRY(td_kernel_for(kernel, td_value_count(value), TD_MAP_GRAIN, convert_range, &job));
+    }
+    *out_data = job.to;
+    return TD_OK;
+}
+
+static double converting_product_cost(const td_kernel *kernel) {
+    return product_cost(kernel) +
+           (double)(td_value_count(operand(kernel, 0)) + td_value_count(operand(kernel, 1)));
+}
+
 static td_status product_run(td_kernel *kernel) {
     td_product product = describe(kernel);
-    product.a = td_value_data(operand(kernel, 0));
-    product.b = td_value_data(operand(kernel, 1));
+    TD_TRY(load_operand(kernel, 0, &product.a));
+    TD_TRY(load_operand(kernel, 1, &product.b));
     product.c = td_value_data(result_of(kernel));
     return td_gemm(kernel->device->pool, kernel->cancel, &product);
 }
 
-/* The names of an op's two attributes. */
-typedef struct transpose_names {
-    const char *a, *b;
-} transpose_names;
+/* The op that a gradient is made of, and its two attributes. */
+typedef struct product_names {
+    const char *op, *a, *b;
+} product_names;
 
-static const transpose_names matmul_names = {"transpose_a", "transpose_b"};
-static const transpose_names batch_names = {"adj_x", "adj_y"};
+static const product_names matmul_names = {"MatMul", "transpose_a", "transpose_b"};
+static const product_names batch_names = {"BatchMatMulV2", "adj_x", "adj_y"};
 
 static td_edge emit_product(td_gradient *gradient, td_edge a, bool transpose_a, td_edge b,
                             bool transpose_b) {
-    const transpose_names *names = gradient->op->data;
+    const product_names *names = gradient->op->data;
     return td_emit_with(
-        gradient, gradient->op->name, TD_EDGES(a, b),
+        gradient, names->op, TD_EDGES(a, b),
         TD_ATTRS({names->a, TD_BOOL_ATTR(transpose_a)}, {names->b, TD_BOOL_ATTR(transpose_b)}));
 }
 
 static void matmul_gradient(td_gradient *gradient) {
-    td_edge a = gradient->inputs[0], b = gradient->inputs[1], upstream = gradient->upstream[0];
+    td_edge upstream = gradient->upstream[0];
+    td_edge a = td_emit_cast(gradient, gradient->inputs[0], td_gradient_dtype(gradient, upstream));
+    td_edge b = td_emit_cast(gradient, gradient->inputs[1], td_gradient_dtype(gradient, upstream));
     bool transpose_a = gradient->attrs[0].flag, transpose_b = gradient->attrs[1].flag;
     gradient->results[0] = transpose_a ? emit_product(gradient, b, transpose_b, upstream, true)
                                        : emit_product(gradient, upstream, false, b, !transpose_b);
@@ -135,8 +175,9 @@ static void matmul_gradient(td_gradient *gradient) {
 static void batch_matmul_gradient(td_gradient *gradient) {
     matmul_gradient(gradient);
     for (int i = 0; i < 2; i++) {
-        gradient->results[i] =
-            td_emit_unbroadcast(gradient, gradient->results[i], gradient->inputs[i]);
+        td_edge input = gradient->inputs[i];
+        td_edge summed = td_emit_unbroadcast(gradient, gradient->results[i], input);
+        gradient->results[i] = td_emit_cast(gradient, summed, td_gradient_dtype(gradient, input));
     }
 }
 
@@ -156,6 +197,18 @@ static const td_op ops[] = {
         .data = &matmul_names,
     },
     {
+        .name = "BatchMatMul",
+        .summary = "Multiplies the matrices in the last two dimensions; the others must be equal.",
+        .inputs = "x: T, y: T",
+        .outputs = "output: T",
+        .attrs = "adj_x: bool = false, adj_y: bool = false, T: real",
+        .shape = equal_batch_matmul_shape,
+        .run = {product_run},
+        .cost = product_cost,
+        .gradient = matmul_gradient,
+        .data = &batch_names,
+    },
+    {
         .name = "BatchMatMulV2",
         .summary = "Multiplies the matrices in the last two dimensions, and broadcasts the others.",
         .inputs = "x: T, y: T",
@@ -164,6 +217,18 @@ static const td_op ops[] = {
         .shape = batch_matmul_shape,
         .run = {product_run},
         .cost = product_cost,
+        .gradient = batch_matmul_gradient,
+        .data = &batch_names,
+    },
+    {
+        .name = "BatchMatMulV3",
+        .summary = "BatchMatMulV2 of operands that are first cast to the dtype of the result.",
+        .inputs = "x: Ta, y: Tb",
+        .outputs = "output: Tout",
+        .attrs = "adj_x: bool = false, adj_y: bool = false, Ta: real, Tb: real, Tout: real",
+        .shape = batch_matmul_shape,
+        .run = {product_run},
+        .cost = converting_product_cost,
         .gradient = batch_matmul_gradient,
         .data = &batch_names,
     },

@@ -1,6 +1,6 @@
 /* Reductions along axes. */
 #include "kernels/cpu/fold.h"
-#include "kernels/gradient.h"
+#include "kernels/ops/array.h"
 #include "kernels/ops/elementwise.h"
 #include "kernels/ops/families.h"
 
@@ -46,30 +46,23 @@ static td_status reduction_shape(td_kernel *kernel) {
     return TD_OK;
 }
 
-/* Leaves the totals, of dtype `computed`, in the output if that is its dtype. */
-static td_status fold_input(td_kernel *kernel, td_dtype computed, td_array *out_totals) {
-    const td_value *output = &kernel->outputs[0];
+static td_status reduction_run(td_kernel *kernel) {
     td_axes axes;
     TD_TRY(read_axes(kernel, &axes));
-    *out_totals = (td_array){td_value_data(output), &output->shape, computed, computed};
-    if (computed != output->dtype) {
-        TD_TRY(td_kernel_temporary(kernel, td_value_count(output), td_dtype_size(computed),
-                                   &out_totals->data));
-    }
-    td_array input = td_array_stored(&kernel->inputs[0]);
-    input.computed = computed;
-    return td_fold(kernel, td_kernel_formula(kernel), input, axes, out_totals->data);
+    return td_fold_stored(kernel, td_kernel_formula(kernel), td_array_computed(&kernel->inputs[0]),
+                          axes, td_value_data(&kernel->outputs[0]));
 }
 
-static td_status reduction_run(td_kernel *kernel) {
+static td_status store_quotients(const td_kernel *kernel, td_array totals, int64_t divisor) {
     const td_value *output = &kernel->outputs[0];
-    td_array totals;
-    TD_TRY(fold_input(kernel, td_compute_dtype(output->dtype), &totals));
-    if (totals.stored != output->dtype) {
-        td_convert(td_value_data(output), output->dtype, totals.data, totals.stored,
-                   td_value_count(output));
-    }
-    return TD_OK;
+    td_map map = {
+        td_loops_for(totals.computed)->formulas[TD_FORMULA_divide],
+        .operand_count = 2,
+        .result_count = 1,
+        .operands = {totals, {&divisor, &(td_shape){0}, TD_INT64, totals.computed}},
+        .results = {{td_value_data(output), &output->shape, output->dtype, totals.computed}},
+    };
+    return td_map_run(&map, kernel);
 }
 
 /* Integers are summed in 64 bits, since their mean fits where their sum may not. */
@@ -78,20 +71,28 @@ static td_status mean_run(td_kernel *kernel) {
     td_dtype computed = td_dtype_in(output->dtype, TD_SIGNED)     ? TD_INT64
                         : td_dtype_in(output->dtype, TD_UNSIGNED) ? TD_UINT64
                                                                   : td_compute_dtype(output->dtype);
-    td_array totals;
-    TD_TRY(fold_input(kernel, computed, &totals));
-    int64_t terms = td_value_count(&kernel->inputs[0]) / td_value_count(output);
-    td_map map = {
-        td_loops_for(computed)->formulas[TD_FORMULA_divide],
-        .operand_count = 2,
-        .result_count = 1,
-        .operands = {totals, {&terms, &(td_shape){0}, TD_INT64, computed}},
-        .results = {{td_value_data(output), &output->shape, output->dtype, computed}},
-    };
-    return td_map_run(&map, kernel);
+    td_array totals = {td_value_data(output), &output->shape, computed, computed};
+    if (computed != output->dtype) {
+        TD_TRY(td_kernel_temporary(kernel, td_value_count(output), td_dtype_size(computed),
+                                   &totals.data));
+    }
+    td_array input = td_array_stored(&kernel->inputs[0]);
+    input.computed = computed;
+    td_axes axes;
+    TD_TRY(read_axes(kernel, &axes));
+    TD_TRY(td_fold(kernel, TD_FORMULA_add, input, axes, totals.data));
+    return store_quotients(kernel, totals, td_shape_count(input.shape) / td_value_count(output));
 }
 
-static td_status arg_max_shape(td_kernel *kernel) {
+static td_status l2_loss_run(td_kernel *kernel) {
+    td_array input = td_array_computed(&kernel->inputs[0]);
+    _Alignas(double) char total[sizeof(double)];
+    TD_TRY(td_fold_squares(kernel, input, total));
+    return store_quotients(kernel,
+                           (td_array){total, &(td_shape){0}, input.computed, input.computed}, 2);
+}
+
+static td_status position_shape(td_kernel *kernel) {
     const td_shape *shape = &kernel->inputs[0].shape;
     int64_t dimension;
     int axis;
@@ -100,25 +101,21 @@ static td_status arg_max_shape(td_kernel *kernel) {
     if (shape->dims[axis] == 0) {
         return td_invalid("axis %d of %s is empty", axis, td_shape_text(shape).text);
     }
-    td_dtype dtype = kernel->outputs[0].dtype;
-    size_t value_bits = 8 * td_dtype_size(dtype) - td_dtype_in(dtype, TD_SIGNED);
-    if ((shape->dims[axis] - 1) >> value_bits) {
-        return td_invalid("axis %d of %s is too long for indices of %s", axis,
-                          td_shape_text(shape).text, td_dtype_name(dtype));
-    }
+    TD_TRY(td_array_check_indexable(shape, axis, kernel->outputs[0].dtype));
     kernel->outputs[0].shape = reduced_shape(shape, 1U << axis, false);
     return TD_OK;
 }
 
-static td_status arg_max_run(td_kernel *kernel) {
+static td_status position_run(td_kernel *kernel) {
     const td_value *input = &kernel->inputs[0];
     int axis;
     TD_TRY(td_axis_resolve(td_value_index(&kernel->inputs[1], 0), input->shape.rank, &axis));
-    return td_locate_maximum(kernel, td_array_computed(input), axis, &kernel->outputs[0]);
+    return td_locate(kernel, td_kernel_formula(kernel), td_array_computed(input), axis,
+                     &kernel->outputs[0]);
 }
 
-static td_edge emit_wide(td_gradient *gradient, const char *op, td_edge edge) {
-    return td_emit_with(gradient, op, TD_EDGES(edge),
+static td_edge emit_input_shape(td_gradient *gradient) {
+    return td_emit_with(gradient, "Shape", TD_EDGES(gradient->inputs[0]),
                         TD_ATTRS({"out_type", TD_TYPE_ATTR(TD_INT64)}));
 }
 
@@ -133,7 +130,7 @@ static td_edge restore_axes(td_gradient *gradient, td_edge edge, td_edge input_s
 }
 
 static void spread(td_gradient *gradient, td_edge edge) {
-    td_edge shape = emit_wide(gradient, "Shape", gradient->inputs[0]);
+    td_edge shape = emit_input_shape(gradient);
     gradient->results[0] =
         td_emit(gradient, "BroadcastTo", restore_axes(gradient, edge, shape), shape);
 }
@@ -144,11 +141,7 @@ static void sum_gradient(td_gradient *gradient) {
 
 static void mean_gradient(td_gradient *gradient) {
     td_edge upstream = gradient->upstream[0];
-    td_edge input_size = emit_wide(gradient, "Size", gradient->inputs[0]);
-    td_edge output_size = emit_wide(gradient, "Size", upstream);
-    td_edge means =
-        td_emit(gradient, "Maximum", output_size, td_emit_scalar(gradient, 1, output_size));
-    td_edge terms = td_emit(gradient, "FloorDiv", input_size, means);
+    td_edge terms = td_emit_size_ratio(gradient, gradient->inputs[0], upstream);
 
     /* The count may be too great for a 16-bit float. */
     td_dtype dtype = td_gradient_dtype(gradient, upstream), computed = td_compute_dtype(dtype);
@@ -159,7 +152,7 @@ static void mean_gradient(td_gradient *gradient) {
 
 /* Elements that tie share it equally. */
 static void extreme_gradient(td_gradient *gradient) {
-    td_edge input = gradient->inputs[0], shape = emit_wide(gradient, "Shape", input);
+    td_edge input = gradient->inputs[0], shape = emit_input_shape(gradient);
     td_edge extreme = restore_axes(gradient, gradient->outputs[0], shape);
     td_edge chosen = td_emit_cast(gradient, td_emit(gradient, "Equal", input, extreme),
                                   td_gradient_dtype(gradient, input));
@@ -170,6 +163,55 @@ static void extreme_gradient(td_gradient *gradient) {
         td_emit(gradient, "Mul", chosen, td_emit(gradient, "Div", upstream, ties));
 }
 
+/* A permutation that puts the reduced axes first. */
+static td_edge emit_reduced_first(td_gradient *gradient) {
+    td_edge rank = td_emit(gradient, "Rank", gradient->inputs[0]);
+    td_edge zero = td_emit_int(gradient, 0), one = td_emit_int(gradient, 1);
+    td_edge axes =
+        td_emit(gradient, "Reshape", td_emit_cast(gradient, gradient->inputs[1], TD_INT32),
+                td_emit_int(gradient, -1));
+    td_edge marks =
+        td_emit(gradient, "OneHot", td_emit(gradient, "FloorMod", axes, rank), rank, one, zero);
+    td_edge is_reduced = td_emit(gradient, "Sum", marks, zero);
+    return td_edge_sibling(td_emit(gradient, "TopKV2", is_reduced, rank), 1);
+}
+
+/* The product of the other factors is that of those before times that of those after. Dividing the
+ * whole product instead would fail at a zero. */
+static void product_gradient(td_gradient *gradient) {
+    td_edge input = gradient->inputs[0], output = gradient->outputs[0];
+    td_edge order = emit_reduced_first(gradient);
+    td_edge moved = td_emit(gradient, "Transpose", input, order);
+    td_edge matrix = td_emit(gradient, "Pack", td_emit_size_ratio(gradient, input, output),
+                             td_emit_size(gradient, output));
+    td_edge factors = td_emit(gradient, "Reshape", moved, matrix), sides[2];
+    for (int side = 0; side < 2; side++) {
+        sides[side] = td_emit_with(
+            gradient, "Cumprod", TD_EDGES(factors, td_emit_int(gradient, 0)),
+            TD_ATTRS({"exclusive", TD_BOOL_ATTR(true)}, {"reverse", TD_BOOL_ATTR(side)}));
+    }
+    td_edge others =
+        td_emit_reshape_like(gradient, td_emit(gradient, "Mul", sides[0], sides[1]), moved);
+    others = td_emit(gradient, "Transpose", others, td_emit(gradient, "InvertPermutation", order));
+    td_edge upstream = restore_axes(gradient, gradient->upstream[0], emit_input_shape(gradient));
+    gradient->results[0] = td_emit(gradient, "Mul", others, upstream);
+}
+
+static void l2_loss_gradient(td_gradient *gradient) {
+    gradient->results[0] = td_emit(gradient, "Mul", gradient->inputs[0], gradient->upstream[0]);
+}
+
+#define LOGICAL(formula)                                                                           \
+    "input: bool, reduction_indices: host Tidx", "output: bool",                                   \
+        "keep_dims: bool = false, Tidx: index = int32", TD_OP_STOPS_GRADIENT, reduction_shape,     \
+        .run = {reduction_run}, .data = TD_FORMULA_DATA(formula)
+
+#define POSITION(formula)                                                                          \
+    "input: T, dimension: host Tidx", "output: output_type",                                       \
+        "T: real|bool, Tidx: index = int32, output_type: index|int16|uint16 = int64",              \
+        TD_OP_STOPS_GRADIENT, position_shape, .run = {position_run},                               \
+                                              .data = TD_FORMULA_DATA(formula)
+
 #define REDUCTION(formula, kernel)                                                                 \
     "input: T, reduction_indices: host Tidx", "output: T",                                         \
         "keep_dims: bool = false, T: real, Tidx: index = int32",                                   \
@@ -179,15 +221,19 @@ static const td_op ops[] = {
     {"Sum", "The sum along axes.", REDUCTION(add, reduction_run), .gradient = sum_gradient},
     {"Mean", "The mean along axes; integers round towards zero.", REDUCTION(add, mean_run),
      .gradient = mean_gradient},
-    {"Prod", "The product along axes.", REDUCTION(multiply, reduction_run)},
+    {"Prod", "The product along axes.", REDUCTION(multiply, reduction_run),
+     .gradient = product_gradient},
     {"Max", "The greatest element along axes, or NaN if any is.", REDUCTION(maximum, reduction_run),
      .gradient = extreme_gradient},
     {"Min", "The least element along axes, or NaN if any is.", REDUCTION(minimum, reduction_run),
      .gradient = extreme_gradient},
+    {"All", "Whether all elements along axes are true.", LOGICAL(minimum)},
+    {"Any", "Whether any element along axes is true.", LOGICAL(maximum)},
     {"ArgMax", "The first index of the greatest element along an axis, NaN aside.",
-     "input: T, dimension: host Tidx", "output: output_type",
-     "T: real|bool, Tidx: index = int32, output_type: index|int16|uint16 = int64",
-     TD_OP_STOPS_GRADIENT, arg_max_shape, .run = {arg_max_run}},
+     POSITION(maximum)},
+    {"ArgMin", "The first index of the least element along an axis, NaN aside.", POSITION(minimum)},
+    {"L2Loss", "Half the sum of the squares of all elements.", "t: T", "output: T", "T: floating",
+     .run = {l2_loss_run}, .gradient = l2_loss_gradient},
 };
 
 TD_OP_FAMILY(reduction, "Reductions", ops);

@@ -3,6 +3,8 @@
 #include "kernels/gradient.h"
 #include "kernels/ops/families.h"
 
+#include <inttypes.h>
+
 static td_status softmax_shape(td_kernel *kernel) {
     if (kernel->inputs[0].shape.rank == 0) {
         return td_invalid("logits must have at least one axis, but are a scalar");
@@ -35,6 +37,35 @@ static td_status cross_entropy_run(td_kernel *kernel) {
                             &kernel->outputs[1]);
 }
 
+static td_status sparse_cross_entropy_shape(td_kernel *kernel) {
+    const td_shape *features = &kernel->inputs[0].shape, *labels = &kernel->inputs[1].shape;
+    TD_TRY(td_kernel_expect_rank(kernel, 0, "features", 2));
+    TD_TRY(td_kernel_expect_rank(kernel, 1, "labels", 1));
+    if (labels->dims[0] != features->dims[0] || features->dims[1] == 0) {
+        return td_invalid("features must have a row for each label, and at least one class, but "
+                          "are %s for labels of %s",
+                          td_shape_text(features).text, td_shape_text(labels).text);
+    }
+    kernel->outputs[0].shape = *labels;
+    kernel->outputs[1].shape = *features;
+    return TD_OK;
+}
+
+static td_status sparse_cross_entropy_run(td_kernel *kernel) {
+    const td_value *features = &kernel->inputs[0], *labels = &kernel->inputs[1];
+    int64_t classes = features->shape.dims[1];
+    for (int64_t row = 0; row < labels->shape.dims[0]; row++) {
+        int64_t label = td_value_index(labels, row);
+        if (label < 0 || label >= classes) {
+            return td_invalid("labels[%" PRId64 "] is %" PRId64 ", which is not in [0, %" PRId64
+                              ")",
+                              row, label, classes);
+        }
+    }
+    return td_sparse_cross_entropy(kernel, features, labels, &kernel->outputs[0],
+                                   &kernel->outputs[1]);
+}
+
 static td_edge sum_classes(td_gradient *gradient, td_edge edge) {
     return td_emit_with(gradient, "Sum", TD_EDGES(edge, td_emit_int(gradient, -1)),
                         TD_ATTRS({"keep_dims", TD_BOOL_ATTR(true)}));
@@ -61,27 +92,41 @@ static td_edge add_present(td_gradient *gradient, td_edge a, td_edge b) {
     return a.node && b.node ? td_emit(gradient, "AddV2", a, b) : a.node ? a : b;
 }
 
-/* As in TensorFlow, the gradient for the features supposes that each row of labels sums to 1. */
-static void cross_entropy_gradient(td_gradient *gradient) {
-    td_edge backprop = gradient->outputs[1];
-    td_edge logits =
-        td_emit(gradient, "BroadcastTo", gradient->inputs[0], td_emit(gradient, "Shape", backprop));
-    td_edge for_features = {0}, against_labels = {0};
+static td_edge weigh_rows(td_gradient *gradient, td_edge edge) {
+    td_edge weights =
+        td_emit(gradient, "ExpandDims", gradient->upstream[0], td_emit_int(gradient, -1));
+    return td_emit(gradient, "Mul", weights, edge);
+}
+
+/* As in TensorFlow, this supposes that each row of labels sums to 1. */
+static td_edge logits_gradient(td_gradient *gradient, td_edge logits) {
+    td_edge by_loss = {0}, by_backprop = {0};
     if (gradient->upstream[0].node) {
-        td_edge weights =
-            td_emit(gradient, "ExpandDims", gradient->upstream[0], td_emit_int(gradient, -1));
-        for_features = td_emit(gradient, "Mul", weights, backprop);
-        against_labels = td_emit(gradient, "Mul", weights, td_emit(gradient, "LogSoftmax", logits));
+        by_loss = weigh_rows(gradient, gradient->outputs[1]);
     }
-    td_edge upstream = gradient->upstream[1];
-    if (upstream.node) {
-        td_edge more = through_softmax(gradient, upstream, td_emit(gradient, "Softmax", logits));
-        for_features = add_present(gradient, for_features, more);
-        against_labels = add_present(gradient, against_labels, upstream);
+    if (gradient->upstream[1].node) {
+        by_backprop =
+            through_softmax(gradient, gradient->upstream[1], td_emit(gradient, "Softmax", logits));
     }
-    gradient->results[0] = td_emit_unbroadcast(gradient, for_features, gradient->inputs[0]);
+    return add_present(gradient, by_loss, by_backprop);
+}
+
+static void cross_entropy_gradient(td_gradient *gradient) {
+    td_edge logits = td_emit(gradient, "BroadcastTo", gradient->inputs[0],
+                             td_emit(gradient, "Shape", gradient->outputs[1]));
+    td_edge against_labels = gradient->upstream[1];
+    if (gradient->upstream[0].node) {
+        td_edge by_loss = weigh_rows(gradient, td_emit(gradient, "LogSoftmax", logits));
+        against_labels = add_present(gradient, by_loss, against_labels);
+    }
+    gradient->results[0] =
+        td_emit_unbroadcast(gradient, logits_gradient(gradient, logits), gradient->inputs[0]);
     gradient->results[1] = td_emit(
         gradient, "Neg", td_emit_unbroadcast(gradient, against_labels, gradient->inputs[1]));
+}
+
+static void sparse_cross_entropy_gradient(td_gradient *gradient) {
+    gradient->results[0] = logits_gradient(gradient, gradient->inputs[0]);
 }
 
 static const td_op ops[] = {
@@ -96,6 +141,11 @@ static const td_op ops[] = {
      "gradient.",
      "features: T, labels: T", "loss: T, backprop: T", "T: floating", .shape = cross_entropy_shape,
      .run = {cross_entropy_run}, .gradient = cross_entropy_gradient},
+    {"SparseSoftmaxCrossEntropyWithLogits",
+     "The same, where each row's label is the index of its class.", "features: T, labels: Tlabels",
+     "loss: T, backprop: T", "T: floating, Tlabels: index = int64",
+     .shape = sparse_cross_entropy_shape, .run = {sparse_cross_entropy_run},
+     .gradient = sparse_cross_entropy_gradient},
 };
 
 TD_OP_FAMILY(softmax, "Softmax", ops);

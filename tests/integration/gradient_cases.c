@@ -19,6 +19,7 @@
 
 #define ON(name) {name, ATTRIBUTE_BOOL, true}
 #define SET(name, number) {name, ATTRIBUTE_INT, number}
+#define TEXT(name, string) {name, ATTRIBUTE_STRING, .text = (string)}
 
 #define UNARY(op, KIND) {op, {KIND(2, 3)}}
 /* Alike, each side stretched, and each side a scalar. */
@@ -36,6 +37,14 @@
     {"SparseSegment" name "WithNumSegments", {X(4), LONGS(3, 0, 3), INTS(1, 1, 1), INT(3)}}, \
     {"SparseSegment" name "Grad", {X(3, 2), INTS(3, 0, 3), INTS(0, 0, 2), INT(5)}}, \
     {"SparseSegment" name "GradV2", {X(3, 2), INTS(3, 0, 3), INTS(0, 0, 2), INT(5)}}
+#define PAIR(op, KIND) {op, {KIND(4, 3), KIND(4, 3)}}
+#define WITH_ZEROS GIVEN(TD_SHAPE(3, 4), 2, 0, 3, 0.5, 0, 2, 0, 3, 1.5, -2, 3, 0.5)
+#define SCAN(op, operand) \
+    {op, {operand, INT(1)}}, \
+    {op, {operand, LONG(-2)}, {ON("exclusive")}}, \
+    {op, {operand, INT(-1)}, {ON("reverse")}}, \
+    {op, {operand, INT(1)}, {ON("exclusive"), ON("reverse")}}
+#define EINSUM(equation, ...) {"Einsum", {__VA_ARGS__}, {TEXT("equation", equation)}}
 #define REDUCTION(op) \
     {op, {X(2, 3, 2), INT(1)}}, \
     {op, {X(2, 3, 4), LONGS(-1, 0)}}, \
@@ -109,6 +118,38 @@ const gradient_case gradient_cases[] = {
     UNARY("Reciprocal", POSITIVE),
     UNARY("Exp", X),
     UNARY("Log", POSITIVE),
+    UNARY("Inv", POSITIVE),
+    UNARY("Log1p", POSITIVE),
+    UNARY("Abs", X),
+    UNARY("Expm1", X),
+    UNARY("Sin", X),
+    UNARY("Cos", X),
+    UNARY("Erf", X),
+    UNARY("Tanh", X),
+    UNARY("Sigmoid", X),
+    {"CheckNumerics", {X(2, 3)}, {TEXT("message", "checked")}},
+    PAIR("SqrtGrad", POSITIVE),
+    PAIR("RsqrtGrad", X),
+    PAIR("ReciprocalGrad", X),
+    PAIR("InvGrad", X),
+    PAIR("TanhGrad", X),
+    PAIR("SigmoidGrad", X),
+    UNARY("Relu", X),
+    UNARY("LeakyRelu", X),
+    UNARY("Selu", X),
+    UNARY("Softplus", X),
+    UNARY("Softsign", X),
+    {"Relu6", {GIVEN(TD_SHAPE(3), -1, 2, 7)}},
+    {"Relu6Grad", {X(3), GIVEN(TD_SHAPE(3), -1, 2, 7)}},
+    PAIR("ReluGrad", X),
+    PAIR("LeakyReluGrad", X),
+    PAIR("SeluGrad", X),
+    PAIR("SoftplusGrad", X),
+    PAIR("SoftsignGrad", X),
+    {"BiasAdd", {X(2, 3, 4), X(4)}},
+    {"BiasAdd", {X(2, 3, 4), X(3)}, {TEXT("data_format", "NCHW")}},
+    {"BiasAddGrad", {X(2, 3, 4)}},
+    {"BiasAddGrad", {X(2, 3, 4)}, {TEXT("data_format", "NCHW")}},
     {"Elu", {X(4, 3)}},
     {"EluGrad", {X(4, 3), X(4, 3)}},
     {"Cast", {X(2, 3)}, {{"DstT", ATTRIBUTE_DTYPE, TD_FLOAT32}}},
@@ -119,7 +160,20 @@ const gradient_case gradient_cases[] = {
     BINARY("Div"),
     BINARY("RealDiv"),
     BINARY("FloorMod"),
+    BINARY("Mod"),
+    BINARY("TruncateMod"),
+    BINARY("SquaredDifference"),
+    BINARY("DivNoNan"),
+    BINARY("MulNoNan"),
+    BINARY("Xdivy"),
     BINARY("Maximum"),
+    {"Pow", {POSITIVE(2, 1, 3), X(4, 1)}},
+    {"Pow", {GIVEN(TD_SHAPE(3), -1.5, 0, 2), FIXED(TD_FLOAT64, double, TD_SHAPE(3, 1), 0, 1, 3)}},
+    {"Xlogy", {X(2, 1), POSITIVE(3)}},
+    {"Xlog1py", {X(2, 1), POSITIVE(3)}},
+    {"ClipByValue", {X(4, 3), X(4, 3), X(4, 3)}},
+    {"ClipByValue", {X(4, 3), GIVEN(NO_SHAPE, -1), GIVEN(NO_SHAPE, 1)}},
+    {"Select", {FIXED(TD_BOOL, bool, TD_SHAPE(3), true, false, true), X(3, 2), X(3, 2)}},
     BINARY("Minimum"),
     {"AddN", {X(2, 3), X(2, 3), X(2, 3)}},
     {"SelectV2", {FIXED(TD_BOOL, bool, TD_SHAPE(3, 1), true, false, true), X(2), X(2, 1, 1)}},
@@ -127,12 +181,24 @@ const gradient_case gradient_cases[] = {
 
     REDUCTION("Sum"),
     REDUCTION("Mean"),
+    REDUCTION("Prod"),
+    {"Prod", {WITH_ZEROS, INT(-1)}},
+    {"Prod", {X(0, 3), INT(0)}},
+    {"Prod", {X(0, 3), INT(1)}},
+    UNARY("L2Loss", X),
+    SCAN("Cumsum", X(2, 3)),
+    SCAN("Cumprod", WITH_ZEROS),
+    {"TopKV2", {X(2, 3, 4), INT(2)}},
+    {"TopKV2", {X(4), INT(4)}},
+    {"TopKV2", {X(2, 0), INT(0)}},
     REDUCTION("Max"),
     REDUCTION("Min"),
     {"Sum", {X(0, 3), INT(0)}},
     {"Mean", {X(0, 3), INT(1)}},
     {"Softmax", {X(2, 2, 3)}},
     {"LogSoftmax", {X(2, 2, 3)}},
+    {"SparseSoftmaxCrossEntropyWithLogits", {X(2, 3), INTS(2, 0)}},
+    {"SparseSoftmaxCrossEntropyWithLogits", {X(2, 3), LONGS(1, 1)}, .outputs = 3},
     /* Each row of labels must sum to 1. */
     {"SoftmaxCrossEntropyWithLogits", {X(2, 3), GIVEN(TD_SHAPE(2, 3), 0, 1, 0, 0.25, 0.25, 0.5)}},
     {"SoftmaxCrossEntropyWithLogits", {X(2, 3), GIVEN(TD_SHAPE(1, 3), 0, 1, 0)}, .outputs = 3},
@@ -142,6 +208,15 @@ const gradient_case gradient_cases[] = {
     {"MatMul", {X(3, 2), X(3, 4)}, {ON("transpose_a")}},
     {"MatMul", {X(2, 3), X(4, 3)}, {ON("transpose_b")}},
     {"MatMul", {X(3, 2), X(4, 3)}, {ON("transpose_a"), ON("transpose_b")}},
+    EINSUM("bij,bjk->kbi", X(2, 2, 3), X(2, 3, 4)),
+    EINSUM("iij,jk->ii", X(2, 2, 3), X(3, 4)),
+    EINSUM("i...j,...j->...i", X(2, 1, 3), X(2, 4, 3)),
+    EINSUM("ij,...jk->k...", X(2, 3), X(2, 3, 4)),
+    EINSUM("ij->ji", X(2, 3)),
+    EINSUM("...ii->...", X(2, 3, 3)),
+    {"BatchMatMul", {X(2, 3, 2), X(2, 3, 4)}, {ON("adj_x")}},
+    {"BatchMatMulV3", {X(2, 2, 3), FIXED(TD_INT8, int8_t, TD_SHAPE(3, 1), 1, -2, 3)},
+     {{"Tout", ATTRIBUTE_DTYPE, TD_FLOAT64}}},
     {"BatchMatMulV2", {X(2, 2, 3), X(2, 3, 4)}},
     {"BatchMatMulV2", {X(2, 1, 3, 2), X(3, 3, 4)}, {ON("adj_x")}},
     {"BatchMatMulV2", {X(2, 2, 3), X(4, 3)}, {ON("adj_y")}},

@@ -25,8 +25,9 @@ typedef struct operand {
 
 typedef struct case_attribute {
     const char *name;
-    enum { ATTRIBUTE_INT, ATTRIBUTE_BOOL, ATTRIBUTE_DTYPE } kind;
+    enum { ATTRIBUTE_INT, ATTRIBUTE_BOOL, ATTRIBUTE_DTYPE, ATTRIBUTE_STRING } kind;
     int64_t value;
+    const char *text;
 } case_attribute;
 
 typedef struct gradient_case {

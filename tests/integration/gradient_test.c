@@ -189,6 +189,8 @@ static td_attribute attribute_of(const case_attribute *given) {
         return td_attribute_bool(given->name, given->value);
     case ATTRIBUTE_DTYPE:
         return td_attribute_dtype(given->name, (td_dtype)given->value);
+    case ATTRIBUTE_STRING:
+        return td_attribute_string(given->name, given->text);
     default:
         return td_attribute_int(given->name, given->value);
     }

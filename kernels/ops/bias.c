@@ -1,0 +1,92 @@
+/* Adding a number to each channel. */
+#include "kernels/cpu/fold.h"
+#include "kernels/gradient.h"
+#include "kernels/ops/families.h"
+
+#include <string.h>
+
+enum { DATA_FORMAT };
+
+static bool has_format(const td_kernel *kernel, const char *name) {
+    td_string format = kernel->attrs[DATA_FORMAT].text;
+    return format.size == strlen(name) && memcmp(format.data, name, format.size) == 0;
+}
+
+static int channel_axis(const td_kernel *kernel) {
+    return has_format(kernel, "NCHW") ? 1 : kernel->inputs[0].shape.rank - 1;
+}
+
+/* The shape of a bias for input 0. */
+static td_status find_channels(const td_kernel *kernel, td_shape *out_shape) {
+    const td_shape *shape = &kernel->inputs[0].shape;
+    if (!has_format(kernel, "NHWC") && !has_format(kernel, "NCHW")) {
+        return td_invalid("data_format must be \"NHWC\" or \"NCHW\", not \"%.32s\"",
+                          kernel->attrs[DATA_FORMAT].text.data);
+    }
+    if (shape->rank < 2) {
+        return td_invalid("the input must have rank 2 or more, not shape %s",
+                          td_shape_text(shape).text);
+    }
+    *out_shape = (td_shape){1, {shape->dims[channel_axis(kernel)]}};
+    return TD_OK;
+}
+
+static td_status add_shape(td_kernel *kernel) {
+    td_shape channels;
+    TD_TRY(find_channels(kernel, &channels));
+    if (!td_shape_equal(&kernel->inputs[1].shape, &channels)) {
+        return td_invalid("the bias for %s must have shape %s, not %s",
+                          td_shape_text(&kernel->inputs[0].shape).text,
+                          td_shape_text(&channels).text,
+                          td_shape_text(&kernel->inputs[1].shape).text);
+    }
+    return td_shape_like_input(kernel);
+}
+
+static td_status add_run(td_kernel *kernel) {
+    const td_value *value = &kernel->inputs[0];
+    td_shape aligned = kernel->inputs[1].shape;
+    while (aligned.rank < value->shape.rank - channel_axis(kernel)) {
+        aligned.dims[aligned.rank++] = 1;
+    }
+    td_map map = {td_loops_for(value->dtype)->formulas[TD_FORMULA_add], 2, 1,
+                  .operands = {td_array_computed(value), td_array_computed(&kernel->inputs[1])},
+                  .results = {td_array_computed(&kernel->outputs[0])}};
+    map.operands[1].shape = &aligned;
+    return td_map_run(&map, kernel);
+}
+
+static td_status sum_shape(td_kernel *kernel) {
+    return find_channels(kernel, &kernel->outputs[0].shape);
+}
+
+static td_status sum_run(td_kernel *kernel) {
+    const td_value *input = &kernel->inputs[0], *output = &kernel->outputs[0];
+    td_axes others = ((1U << input->shape.rank) - 1) ^ (1U << channel_axis(kernel));
+    return td_fold_stored(kernel, TD_FORMULA_add, td_array_computed(input), others,
+                          td_value_data(output));
+}
+
+static void add_gradient(td_gradient *gradient) {
+    gradient->results[0] = gradient->upstream[0];
+    gradient->results[1] = td_emit_with(gradient, "BiasAddGrad", TD_EDGES(gradient->upstream[0]),
+                                        TD_ATTRS({"data_format", gradient->attrs[DATA_FORMAT]}));
+}
+
+static void sum_gradient(td_gradient *gradient) {
+    td_edge zeros = td_emit(gradient, "ZerosLike", gradient->inputs[0]);
+    gradient->results[0] = td_emit_with(gradient, "BiasAdd", TD_EDGES(zeros, gradient->upstream[0]),
+                                        TD_ATTRS({"data_format", gradient->attrs[DATA_FORMAT]}));
+}
+
+#define BIAS_ATTRS "data_format: string = \"NHWC\", T: real"
+
+static const td_op ops[] = {
+    {"BiasAdd", "Adds a vector along the last axis, or along axis 1 for NCHW.", "value: T, bias: T",
+     "output: T", BIAS_ATTRS, TD_OP_IN_PLACE, add_shape, .run = {add_run},
+     .gradient = add_gradient},
+    {"BiasAddGrad", "The gradient of a bias: the sum along every other axis.", "out_backprop: T",
+     "output: T", BIAS_ATTRS, .shape = sum_shape, .run = {sum_run}, .gradient = sum_gradient},
+};
+
+TD_OP_FAMILY(bias, "Biases", ops);
