@@ -21,9 +21,6 @@ typedef struct td_typed_loops {
     td_block_loop *formulas[TD_FORMULA_COUNT];
     td_fold_loop *folds[TD_FORMULA_COUNT]; /* in order, so meant for short rows */
 
-    /* (variable, accumulator, rate, gradient) to (variable, accumulator). */
-    td_block_loop *adagrad;
-
     /* Both pass over NaN. The first gives each row's greatest element and where it first occurs.
      * The second updates such pairs, one for each column, with the row numbered `position`. */
     void (*locate_in_rows)(void *bests, int32_t *positions, const void *rows, int64_t row_count,

@@ -7,18 +7,6 @@ FOLDS(DEFINE_FOLD)
 TD_MAINLY_FLOAT_FORMULAS(DEFINE_BLOCK)
 TD_FLOAT_FORMULAS(DEFINE_BLOCK)
 PORTABLE_FLOAT_FORMULAS(DECLARE_PORTABLE)
-
-static void TYPED(adagrad)(void *const *results, const void *const *operands, int64_t count) {
-    const T *variable = operands[0], *accumulator = operands[1];
-    const T *rate = operands[2], *gradient = operands[3];
-    T *new_variable = results[0], *new_accumulator = results[1];
-    TD_INDEPENDENT
-    for (int64_t i = 0; i < count; i++) {
-        T sum = TYPED(td_add_square)(accumulator[i], gradient[i]);
-        new_variable[i] = TYPED(td_adagrad_descend)(variable[i], sum, rate[i], gradient[i]);
-        new_accumulator[i] = sum;
-    }
-}
 #else
 PORTABLE_INTEGER_FORMULAS(DECLARE_PORTABLE)
 #endif
@@ -80,7 +68,6 @@ static const td_typed_loops TYPED(loops) = {
 #if T_IS_FLOAT
     .formulas = {TD_REAL_FORMULAS(BLOCK_ENTRY) TD_MAINLY_FLOAT_FORMULAS(BLOCK_ENTRY)
                      TD_FLOAT_FORMULAS(BLOCK_ENTRY) PORTABLE_FLOAT_FORMULAS(PORTABLE_ENTRY)},
-    .adagrad = TYPED(adagrad),
 #else
     .formulas = {TD_REAL_FORMULAS(BLOCK_ENTRY) PORTABLE_INTEGER_FORMULAS(PORTABLE_ENTRY)},
 #endif

@@ -86,11 +86,7 @@
     X(subtract_both, 3, T, x - y - z)                                                              \
     X(scale_difference, 3, T, (x - y) * z)                                                         \
     X(divide_subtract, 3, T, x / y - z)                                                            \
-    X(add_scaled_log, 3, T, x + y * TYPED(td_logarithm)(z))                                        \
-    /* Steps of optimizers. The operands come in the order of the op's inputs. */                  \
-    X(descend, 3, T, x - y * z)                                                                    \
-    X(add_square, 2, T, x + y * y)                                                                 \
-    X(adagrad_descend, 4, T, x - z * w / MATH(sqrt)(y))
+    X(add_scaled_log, 3, T, x + y * TYPED(td_logarithm)(z))
 
 /* These two lists have no vector form: they loop, or call the C library. */
 #define TD_SERIAL_REAL_FORMULAS(X)                                                                 \
