@@ -35,3 +35,22 @@ def start_daemon():
 @pytest.fixture
 def daemon(start_daemon):
     return start_daemon()
+
+
+@pytest.fixture(params=["ref", "resource"])
+def style(request):
+    """A default graph in one of the two styles of session program."""
+    import tensorflow.compat.v1 as tf  # after the environment is set
+
+    if request.param == "ref":  # as after disable_v2_behavior()
+        tf.disable_resource_variables()
+        tf.disable_control_flow_v2()
+    with tf.Graph().as_default():
+        yield request.param
+    tf.enable_resource_variables()
+    tf.enable_control_flow_v2()
+
+
+@pytest.fixture
+def rehearsal(request):
+    return request.config.getoption("rehearse")

@@ -44,7 +44,10 @@ def casts():
         for target in numbers:
             # A negative float has no defined value as an unsigned integer.
             low = 0 if target.is_unsigned and not source.is_integer else None
-            yield op("Cast", x=values(source, low=low), DstT=target)
+            # TensorFlow casts 8-bit floats only to and from other floats.
+            pair = {source, target}
+            if not pair & set(FLOAT8S) or pair <= {*FLOATS, *FLOAT8S}:
+                yield op("Cast", x=values(source, low=low), DstT=target)
     for source in FLOATS:
         for target in (*FLOATS, tf.bool):
             yield op("Cast", x=special(source), DstT=target).gradients()

@@ -6,6 +6,7 @@ import tensorflow.compat.v1 as tf
 from tests.tensorflow.case import graph, op
 from tests.tensorflow.inputs import (
     EMPTY,
+    FLOAT8S,
     FLOATS,
     INDICES,
     LARGE,
@@ -32,7 +33,10 @@ def of_any_shape(x):
     yield op("BroadcastTo", input=x, shape=[2, *x.shape])
     yield op("Pack", values=[x, x], axis=-1)
     yield op("Transpose", x=x, perm=list(range(x.ndim))[::-1])
-    yield op("Tile", input=x, multiples=[2] * x.ndim)
+    tile = op("Tile", input=x, multiples=[2] * x.ndim)
+    yield (
+        tile.widened() if tf.as_dtype(x.dtype) in (tf.uint16, *FLOAT8S) else tile
+    )  # which its kernel refuses
     yield op("Slice", input=x, begin=[size // 2 for size in x.shape], size=[-1] * x.ndim)
     paddings = np.array([[1, 2]] * x.ndim, np.int32).reshape(-1, 2)
     yield op("Pad", input=x, paddings=paddings)
