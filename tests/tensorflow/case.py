@@ -49,6 +49,13 @@ class Variable:
 
 
 @dataclass(frozen=True)
+class Handle:
+    """A string input: the handle that an earlier run made for `value`."""
+
+    value: np.ndarray
+
+
+@dataclass(frozen=True)
 class Case:
     name: str
     build: Callable
@@ -108,15 +115,15 @@ def _describe(value):
     if isinstance(value, np.ndarray):
         elements = f" {value.tolist()}" if value.size <= 8 and value.dtype != object else ""
         return f"{tf.as_dtype(value.dtype).name}{list(value.shape)}{elements}"
-    if isinstance(value, Variable):
-        return f"Variable({_describe(value.value)})"
+    if isinstance(value, Variable | Handle):
+        return f"{type(value).__name__}({_describe(value.value)})"
     if isinstance(value, list):
         return f"[{', '.join(map(_describe, value))}]"
     return value.name if isinstance(value, tf.DType) else repr(value)
 
 
 def _as_input(value, dtype=None):
-    if isinstance(value, Variable):
+    if isinstance(value, Variable | Handle):
         return value if value.value is None else replace(value, value=_as_input(value.value))
     if isinstance(value, np.ndarray | np.generic):
         value = np.asarray(value)

@@ -20,7 +20,7 @@ def as_array(value):
 
 
 def _agreement(actual, expected, tolerance):
-    if expected.dtype.kind in "biuO":
+    if expected.dtype.kind in "biuOU":
         return actual == expected
     if expected.dtype.kind == "c":
         tolerance = tolerance or (TOLERANCES[expected.dtype.name],) * 2

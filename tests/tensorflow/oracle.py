@@ -36,12 +36,17 @@ class Outcome:
 
 def _run_together(session, subgraphs):
     """Raises the error of a run, unless the subgraph is alone and so is to blame."""
+    handles = {
+        placeholder: session.run(maker, each.feeds).get_raw_handle()
+        for each in subgraphs
+        for placeholder, maker in each.handles.items()
+    }
 
     def step(part, members):
         fetches = [getattr(each, part) if each in members else [] for each in subgraphs]
         feeds = {key: value for each in members for key, value in each.feeds.items()}
         try:
-            return session.run(fetches, feeds) if any(fetches) else fetches
+            return session.run(fetches, feeds | handles) if any(fetches) else fetches
         except tf.OpError as error:
             if len(subgraphs) > 1:
                 raise

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from tests.tensorflow import registry
-from tests.tensorflow.case import Variable
+from tests.tensorflow.case import Handle, Variable
 from tests.tensorflow.inputs import FLOAT8S, FLOATS, INDICES, INTEGERS
 
 raw = tf.raw_ops
@@ -53,17 +53,20 @@ def _uneven(like):
 
 
 class Subgraph:
-    """Run `setup`, then `outputs` and `gradients` as often as the case says, then `variables`."""
+    """Run `handles` and `setup`, then `fetches` as often as the case says, then `variables`."""
 
     def __init__(self, case):
         self.case = case
         self.setup, self.variables, self.feeds = [], [], {}
+        self.handles = {}  # the op that makes each, by the placeholder that it is fed to
         self._dtypes = {}
         tensors = {key: self._input(value) for key, value in case.inputs.items()}
         self.outputs = tf.nest.flatten(case.build(**tensors, **case.attributes))
         self.gradients = [] if case.gradient_inputs is None else self._gradients(tensors)
         self.forward_signatures = needed_signatures(self.outputs)
-        self.signatures = needed_signatures(self.setup + self.fetches + self.variables)
+        self.signatures = needed_signatures(
+            [*self.setup, *self.handles.values(), *self.fetches, *self.variables]
+        )
 
     @property
     def fetches(self):
@@ -83,6 +86,10 @@ class Subgraph:
             return [self._input(each) for each in value]
         if isinstance(value, Variable):
             return self._variable(value)
+        if isinstance(value, Handle):
+            placeholder = raw.Placeholder(dtype=tf.string)
+            self.handles[placeholder] = raw.GetSessionHandle(value=self._input(value.value))
+            return placeholder
         placeholder = raw.Placeholder(dtype=tf.as_dtype(value.dtype), shape=self._shape(value))
         self.feeds[placeholder] = value
         return placeholder

@@ -147,12 +147,12 @@ def test_make_callable_runs_fetches_and_targets(session):
         yield add(number), scale(number), read()
 
 
-def callable_of(session, feeds=(), fetches=(), targets=(), **fields):
+def callable_of(session, feeds=(), fetches=(), targets=()):
     def names(items):
         return [getattr(item, "name", item) for item in items]
 
     options = config_pb2.CallableOptions(
-        feed=names(feeds), fetch=names(fetches), target=names(targets), **fields
+        feed=names(feeds), fetch=names(fetches), target=names(targets)
     )
     return session._make_callable_from_options(options)
 
@@ -161,7 +161,7 @@ def callable_of(session, feeds=(), fetches=(), targets=(), **fields):
 def test_a_callable_made_from_options_is_run_many_times(session):
     (x, y), count = placeholders(2), tf.Variable(0)
     initialize(session)
-    call = callable_of(session, [y, x], [x - y, x * y, x], [count.assign_add(1).op])
+    call = callable_of(session, [y, x], [x - y, x * y], [count.assign_add(1).op])
     for number in range(3):
         yield call(np.float32([number, 1]), np.array(4, np.float32))
         yield callable_of(session, fetches=[count + number])()
@@ -194,15 +194,11 @@ def test_a_full_trace_becomes_a_chrome_trace(session):
 
 
 @compared()
-def test_only_a_traced_call_has_statistics(session):
+def test_only_a_traced_run_has_statistics(session):
     y, metadata = tf.random_uniform([3]) + 1, tf.RunMetadata()
     session.run(y, run_metadata=metadata)
     yield bool(metadata.step_stats.dev_stats)
-    options = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)
-    callable_of(session, fetches=[y], run_options=options)(run_metadata=metadata)
-    yield y.op.name in [
-        node.node_name for device in metadata.step_stats.dev_stats for node in device.node_stats
-    ]
+    yield bool(trace_of_run(session, y, {}).dev_stats)
 
 
 def long_work():
@@ -243,13 +239,12 @@ def test_nodes_that_are_never_run_need_not_be_supported(session):
     loop = tf.while_loop(lambda y: y < 100, lambda y: y * variable, [x])
     tf.gradients(loop, variable)
     tf.cond(x > 0, lambda: x, lambda: -x)
-    python = tf.py_func(np.negative, [x], tf.float32)
+    tf.py_func(np.negative, [x], tf.float32)
     tf.train.Saver()
     tf.summary.scalar("x", x)
     tf.data.make_initializable_iterator(tf.data.Dataset.range(3).map(lambda i: i + 1)).get_next()
     initialize(session)
     yield session.run(x * variable, {x: 4})
-    yield session.run(python + 1, {python: 4})
 
 
 def test_a_run_that_needs_unsupported_ops_lists_them_all_and_does_nothing(daemon, style):

@@ -76,11 +76,13 @@ def test_an_isolated_session_shares_nothing(start_daemon, style, container):
         wait_until(lambda: daemon.stat("variables") == 1)
 
 
-def test_reset_clears_the_containers_that_it_names(daemon, style):
+def test_reset_ends_sessions_and_clears_the_containers_that_it_names(daemon, style):
     cleared, kept = counter("model", "a"), counter("model2", "b")
     with connect(daemon) as session:
         initialize(session)
-    tf.Session.reset(daemon.target, ["model", "absent"])
+        tf.Session.reset(daemon.target, ["model", "absent"])
+        with pytest.raises(tf.errors.AbortedError):
+            session.run(kept)
     with connect(daemon) as session:
         assert_unset(session, cleared)
         assert session.run(kept) == 1

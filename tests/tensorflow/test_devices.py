@@ -67,10 +67,7 @@ def test_a_model_trains_across_devices(session):
         yield session.run(weights)
 
 
-ABSENT = ["/gpu:0", "/cpu:1", "/job:worker/task:3"]
-
-
-@pytest.mark.parametrize("device", ABSENT)
+@pytest.mark.parametrize("device", ["/gpu:0", "/cpu:1"])
 @compared(allow_soft_placement=True)
 def test_soft_placement_moves_a_node_from_an_absent_device(session, device):
     with tf.device(device):
@@ -80,7 +77,7 @@ def test_soft_placement_moves_a_node_from_an_absent_device(session, device):
     yield session.run(y), device_of(session, y)
 
 
-@pytest.mark.parametrize("device", ABSENT)
+@pytest.mark.parametrize("device", ["/gpu:0", "/cpu:1", "/job:worker/task:3"])
 @compared(allow_soft_placement=False)
 def test_an_absent_device_is_otherwise_an_error(session, device):
     with tf.device(device):

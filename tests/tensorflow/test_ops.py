@@ -45,9 +45,8 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize(("family", "name"), pairs)
 
 
-def test_cases_agree_with_tensorflow(family, name, request):
-    is_rehearsal = request.config.getoption("rehearse")
-    if is_rehearsal:
+def test_cases_agree_with_tensorflow(family, name, rehearsal, request):
+    if rehearsal:
         verdict = judge(groups(family)[name], None, set())
     else:
         verdict = verdict_on(family, name, request.getfixturevalue("daemon"))
@@ -55,13 +54,13 @@ def test_cases_agree_with_tensorflow(family, name, request):
         count = f"{len(verdict.problems)} of {len(groups(family)[name])} cases fail:"
         pytest.fail("\n".join([count, *verdict.problems[:PROBLEMS_SHOWN]]), pytrace=False)
     assert verdict.judged > 0, "TensorFlow can run none of the cases"
-    if is_rehearsal:
+    if rehearsal:
         pytest.skip("only rehearsed")
 
 
 @pytest.fixture
-def signatures_run(request):
-    if request.config.getoption("family") or request.config.getoption("rehearse"):
+def signatures_run(rehearsal, request):
+    if request.config.getoption("family") or rehearsal:
         pytest.skip("needs every case")
     daemon = request.getfixturevalue("daemon")
     return {

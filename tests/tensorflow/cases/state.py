@@ -1,8 +1,8 @@
-"""Assignments to variables, and branches."""
+"""Assignments to variables, branches and session handles."""
 
 import tensorflow.compat.v1 as tf
 
-from tests.tensorflow.case import Variable, graph, op
+from tests.tensorflow.case import Handle, Variable, graph, op
 from tests.tensorflow.inputs import LARGE, REALS, SHAPES, STORED, values
 
 raw = tf.raw_ops
@@ -58,7 +58,17 @@ def branches():
     yield graph("NoOp", lambda x: tf.group(raw.AssignAdd(ref=x, value=1)), Variable(2))
 
 
+def handles():
+    for dtype in STORED:
+        yield op("GetSessionTensor", handle=Handle(values(dtype, (2, 3))), dtype=dtype)
+    yield op("GetSessionTensor", handle="absent", dtype=tf.int32).fails()
+    yield op("DeleteSessionTensor", handle=Handle(1))
+    yield op("DeleteSessionTensor", handle=Handle(1)).runs(2).fails()
+    yield op("DeleteSessionTensor", handle="absent").fails()
+
+
 def cases():
+    yield from handles()
     yield from assignments()
     yield from mistakes()
     yield from branches()
