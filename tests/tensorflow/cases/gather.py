@@ -124,6 +124,13 @@ def stitches():
     yield op("DynamicStitch", indices=[[1, -1]], data=[values(F, 2)]).fails()
 
 
+def look_up_resources(ids, *tables):
+    variables = [tf.Variable(table, use_resource=True) for table in tables]
+    with tf.control_dependencies([variable.initializer for variable in variables]):
+        rows = tf.nn.embedding_lookup(variables, ids)
+    return rows, [(each.values, each.indices) for each in tf.gradients(rows * rows, variables)]
+
+
 def embeddings():
     shards = [values(F, (rows, 5)) for rows in (4, 3, 3)]
     ids = indices(10, (3, 4), tf.int64)
@@ -135,6 +142,8 @@ def embeddings():
 
             case = graph("embedding_lookup", look_up, ids, *tables).gradients()
             yield from (case.ranked(), case.shaped())
+        yield graph("embedding_lookup", look_up, ids, *map(Variable, tables)).gradients().shaped()
+        yield graph("embedding_lookup", look_up_resources, ids, *tables).shaped()
 
     def look_up_sparse(table, positions, ids):
         return tf.nn.embedding_lookup_sparse(table, tf.SparseTensor(positions, ids, [3, 2]), None)
