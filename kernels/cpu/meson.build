@@ -1,5 +1,6 @@
 cpu_sources = files(
   'convert.c',
+  'distinct.c',
   'fold.c',
   'gemm.c',
   'gemm_blas.c',
@@ -9,6 +10,7 @@ cpu_sources = files(
   'locate.c',
   'map.c',
   'optimizer.c',
+  'nonzero.c',
   'pool.c',
   'sampling.c',
   'row_list.c',
@@ -33,6 +35,7 @@ isa_sources = files(
 
 cpu_dependencies = [
   base,
+  xxhash,
   dependency('openblas', include_type: 'system'),
 ]
 

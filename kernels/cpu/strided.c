@@ -327,3 +327,12 @@ void td_layout_init(td_layout *layout, const td_value *value) {
         stride *= value->shape.dims[axis];
     }
 }
+
+void td_layout_init_broadcast(td_layout *layout, const td_value *value, int rank) {
+    *layout = (td_layout){td_value_data(value)};
+    int64_t stride = 1;
+    for (int axis = rank - 1, own = value->shape.rank - 1; axis >= 0 && own >= 0; axis--, own--) {
+        layout->strides[axis] = value->shape.dims[own] == 1 ? 0 : stride;
+        stride *= value->shape.dims[own];
+    }
+}

@@ -18,6 +18,9 @@ typedef struct td_layout {
 /* Row-major, over all of a value. Strides past its rank are left unset. */
 void td_layout_init(td_layout *layout, const td_value *value);
 
+/* Over a box of `rank` axes that the value broadcasts to. */
+void td_layout_init_broadcast(td_layout *layout, const td_value *value, int rank);
+
 /* Elements have 1, 2, 4, 8 or 16 bytes. No two that are written may overlap each other or the
  * source. An empty box returns at once, whatever its other sizes and its layouts. */
 TD_CHECKED td_status td_strided_copy(const td_kernel *kernel, size_t element_size, int rank,

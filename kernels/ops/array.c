@@ -5,6 +5,17 @@
 /* A cautious rate for copying, which allows for pages that are touched for the first time. */
 enum { BYTES_PER_NANOSECOND = 4 };
 
+int64_t td_array_integer(const td_value *value, int64_t index) {
+    switch (value->dtype) {
+    case TD_INT8:
+        return ((const int8_t *)td_value_data(value))[index];
+    case TD_INT16:
+        return ((const int16_t *)td_value_data(value))[index];
+    default:
+        return td_value_index(value, index);
+    }
+}
+
 td_status td_array_read_axis(const td_kernel *kernel, int input, int rank, int *out_axis) {
     const td_value *axis = &kernel->inputs[input];
     if (td_value_count(axis) != 1) {
@@ -43,6 +54,15 @@ td_status td_array_insert_axis(td_shape *shape, int axis, int64_t size) {
     return TD_OK;
 }
 
+bool td_array_stretches_to(const td_shape *shape, const td_shape *target) {
+    for (int axis = 0, other = target->rank - shape->rank; axis < shape->rank; axis++, other++) {
+        if (shape->dims[axis] != 1 && (other < 0 || shape->dims[axis] != target->dims[other])) {
+            return false;
+        }
+    }
+    return true;
+}
+
 td_status td_array_resize(td_kernel *kernel, const td_value *source, const td_shape *shape) {
     TD_TRY(td_shape_check(shape));
     if (td_shape_count(shape) == td_value_count(source)) {
@@ -68,6 +88,18 @@ double td_array_cost(const td_kernel *kernel) {
         bytes += (double)td_value_size(&kernel->outputs[output]);
     }
     return bytes / BYTES_PER_NANOSECOND;
+}
+
+double td_array_scattered_cost(const td_kernel *kernel) {
+    return td_array_cost(kernel) + (double)td_value_count(&kernel->outputs[0]);
+}
+
+td_status td_array_copy_to_output(td_kernel *kernel, const td_layout *from) {
+    const td_value *output = &kernel->outputs[0];
+    td_layout to;
+    td_layout_init(&to, output);
+    return td_strided_copy(kernel, td_dtype_size(output->dtype), output->shape.rank,
+                           output->shape.dims, &to, from);
 }
 
 td_status td_array_write_indices(td_value *value, const int64_t *numbers) {

@@ -1,10 +1,14 @@
 /* What the families that move elements and compute shapes have in common. */
 #pragma once
 
+#include "kernels/cpu/strided.h"
 #include "kernels/gradient.h"
 #include "kernels/kernel.h"
 
 /* ---- Shape rules ---- */
+
+/* td_value_index, for a signed integer of any width. */
+int64_t td_array_integer(const td_value *value, int64_t index);
 
 /* Reads a `host` index input that has one element, at any rank, as an axis in [0, rank). */
 TD_CHECKED td_status td_array_read_axis(const td_kernel *kernel, int input, int rank,
@@ -21,6 +25,9 @@ TD_CHECKED td_status td_array_read_per_axis(const td_kernel *kernel, int input, 
 /* Adds an axis before `axis`, which is in [0, rank], or fails at TD_MAX_RANK. */
 TD_CHECKED td_status td_array_insert_axis(td_shape *shape, int axis, int64_t size);
 
+/* Whether each axis of `shape`, counted from the last, has size 1 or that of `target`. */
+bool td_array_stretches_to(const td_shape *shape, const td_shape *target);
+
 /* Checks `shape` and gives it to output 0. For an op that only adds or only drops elements, an
  * unchanged count means that nothing moves: then the output shares the buffer of `source`. */
 TD_CHECKED td_status td_array_resize(td_kernel *kernel, const td_value *source,
@@ -31,8 +38,13 @@ TD_CHECKED td_status td_array_check_indexable(const td_shape *shape, int axis, t
 
 /* The cost of an op whose work follows the size of its outputs, whatever that of its inputs. */
 double td_array_cost(const td_kernel *kernel);
+/* The same, when the elements that it reads may be far apart. */
+double td_array_scattered_cost(const td_kernel *kernel);
 
 /* ---- Kernels ---- */
+
+/* Fills output 0, reading element [i, j, ...] where `from` says. */
+TD_CHECKED td_status td_array_copy_to_output(td_kernel *kernel, const td_layout *from);
 
 /* Fills an int32 or int64 value in host memory, or fails if a number does not fit. */
 TD_CHECKED td_status td_array_write_indices(td_value *value, const int64_t *numbers);

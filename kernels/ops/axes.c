@@ -5,7 +5,8 @@
 
 #include <inttypes.h>
 
-/* Works out an op's two results. It is so quick that the shape rule and the kernel both do. */
+/* Works out an op's one or two results. It is so quick that the shape rule and the kernel both do.
+ */
 typedef struct vector_pair {
     td_status (*compute)(const td_kernel *kernel, td_shape out_vectors[2]);
 } vector_pair;
@@ -13,24 +14,37 @@ typedef struct vector_pair {
 static td_status pair_shape(td_kernel *kernel) {
     td_shape vectors[2] = {0};
     TD_TRY(((const vector_pair *)kernel->op->data)->compute(kernel, vectors));
-    kernel->outputs[0].shape = (td_shape){1, {vectors[0].rank}};
-    kernel->outputs[1].shape = (td_shape){1, {vectors[1].rank}};
+    for (int output = 0; output < kernel->output_count; output++) {
+        kernel->outputs[output].shape = (td_shape){1, {vectors[output].rank}};
+    }
     return TD_OK;
 }
 
 static td_status pair_run(td_kernel *kernel) {
     td_shape vectors[2] = {0};
     TD_TRY(((const vector_pair *)kernel->op->data)->compute(kernel, vectors));
-    TD_TRY(td_array_write_indices(&kernel->outputs[0], vectors[0].dims));
-    return td_array_write_indices(&kernel->outputs[1], vectors[1].dims);
+    for (int output = 0; output < kernel->output_count; output++) {
+        TD_TRY(td_array_write_indices(&kernel->outputs[output], vectors[output].dims));
+    }
+    return TD_OK;
+}
+
+static td_status read_two_shapes(const td_kernel *kernel, td_shape out_shapes[2]) {
+    TD_TRY(td_kernel_read_shape(kernel, 0, "s0", &out_shapes[0]));
+    return td_kernel_read_shape(kernel, 1, "s1", &out_shapes[1]);
+}
+
+static td_status find_broadcast_shape(const td_kernel *kernel, td_shape out_vectors[2]) {
+    td_shape shapes[2];
+    TD_TRY(read_two_shapes(kernel, shapes));
+    return td_shape_broadcast(&shapes[0], &shapes[1], &out_vectors[0]);
 }
 
 /* As in TensorFlow, an axis of size 1 is listed even if it was not stretched, unless the shapes are
  * equal. */
 static td_status find_broadcast_axes(const td_kernel *kernel, td_shape out_vectors[2]) {
     td_shape shapes[2], joint;
-    TD_TRY(td_kernel_read_shape(kernel, 0, "s0", &shapes[0]));
-    TD_TRY(td_kernel_read_shape(kernel, 1, "s1", &shapes[1]));
+    TD_TRY(read_two_shapes(kernel, shapes));
     if (td_shape_equal(&shapes[0], &shapes[1])) {
         return TD_OK;
     }
@@ -140,6 +154,17 @@ static td_status invert_permutation_run(td_kernel *kernel) {
 }
 
 static const td_op ops[] = {
+    {
+        .name = "BroadcastArgs",
+        .summary = "The shape that two shapes broadcast to.",
+        .inputs = "s0: host T, s1: host T",
+        .outputs = "r0: host T",
+        .attrs = "T: index = int32",
+        .flags = TD_OP_STOPS_GRADIENT,
+        .shape = pair_shape,
+        .run = {pair_run},
+        .data = &(const vector_pair){find_broadcast_shape},
+    },
     {
         .name = "BroadcastGradientArgs",
         .summary = "For each of two shapes, the axes to sum over to undo their broadcasting.",

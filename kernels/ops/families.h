@@ -30,11 +30,17 @@
     X(layout) \
     X(slice) \
     X(join) \
+    X(strided_slice) \
+    X(reverse) \
+    X(blocks) \
+    X(search) \
     X(axes) \
     X(gather) \
     X(scatter) \
     X(segment) \
     X(partition) \
+    X(serialize) \
+    X(check) \
     /* end */
 /* clang-format on */
 

@@ -39,6 +39,15 @@ static td_edge *allocate_edges(td_gradient *gradient, int count) {
     return edges;
 }
 
+/* The same, holding the gradient of every output, and with room for one more. */
+static td_edge *collect_upstream(td_gradient *gradient) {
+    td_edge *edges = allocate_edges(gradient, gradient->output_count + 1);
+    for (int index = 0; edges && index < gradient->output_count; index++) {
+        edges[index] = td_emit_upstream(gradient, index);
+    }
+    return edges;
+}
+
 /* ---- ConcatV2 and ConcatOffset ---- */
 
 /* Starts the shape of a concatenation: its first part's, with nothing yet along the axis. */
@@ -199,17 +208,121 @@ static td_status unpack_run(td_kernel *kernel) {
 }
 
 static void unpack_gradient(td_gradient *gradient) {
-    td_edge *parts = allocate_edges(gradient, gradient->output_count);
+    td_edge *parts = collect_upstream(gradient);
     if (!parts) {
         return;
-    }
-    for (int index = 0; index < gradient->output_count; index++) {
-        parts[index] = td_emit_upstream(gradient, index);
     }
     gradient->results[0] =
         td_emit_with(gradient, "Pack", (td_edges){parts, (size_t)gradient->output_count},
                      TD_ATTRS({"axis", gradient->attrs[AXIS_ATTR]}));
     free(parts);
+}
+
+/* ---- Split and SplitV ---- */
+
+/* The two ops order their inputs differently. */
+typedef struct split_inputs {
+    int value, axis;
+} split_inputs;
+
+enum { SPLIT_SIZES = 1 };
+
+static td_status read_split(const td_kernel *kernel, const td_value **out_whole, int *out_axis) {
+    const split_inputs *inputs = kernel->op->data;
+    if (kernel->output_count == 0) {
+        return td_invalid("num_split must be at least 1");
+    }
+    *out_whole = &kernel->inputs[inputs->value];
+    return td_array_read_axis(kernel, inputs->axis, (*out_whole)->shape.rank, out_axis);
+}
+
+static void shape_part(td_kernel *kernel, int index, const td_value *whole, int axis,
+                       int64_t size) {
+    if (kernel->output_count == 1) {
+        td_kernel_forward(kernel, 0, whole, NULL);
+    } else {
+        kernel->outputs[index].shape = whole->shape;
+        kernel->outputs[index].shape.dims[axis] = size;
+    }
+}
+
+static td_status split_shape(td_kernel *kernel) {
+    const td_value *whole;
+    int axis, count = kernel->output_count;
+    TD_TRY(td_kernel_expect_rank(kernel, 0, "split_dim", 0));
+    TD_TRY(read_split(kernel, &whole, &axis));
+    if (whole->shape.dims[axis] % count != 0) {
+        return td_invalid("cannot split axis %d of %s into %d equal parts", axis,
+                          td_shape_text(&whole->shape).text, count);
+    }
+    for (int index = 0; index < count; index++) {
+        shape_part(kernel, index, whole, axis, whole->shape.dims[axis] / count);
+    }
+    return TD_OK;
+}
+
+/* Checks the sizes, and finds what they leave for the one that may be -1. */
+static td_status measure_rest(const td_value *sizes, int64_t total, int64_t *out_rest) {
+    bool has_open_size = false;
+    *out_rest = total;
+    for (int64_t index = 0; index < sizes->shape.dims[0]; index++) {
+        int64_t size = td_array_integer(sizes, index);
+        if (size == TD_UNKNOWN_SIZE && !has_open_size) {
+            has_open_size = true;
+        } else if (size < 0) {
+            return td_invalid("size_splits[%" PRId64 "] is %" PRId64
+                              ": one size may be -1, and no other negative",
+                              index, size);
+        } else if (size > *out_rest) {
+            return td_invalid("size_splits add up to more than the axis has, %" PRId64, total);
+        } else {
+            *out_rest -= size;
+        }
+    }
+    if (*out_rest > 0 && !has_open_size) {
+        return td_invalid("size_splits add up to %" PRId64 ", but the axis has %" PRId64,
+                          total - *out_rest, total);
+    }
+    return TD_OK;
+}
+
+static td_status split_sizes_shape(td_kernel *kernel) {
+    const td_value *whole, *sizes = &kernel->inputs[SPLIT_SIZES];
+    int axis, count = kernel->output_count;
+    TD_TRY(read_split(kernel, &whole, &axis));
+    if (!td_shape_equal(&sizes->shape, &(td_shape){1, {count}})) {
+        return td_invalid("size_splits must have shape [%d], but has %s", count,
+                          td_shape_text(&sizes->shape).text);
+    }
+    int64_t rest;
+    TD_TRY(measure_rest(sizes, whole->shape.dims[axis], &rest));
+    for (int index = 0; index < count; index++) {
+        int64_t size = td_array_integer(sizes, index);
+        shape_part(kernel, index, whole, axis, size == TD_UNKNOWN_SIZE ? rest : size);
+    }
+    return TD_OK;
+}
+
+static td_status split_run(td_kernel *kernel) {
+    const td_value *whole;
+    int axis;
+    TD_TRY(read_split(kernel, &whole, &axis));
+    return copy_parts(kernel, SPLITTING, whole, axis, kernel->outputs, kernel->output_count);
+}
+
+static void split_gradient(td_gradient *gradient) {
+    const split_inputs *inputs = gradient->op->data;
+    size_t count = (size_t)gradient->output_count;
+    td_edge *arguments = collect_upstream(gradient);
+    if (!arguments) {
+        return;
+    }
+    arguments[count] = gradient->inputs[inputs->axis];
+    gradient->results[inputs->value] =
+        count == 1
+            ? arguments[0]
+            : td_emit_with(gradient, "ConcatV2", (td_edges){arguments, count + 1}, TD_NO_ATTRS);
+    free(arguments);
 }
 
 static const td_op ops[] = {
@@ -255,6 +368,30 @@ static const td_op ops[] = {
         .run = {unpack_run},
         .cost = td_array_cost,
         .gradient = unpack_gradient,
+    },
+    {
+        .name = "Split",
+        .summary = "Cuts a tensor into equal parts along an axis.",
+        .inputs = "split_dim: host int32, value: T",
+        .outputs = "output: num_split * T",
+        .attrs = "num_split: int, T: any",
+        .shape = split_shape,
+        .run = {split_run},
+        .cost = td_array_cost,
+        .gradient = split_gradient,
+        .data = &(const split_inputs){.axis = 0, .value = 1},
+    },
+    {
+        .name = "SplitV",
+        .summary = "Cuts a tensor into parts of given sizes along an axis; one size may be -1.",
+        .inputs = "value: T, size_splits: host Tlen, split_dim: host int32",
+        .outputs = "output: num_split * T",
+        .attrs = "num_split: int, T: any, Tlen: index|int8 = int64",
+        .shape = split_sizes_shape,
+        .run = {split_run},
+        .cost = td_array_cost,
+        .gradient = split_gradient,
+        .data = &(const split_inputs){.value = 0, .axis = 2},
     },
 };
 

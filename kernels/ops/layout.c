@@ -5,27 +5,13 @@
 
 #include <inttypes.h>
 
-/* Fills the output, reading element [i, j, ...] where `from` says. */
-static td_status gather_output(td_kernel *kernel, const td_layout *from) {
-    const td_value *output = &kernel->outputs[0];
-    td_layout to;
-    td_layout_init(&to, output);
-    return td_strided_copy(kernel, td_dtype_size(output->dtype), output->shape.rank,
-                           output->shape.dims, &to, from);
-}
-
 /* ---- BroadcastTo ---- */
 
 static td_status broadcast_to_shape(td_kernel *kernel) {
     const td_shape *input = &kernel->inputs[0].shape;
     td_shape shape;
     TD_TRY(td_kernel_read_shape(kernel, 1, "shape", &shape));
-    int missing = shape.rank - input->rank;
-    bool fits = missing >= 0;
-    for (int axis = 0; fits && axis < input->rank; axis++) {
-        fits = input->dims[axis] == 1 || input->dims[axis] == shape.dims[missing + axis];
-    }
-    if (!fits) {
+    if (input->rank > shape.rank || !td_array_stretches_to(input, &shape)) {
         return td_invalid("cannot broadcast %s to %s", td_shape_text(input).text,
                           td_shape_text(&shape).text);
     }
@@ -33,14 +19,9 @@ static td_status broadcast_to_shape(td_kernel *kernel) {
 }
 
 static td_status broadcast_to_run(td_kernel *kernel) {
-    const td_value *input = &kernel->inputs[0];
-    int missing = kernel->outputs[0].shape.rank - input->shape.rank;
-    td_layout dense, from = {.data = td_value_data(input)};
-    td_layout_init(&dense, input);
-    for (int axis = 0; axis < input->shape.rank; axis++) {
-        from.strides[missing + axis] = input->shape.dims[axis] == 1 ? 0 : dense.strides[axis];
-    }
-    return gather_output(kernel, &from);
+    td_layout from;
+    td_layout_init_broadcast(&from, &kernel->inputs[0], kernel->outputs[0].shape.rank);
+    return td_array_copy_to_output(kernel, &from);
 }
 
 static void broadcast_to_gradient(td_gradient *gradient) {
@@ -142,7 +123,7 @@ static td_status transpose_run(td_kernel *kernel) {
     for (int index = 0; index < input->shape.rank; index++) {
         from.strides[index] = dense.strides[axes[index]];
     }
-    return gather_output(kernel, &from);
+    return td_array_copy_to_output(kernel, &from);
 }
 
 static void transpose_gradient(td_gradient *gradient) {

@@ -105,6 +105,27 @@ static td_status squeeze_shape(td_kernel *kernel) {
     return TD_OK;
 }
 
+/* A narrower dtype adds a last axis, and a wider one takes it away. */
+static td_status bitcast_shape(td_kernel *kernel) {
+    const td_value *input = &kernel->inputs[0];
+    td_dtype dtype = kernel->outputs[0].dtype;
+    int64_t from = (int64_t)td_dtype_size(input->dtype), to = (int64_t)td_dtype_size(dtype);
+    td_shape shape = input->shape;
+    if (from > to) {
+        TD_TRY(td_shape_append(&shape, from / to));
+        TD_TRY(td_shape_check(&shape));
+    } else if (from < to) {
+        if (shape.rank == 0 || shape.dims[shape.rank - 1] != to / from) {
+            return td_invalid("cannot bitcast %s %s to %s: the last axis must have size %" PRId64,
+                              td_dtype_name(input->dtype), td_shape_text(&shape).text,
+                              td_dtype_name(dtype), to / from);
+        }
+        shape.rank--;
+    }
+    td_kernel_forward(kernel, 0, input, &shape);
+    return TD_OK;
+}
+
 static void view_gradient(td_gradient *gradient) {
     gradient->results[0] =
         td_emit_reshape_like(gradient, gradient->upstream[0], gradient->inputs[0]);
@@ -179,6 +200,15 @@ static const td_op ops[] = {
         .attrs = "squeeze_dims: list of int = [], T: any",
         .shape = squeeze_shape,
         .gradient = view_gradient,
+    },
+    {
+        .name = "Bitcast",
+        .summary = "The same bytes as another dtype; the last axis makes up a difference in width.",
+        .inputs = "input: T",
+        .outputs = "output: type",
+        .attrs = "T: real|complex|float8, type: real|complex|float8",
+        .flags = TD_OP_STOPS_GRADIENT,
+        .shape = bitcast_shape,
     },
 };
 

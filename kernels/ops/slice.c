@@ -29,15 +29,12 @@ static td_status slice_shape(td_kernel *kernel) {
 }
 
 static td_status slice_run(td_kernel *kernel) {
-    const td_value *output = &kernel->outputs[0];
-    td_layout to, from;
-    td_layout_init(&to, output);
+    td_layout from;
     td_layout_init(&from, &kernel->inputs[0]);
-    for (int axis = 0; axis < output->shape.rank; axis++) {
+    for (int axis = 0; axis < kernel->inputs[0].shape.rank; axis++) {
         from.offset += td_value_index(&kernel->inputs[1], axis) * from.strides[axis];
     }
-    return td_strided_copy(kernel, td_dtype_size(output->dtype), output->shape.rank,
-                           output->shape.dims, &to, &from);
+    return td_array_copy_to_output(kernel, &from);
 }
 
 static void slice_gradient(td_gradient *gradient) {

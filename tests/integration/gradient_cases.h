@@ -3,7 +3,7 @@
 
 #include <tensord/tensord.h>
 
-enum { CASE_MAX_INPUTS = 4, CASE_MAX_ATTRIBUTES = 2 };
+enum { CASE_MAX_INPUTS = 5, CASE_MAX_ATTRIBUTES = 2 };
 
 typedef enum operand_kind {
     OPERAND_NONE,
@@ -25,7 +25,13 @@ typedef struct operand {
 
 typedef struct case_attribute {
     const char *name;
-    enum { ATTRIBUTE_INT, ATTRIBUTE_BOOL, ATTRIBUTE_DTYPE, ATTRIBUTE_STRING } kind;
+    enum {
+        ATTRIBUTE_INT,
+        ATTRIBUTE_BOOL,
+        ATTRIBUTE_DTYPE,
+        ATTRIBUTE_STRING,
+        ATTRIBUTE_VECTOR_SHAPE,
+    } kind;
     int64_t value;
     const char *text;
 } case_attribute;

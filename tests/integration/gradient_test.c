@@ -191,6 +191,8 @@ static td_attribute attribute_of(const case_attribute *given) {
         return td_attribute_dtype(given->name, (td_dtype)given->value);
     case ATTRIBUTE_STRING:
         return td_attribute_string(given->name, given->text);
+    case ATTRIBUTE_VECTOR_SHAPE:
+        return td_attribute_shape(given->name, 1, &given->value);
     default:
         return td_attribute_int(given->name, given->value);
     }

@@ -90,6 +90,7 @@ HARMLESS = {
     "grad_x",
     "grad_y",
     "debug_name",
+    "message",  # PreventGradient's, for the error of a client that differentiates it
     "allowed_devices",
 }
 
