@@ -224,17 +224,11 @@ static td_status assign_run(td_kernel *kernel) {
     return write_part(kernel, &kernel->inputs[WHOLE]);
 }
 
-/* A small slice of a large variable is quick, unless the variable's strings must be gathered. */
+/* A small slice of a large variable is quick. */
 static double assign_cost(const td_kernel *kernel) {
-    const td_value *whole = &kernel->inputs[WHOLE];
     selection picked;
-    if (select_from(kernel, &whole->shape, &picked) != TD_OK) {
-        return 0;
-    }
-    double count = (double)td_shape_count(&picked.shape);
-    return whole->dtype == TD_STRING
-               ? (double)whole->buffer->size + count * (double)kernel->inputs[PART].buffer->size
-               : count;
+    bool is_valid = select_from(kernel, &kernel->inputs[WHOLE].shape, &picked) == TD_OK;
+    return is_valid ? (double)td_shape_count(&picked.shape) : 0;
 }
 
 static const td_op ops[] = {
