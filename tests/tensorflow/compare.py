@@ -16,11 +16,11 @@ EXACT = (0, 0)
 
 
 def as_array(value):
-    return np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
+    return np.array(value, object) if isinstance(value, bytes | str) else np.asarray(value)
 
 
 def _agreement(actual, expected, tolerance):
-    if expected.dtype.kind in "biuOU":
+    if expected.dtype.kind in "biuO":
         return actual == expected
     if expected.dtype.kind == "c":
         tolerance = tolerance or (TOLERANCES[expected.dtype.name],) * 2

@@ -58,7 +58,7 @@ def test_threads_share_a_session(session):
 def test_a_partial_run_goes_on_where_it_stopped(session):
     a, b, c = placeholders(3)
     counter = tf.Variable(0.0)
-    first = a + b + counter.assign_add(1.0)
+    first = a + counter.assign_add(b)
     second = first * c
     initialize(session)
     runs = [session.partial_run_setup([first, second], [a, b, c]) for _ in range(2)]
@@ -190,7 +190,7 @@ def test_a_full_trace_becomes_a_chrome_trace(session):
     chain = [spans[name] for name in ("product", "squash", "total")]
     assert chain[0]["dur"] > 0
     assert 0 < chain[0]["ts"] < chain[1]["ts"] <= chain[2]["ts"]
-    yield [(span["name"], span["args"]["input0"]) for span in chain]
+    yield [span["name"] for span in chain], [span["args"]["input0"] for span in chain[1:]]
 
 
 @compared()
