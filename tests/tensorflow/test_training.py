@@ -214,6 +214,16 @@ def test_a_variable_starts_from_the_initialized_value_of_another(session):
     yield session.run([first, second])
 
 
+@pytest.mark.parametrize("style", ["ref"], indirect=True)
+@compared()
+def test_only_the_chosen_branch_updates_a_variable(session):
+    variable, pred = tf.Variable(1.0), tf.placeholder(tf.bool)
+    update = tf.cond(pred, lambda: variable.assign_add(1.0), lambda: variable.assign(-5.0))
+    initialize(session)
+    for choice in (True, False, True):
+        yield session.run(update, {pred: choice}), session.run(variable)
+
+
 @compared()
 def test_a_variable_has_no_value_until_it_is_initialized(session):
     variables = [tf.Variable(1.0, name="first"), tf.Variable([2], name="second")]

@@ -31,10 +31,10 @@ def each_op(x):
     yield op("Assert", condition=True, data=[x, "text"])
     if dtype != tf.string:  # Python could not decode TensorFlow's message.
         yield op("Assert", condition=False, data=[x, "text"]).fails()
+    yield op("ParseTensor", serialized=tf.make_tensor_proto(x).SerializeToString(), out_type=dtype)
     if dtype in FLOAT8S:
         return  # TensorFlow serializes none, and the bytes of a wider dtype would differ.
     yield op("SerializeTensor", tensor=x)
-    yield op("ParseTensor", serialized=tf.make_tensor_proto(x).SerializeToString(), out_type=dtype)
     yield graph("ParseTensor", lambda x: tf.io.parse_tensor(tf.io.serialize_tensor(x), dtype), x)
 
 

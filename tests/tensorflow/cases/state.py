@@ -48,9 +48,15 @@ def branch(data, other, pred):
     )
 
 
+def assign_if(variable, value, pred):
+    untouched, chosen = raw.RefSwitch(data=raw.RefIdentity(input=variable), pred=pred)
+    return raw.Merge(inputs=[untouched, raw.Assign(ref=chosen, value=value)])
+
+
 def branches():
     for dtype in STORED:
         for pred in (False, True):
+            yield graph("RefSwitch", assign_if, Variable(values(dtype)), values(dtype), pred)
             yield graph("Switch", branch, values(dtype, (3,)), values(dtype, (2,)), pred)
     yield graph("Switch", branch, 1, 2, [True, False]).fails()
     yield graph("Switch", lambda x, pred: raw.Switch(data=x, pred=pred)[0], 1, True).fails()
