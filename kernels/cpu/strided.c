@@ -318,14 +318,18 @@ td_status td_fill_value(const td_kernel *kernel, td_value *value, const void *el
                            value->shape.dims, &to, element);
 }
 
-void td_layout_init(td_layout *layout, const td_value *value) {
-    layout->data = td_value_data(value);
+void td_layout_init_dense(td_layout *layout, void *data, const td_shape *shape) {
+    layout->data = data;
     layout->offset = 0;
     int64_t stride = 1;
-    for (int axis = value->shape.rank - 1; axis >= 0; axis--) {
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
         layout->strides[axis] = stride;
-        stride *= value->shape.dims[axis];
+        stride *= shape->dims[axis];
     }
+}
+
+void td_layout_init(td_layout *layout, const td_value *value) {
+    td_layout_init_dense(layout, td_value_data(value), &value->shape);
 }
 
 void td_layout_init_broadcast(td_layout *layout, const td_value *value, int rank) {

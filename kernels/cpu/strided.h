@@ -18,6 +18,9 @@ typedef struct td_layout {
 /* Row-major, over all of a value. Strides past its rank are left unset. */
 void td_layout_init(td_layout *layout, const td_value *value);
 
+/* The same, over elements that are not a value's. */
+void td_layout_init_dense(td_layout *layout, void *data, const td_shape *shape);
+
 /* Over a box of `rank` axes that the value broadcasts to. */
 void td_layout_init_broadcast(td_layout *layout, const td_value *value, int rank);
 

@@ -45,6 +45,23 @@ td_status td_array_read_per_axis(const td_kernel *kernel, int input, const char 
     return TD_OK;
 }
 
+td_status td_array_check_paddings(const td_kernel *kernel) {
+    const td_shape *shape = &kernel->inputs[0].shape;
+    const td_value *paddings = &kernel->inputs[1];
+    if (!td_shape_equal(&paddings->shape, &(td_shape){2, {shape->rank, 2}})) {
+        return td_invalid("paddings for %s must have shape [%d,2], but has %s",
+                          td_shape_text(shape).text, shape->rank,
+                          td_shape_text(&paddings->shape).text);
+    }
+    for (int index = 0; index < 2 * shape->rank; index++) {
+        int64_t padding = td_value_index(paddings, index);
+        if (padding < 0) {
+            return td_invalid("a padding of axis %d is negative: %" PRId64, index / 2, padding);
+        }
+    }
+    return TD_OK;
+}
+
 td_status td_array_insert_axis(td_shape *shape, int axis, int64_t size) {
     TD_TRY(td_shape_append(shape, size));
     for (int later = shape->rank - 1; later > axis; later--) {

@@ -22,6 +22,9 @@ TD_CHECKED td_status td_array_read_sizes(const td_kernel *kernel, int input, con
 TD_CHECKED td_status td_array_read_per_axis(const td_kernel *kernel, int input, const char *what,
                                             td_shape *out_numbers);
 
+/* Checks that input 1 has two numbers for each axis of input 0, and that none is negative. */
+TD_CHECKED td_status td_array_check_paddings(const td_kernel *kernel);
+
 /* Adds an axis before `axis`, which is in [0, rank], or fails at TD_MAX_RANK. */
 TD_CHECKED td_status td_array_insert_axis(td_shape *shape, int axis, int64_t size);
 

@@ -29,6 +29,7 @@
     X(fill) \
     X(layout) \
     X(slice) \
+    X(mirror) \
     X(join) \
     X(strided_slice) \
     X(reverse) \

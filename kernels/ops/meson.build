@@ -19,6 +19,7 @@ op_sources = files(
   'indexing.c',
   'join.c',
   'layout.c',
+  'mirror.c',
   'optimizer.c',
   'partition.c',
   'product.c',

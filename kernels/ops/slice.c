@@ -55,20 +55,13 @@ enum { PAD_INPUT, PAD_PADDINGS, PAD_CONSTANT };
 static td_status pad_shape(td_kernel *kernel) {
     const td_value *paddings = &kernel->inputs[PAD_PADDINGS];
     td_shape shape = kernel->inputs[PAD_INPUT].shape;
-    if (!td_shape_equal(&paddings->shape, &(td_shape){2, {shape.rank, 2}})) {
-        return td_invalid("paddings for %s must have shape [%d,2], but has %s",
-                          td_shape_text(&shape).text, shape.rank,
-                          td_shape_text(&paddings->shape).text);
-    }
+    TD_TRY(td_array_check_paddings(kernel));
     if (kernel->input_count > PAD_CONSTANT) {
         TD_TRY(td_kernel_expect_rank(kernel, PAD_CONSTANT, "constant_values", 0));
     }
     for (int index = 0; index < 2 * shape.rank; index++) {
         int axis = index / 2;
         int64_t padding = td_value_index(paddings, index);
-        if (padding < 0) {
-            return td_invalid("a padding of axis %d is negative: %" PRId64, axis, padding);
-        }
         if (__builtin_add_overflow(shape.dims[axis], padding, &shape.dims[axis])) {
             return td_invalid("the paddings of axis %d make too many elements", axis);
         }

@@ -59,6 +59,9 @@ START_TEST(sizes_that_overflow_are_refused) {
     assert_refused("too many", "SpaceToBatchND", wide, VECTOR(HUGE_SIZE), none);
     assert_refused("too many", "BatchToSpaceND", distinct(TD_FLOAT32, SHAPE(0, HUGE_SIZE)),
                    VECTOR(HUGE_SIZE), none);
+    td_attrs mode = TD_ATTRS({"mode", TD_STRING_ATTR("SYMMETRIC")});
+    assert_refused_with("too short", "MirrorPad", mode, x, huge);
+    assert_refused_with("too short", "MirrorPadGrad", mode, x, huge);
     td_value *image = distinct(TD_FLOAT32, SHAPE(1, 0, 0, HUGE_SIZE));
     assert_refused_with("too many", "SpaceToDepth", BLOCK_SIZE(INT32_MAX), image);
     assert_refused_with("block_size", "DepthToSpace", BLOCK_SIZE(INT64_MAX), image);

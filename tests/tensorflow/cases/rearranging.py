@@ -1,10 +1,20 @@
-"""Ops that split a tensor, reverse it, or move its blocks."""
+"""Ops that split a tensor, reverse or mirror it, or move its blocks."""
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 from tests.tensorflow.case import graph, op
-from tests.tensorflow.inputs import EMPTY, INDICES, LARGE, STORED, array, indices, special, values
+from tests.tensorflow.inputs import (
+    EMPTY,
+    INDICES,
+    LARGE,
+    REALS,
+    STORED,
+    array,
+    indices,
+    special,
+    values,
+)
 
 
 def with_blocks(name, x, block, margins):
@@ -43,7 +53,9 @@ def splits():
     yield op("Split", axis=0, value=1.0, num_split=1).fails()
     for dtype in (tf.int8, *INDICES):
         for sizes in ([6], [0, 6], [6, -1], [1, 2, 3]):
-            yield op("SplitV", value=x, size_splits=array(sizes, dtype), axis=0, num_split=len(sizes))
+            yield op(
+                "SplitV", value=x, size_splits=array(sizes, dtype), axis=0, num_split=len(sizes)
+            )
     for sizes in ([5], [3, 4], [-1, -1], [-2, 8], [7, -1], [[3], [3]]):
         yield op("SplitV", value=x, size_splits=sizes, axis=0, num_split=len(sizes)).fails()
     yield op("SplitV", value=x, size_splits=[3, 3], axis=0, num_split=3).fails()
@@ -79,6 +91,28 @@ def reversals():
     for batch, along in ((0, 0), (0, 3), (3, 2)):
         arguments = {"seq_lengths": [1, 1, 1], "seq_dim": along, "batch_dim": batch}
         yield op("ReverseSequence", input=x, **arguments).fails()
+
+
+def mirrors():
+    paddings = [[1, 2], [0, 3]]
+    for mode in ("REFLECT", "SYMMETRIC"):
+        for dtype in STORED:
+            yield op("MirrorPad", input=values(dtype, (3, 4)), paddings=paddings, mode=mode)
+        for dtype in REALS:
+            yield op("MirrorPadGrad", input=values(dtype, (6, 7)), paddings=paddings, mode=mode)
+        for shape, widths in (
+            ((), []),
+            ((2, 3), [0, 0, 0, 0]),
+            ((3, 1, 4), [2, 2, 0, 0, 3, 1]),
+            (LARGE, [200, 3, 1, 400]),
+        ):
+            pairs = array(widths, tf.int64).reshape(-1, 2)
+            x = values(tf.float32, shape)
+            yield op("MirrorPad", input=x, paddings=pairs, mode=mode).gradients()
+        for name in ("MirrorPad", "MirrorPadGrad"):
+            for pairs in ([[3, 0]], [[0, 4]], [[1, 1]], [[2, 2]], [[-1, 0]], [1, 1], [[0, 0]] * 2):
+                yield op(name, input=values(tf.float32, (3,)), paddings=pairs, mode=mode).may_fail()
+        yield op("MirrorPad", input=np.float32([]), paddings=[[0, 0]], mode=mode).may_fail()
 
 
 def blocks_and_batch():
@@ -122,7 +156,12 @@ def blocks_and_batch():
 
 
 def blocks_and_depth():
-    for shape, size in (((2, 3, 6, 9), 3), ((0, 2, 2, 4), 2), ((1, 2, 2, 0), 2), ((3, 98, 62, 8), 2)):
+    for shape, size in (
+        ((2, 3, 6, 9), 3),
+        ((0, 2, 2, 4), 2),
+        ((1, 2, 2, 0), 2),
+        ((3, 98, 62, 8), 2),
+    ):
         for name in ("SpaceToDepth", "DepthToSpace"):
             yield op(name, input=values(tf.float32, shape), block_size=size).gradients()
     for shape in ((2, 2, 4), (1, 3, 2, 2), (1, 2, 3, 6)):
@@ -136,5 +175,6 @@ def cases():
     yield from (case.gradients() for case in each_op(values(tf.float64, (4, 2, 6, 4))))
     yield from splits()
     yield from reversals()
+    yield from mirrors()
     yield from blocks_and_batch()
     yield from blocks_and_depth()
