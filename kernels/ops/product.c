@@ -161,10 +161,8 @@ static td_edge emit_product(td_gradient *gradient, td_edge a, bool transpose_a, 
         TD_ATTRS({names->a, TD_BOOL_ATTR(transpose_a)}, {names->b, TD_BOOL_ATTR(transpose_b)}));
 }
 
-static void matmul_gradient(td_gradient *gradient) {
+static void differentiate(td_gradient *gradient, td_edge a, td_edge b) {
     td_edge upstream = gradient->upstream[0];
-    td_edge a = td_emit_cast(gradient, gradient->inputs[0], td_gradient_dtype(gradient, upstream));
-    td_edge b = td_emit_cast(gradient, gradient->inputs[1], td_gradient_dtype(gradient, upstream));
     bool transpose_a = gradient->attrs[0].flag, transpose_b = gradient->attrs[1].flag;
     gradient->results[0] = transpose_a ? emit_product(gradient, b, transpose_b, upstream, true)
                                        : emit_product(gradient, upstream, false, b, !transpose_b);
@@ -172,8 +170,14 @@ static void matmul_gradient(td_gradient *gradient) {
                                        : emit_product(gradient, a, !transpose_a, upstream, false);
 }
 
+static void matmul_gradient(td_gradient *gradient) {
+    differentiate(gradient, gradient->inputs[0], gradient->inputs[1]);
+}
+
 static void batch_matmul_gradient(td_gradient *gradient) {
-    matmul_gradient(gradient);
+    td_dtype dtype = td_gradient_dtype(gradient, gradient->outputs[0]);
+    td_edge a = td_emit_cast(gradient, gradient->inputs[0], dtype);
+    differentiate(gradient, a, td_emit_cast(gradient, gradient->inputs[1], dtype));
     for (int i = 0; i < 2; i++) {
         td_edge input = gradient->inputs[i];
         td_edge summed = td_emit_unbroadcast(gradient, gradient->results[i], input);

@@ -15,6 +15,7 @@ foreach name : [
   'strided',
   'variable',
   'product',
+  'maths',
 ]
   test(name + ' ops', executable(name + '_test', name + '_test.c', dependencies: op_harness),
     suite: 'ops', timeout: 600)
