@@ -55,6 +55,15 @@ TD_INLINE T TYPED(td_logistic)(T x) {
     return (x < 0 ? odds : 1) / (1 + odds);
 }
 
+/* log(1 + e^x) = max(x, 0) + log(1 + odds). That sum is at most 2, so one halving brings it near 1.
+ */
+TD_INLINE T TYPED(td_soft_ramp)(T x) {
+    T odds = TYPED(td_exponential)(-MATH(fabs)(x));
+    bool is_halved = odds > (T)0.4142;
+    T rest = TYPED(td_logarithm_near_one)(is_halved ? (odds - 1) / 2 : odds);
+    return (x > 0 ? x : 0) + (rest + (is_halved ? (T)0.6931471805599453 : 0));
+}
+
 /* C leaves NaN and numbers out of range undefined. Here they give the least integer, on every
  * processor, which is what TensorFlow gets from x86. */
 TD_INLINE int32_t TYPED(td_whole32)(T x) {

@@ -73,7 +73,7 @@
     X(sigmoid, 1, T, TYPED(td_logistic)(x))                                                        \
     X(leaky_relu, 2, T, x > 0 ? x : x * y)                                                         \
     X(leaky_relu_gradient, 3, T, y > 0 ? x : x * z)                                                \
-    X(softplus, 1, T, TYPED(td_relu)(x) + TYPED(td_log1p)(TYPED(td_exp)(-MATH(fabs)(x))))          \
+    X(softplus, 1, T, TYPED(td_soft_ramp)(x))                                                      \
     X(softplus_gradient, 2, T, x * TYPED(td_logistic)(y))                                          \
     X(softsign, 1, T, x / (1 + MATH(fabs)(x)))                                                     \
     X(softsign_gradient, 2, T, x / TYPED(td_square)(1 + MATH(fabs)(y)))                            \

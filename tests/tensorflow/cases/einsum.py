@@ -7,11 +7,10 @@ from tests.tensorflow.case import graph, op
 from tests.tensorflow.inputs import REALS, special, values
 
 SIZES = {"a": 2, "b": 3, "c": 4, "d": 5, "e": 1, "z": 0}
-EQUATIONS = """
-    -> ab->ba ab->ab abc->b aa-> aa->a a->aa aba->bab ,-> ,a->a a,a-> a,b->ba ab,ab->ab ab,bc->ac
-    ba,cb->ac ab,bc->ca abc,acd->abd abcd,adb->ca aab,bc->cc abd,bc->a abe,ebc->eac az,zb->ab
-    za,ab->zb az->a
-""".split()
+UNARY = ("->", "ab->ba", "ab->ab", "abc->b", "aa->", "aa->a", "a->aa", "aba->bab", "az->a")
+UNSUMMED = (",->", ",a->a", "a,b->ba", "ab,ab->ab")
+PRODUCTS = ("a,a->", "ab,bc->ac", "ba,cb->ac", "ab,bc->ca", "abc,acd->abd", "abcd,adb->ca")
+AWKWARD = ("aab,bc->cc", "abd,bc->a", "abe,ebc->eac", "az,zb->ab", "za,ab->zb")
 ELLIPSES = (
     ("...ab,...bc->...ac", (2, 1, 2, 3), (4, 3, 2)),
     ("a...b,b...->...a", (2, 1, 5, 3), (3, 4, 1)),
@@ -56,7 +55,7 @@ def cases():
     for dtype in REALS:
         for equation in ("abd,cb->ca", "a,b->ab"):
             yield lettered(equation, dtype).widened()
-    for equation in EQUATIONS:
+    for equation in (*UNARY, *UNSUMMED, *PRODUCTS, *AWKWARD):
         yield lettered(equation).gradients()
     yield from map(lettered, random_equations())
     for trial in ELLIPSES:
