@@ -77,9 +77,9 @@ def test_a_bad_or_busy_address_is_named(tmp_path, daemon):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 def test_another_user_on_loopback_is_told_no(daemon):
-    with Relay(daemon, user=65534) as relay, tf.Graph().as_default():
-        with pytest.raises(tf.errors.PermissionDeniedError, match="not user 65534"):
-            tf.Session(relay.target).run(tf.constant(1))
+    refused = pytest.raises(tf.errors.PermissionDeniedError, match="not user 65534")
+    with Relay(daemon, user=65534) as relay, tf.Graph().as_default(), refused:
+        tf.Session(relay.target).run(tf.constant(1))
     assert daemon.stat("runs") == 0
 
 
