@@ -1,9 +1,11 @@
 """The gRPC door itself: whom it admits, what it bounds, and what a lost connection does."""
 
 import os
+import re
 import socket
 import struct
 import subprocess
+from pathlib import Path
 
 import grpc
 import h2.connection
@@ -230,3 +232,19 @@ def test_what_is_not_http2_is_hung_up_on(daemon):
         while connection.socket.recv(1 << 16):
             pass
     assert len(Master(daemon.target).call("ListDevices").local_device) == 1
+
+
+def peak_mebibytes(daemon):
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) >> 10
+
+
+def test_a_response_over_the_limit_is_refused_before_it_is_built(daemon):
+    with tf.Graph().as_default() as graph:
+        tf.constant(b"x" * 2**20, name="text")
+    master = Master(daemon.target)
+    step = {"session_handle": master.open(graph), "fetch": ["text:0"] * 2049}
+    code, details = refusal(lambda: master.call("RunStep", **step))
+    assert code == grpc.StatusCode.RESOURCE_EXHAUSTED
+    assert "over the limit of 2 GiB" in details
+    assert peak_mebibytes(daemon) < 1024

@@ -1,6 +1,5 @@
 #include "daemon/service/master/call.h"
 
-#include "proto/base/text.h"
 #include "proto/message.h"
 
 #include <stdlib.h>
@@ -59,13 +58,17 @@ static td_status attempt(td_job *job) {
     return call->response ? call->method->function(call) : td_out_of_memory();
 }
 
-static td_status pack(td_master_call *call) {
-    size_t size = protobuf_c_message_get_packed_size(call->response);
+td_status td_master_check_response_size(size_t size) {
     if (size > TD_GRPC_MAX_MESSAGE_SIZE) {
         return td_fail(TD_RESOURCE_EXHAUSTED,
-                       "a response of %s is over the limit of 2 GiB: fetch a handle, and map it",
-                       td_size_text(size).text);
+                       "the response is over the limit of 2 GiB: fetch a handle, and map it");
     }
+    return TD_OK;
+}
+
+static td_status pack(td_master_call *call) {
+    size_t size = protobuf_c_message_get_packed_size(call->response);
+    TD_TRY(td_master_check_response_size(size));
     TD_TRY(td_annotate(
         td_packet_create(call->master->server.memory, TD_GRPC_PREFIX_SIZE + size, &call->packet),
         "the response"));

@@ -45,6 +45,8 @@ td_master_function td_master_make_callable, td_master_run_callable, td_master_re
 TD_CHECKED td_status td_master_call_open(td_master_call *call, const char *session,
                                          int64_t request_id);
 
+TD_CHECKED td_status td_master_check_response_size(size_t size);
+
 /* One of TensorFlow's timeouts, in nanoseconds. */
 static inline uint64_t td_milliseconds(int64_t count) {
     return count > 0 && count < TD_NEVER / TD_MILLISECOND ? (uint64_t)count * TD_MILLISECOND : 0;

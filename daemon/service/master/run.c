@@ -94,9 +94,23 @@ static td_status blame_node(const td_execution *execution, td_status status) {
                    execution->agenda.steps[execution->agenda.next_step]->node->name);
 }
 
+/* Before strings are encoded, which copies a tensor as often as it is fetched. */
+static td_status check_results_fit(const td_execution *execution) {
+    size_t size = 0;
+    for (size_t i = 0; i < execution->agenda.fetch_count; i++) {
+        const td_value *value = td_execution_result(execution, i);
+        size += value->dtype == TD_STRING
+                    ? td_strings_encoded_size(td_value_data(value), (size_t)td_value_count(value))
+                    : td_value_size(value);
+        TD_TRY(td_master_check_response_size(size));
+    }
+    return TD_OK;
+}
+
 static td_status export_results(td_master_call *call, Td__TensorProto ***out_tensors) {
     const td_execution *execution = call->execution;
     size_t count = execution->agenda.fetch_count;
+    TD_TRY(check_results_fit(execution));
     *out_tensors = td_message_create_array(&td__tensor_proto__descriptor, count, &call->scratch);
     call->holds = td_scratch_array(&call->scratch, count, sizeof *call->holds);
     if (!*out_tensors || !call->holds) {
