@@ -8,6 +8,8 @@ enum {
     TD_GRPC_MAX_MESSAGE_SIZE = INT32_MAX, /* protobuf's own limit */
     TD_GRPC_MAX_STREAMS = 1024,           /* open on one connection */
     TD_GRPC_PREFIX_SIZE = 5,              /* before each message: a flag and a size */
+    /* Every stream can hold a message, so the smaller ones come to at most 64 MiB. */
+    TD_GRPC_LARGE_MESSAGE = 64 << 10,
 };
 
 /* What a handler sees of a call. Until it is answered, other threads may read it. */

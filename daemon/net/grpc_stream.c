@@ -176,9 +176,9 @@ static td_status begin_message(stream *self) {
         return td_fail(TD_RESOURCE_EXHAUSTED, "a message of %s is over the limit of 2 GiB",
                        td_size_text(size).text);
     }
-    return td_annotate(
-        td_packet_create(self->connection->server->memory, size, &self->call.request),
-        "the request");
+    return td_annotate(td_packet_create(self->connection->server->memory, size,
+                                        TD_GRPC_LARGE_MESSAGE, &self->call.request),
+                       "the request");
 }
 
 static td_status receive(stream *self, const uint8_t *bytes, size_t size) {

@@ -6,12 +6,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* Above any page of a listing, so that a daemon at its memory limit can still be inspected. */
-enum { LARGE_PACKET = 4 << 20 };
-
-td_status td_packet_create(td_memory *memory, size_t size, td_packet **out_packet) {
+td_status td_packet_create(td_memory *memory, size_t size, size_t large, td_packet **out_packet) {
     td_buffer *buffer = NULL;
-    if (size >= LARGE_PACKET) {
+    if (size >= large) {
         TD_TRY(td_buffer_allocate(memory, size, &buffer));
     }
     td_packet *packet = malloc(sizeof *packet + (buffer ? 0 : size));

@@ -16,8 +16,9 @@ typedef struct td_packet {
     td_buffer *buffer; /* the storage of a large packet */
 } td_packet;
 
-/* A large packet counts against `memory`'s limit. */
-TD_CHECKED td_status td_packet_create(td_memory *memory, size_t size, td_packet **out_packet);
+/* A packet of `large` bytes or more counts against `memory`'s limit. */
+TD_CHECKED td_status td_packet_create(td_memory *memory, size_t size, size_t large,
+                                      td_packet **out_packet);
 /* Accepts NULL. */
 void td_packet_destroy(td_packet *packet);
 

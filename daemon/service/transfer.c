@@ -7,6 +7,9 @@
 
 #include <string.h>
 
+/* Above any page of a listing, so that a daemon at its memory limit can still be inspected. */
+enum { LARGE_PACKET = 4 << 20 };
+
 /* ---- In ---- */
 
 static td_status lease_of(const td_request *request, td_lease **out_lease) {
@@ -86,7 +89,8 @@ static td_status pack(td_client *client, uint32_t call, const Td__Reply *reply,
     size_t message_size = td__reply__get_packed_size(reply);
     TD_TRY(td_annotate(td_frame_check(message_size, cargo->payload_size), "the reply"));
     TD_TRY(td_packet_create(td_service_host_memory(client->service),
-                            TD_FRAME_HEADER_SIZE + message_size + cargo->payload_size, out_packet));
+                            TD_FRAME_HEADER_SIZE + message_size + cargo->payload_size, LARGE_PACKET,
+                            out_packet));
     uint8_t *bytes = (*out_packet)->bytes, *payload = bytes + TD_FRAME_HEADER_SIZE + message_size;
     td_frame_header_write(&(td_frame_header){(uint32_t)message_size, call, cargo->payload_size},
                           bytes);

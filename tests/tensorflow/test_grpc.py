@@ -248,3 +248,12 @@ def test_a_response_over_the_limit_is_refused_before_it_is_built(daemon):
     assert code == grpc.StatusCode.RESOURCE_EXHAUSTED
     assert "over the limit of 2 GiB" in details
     assert peak_mebibytes(daemon) < 1024
+
+
+def test_messages_on_many_streams_count_against_the_memory_limit(start_daemon):
+    connection = Http2(start_daemon("--memory-limit", "64M"))
+    with connection.socket:
+        for _ in range(100):
+            connection.state.send_data(connection.open_stream(), struct.pack(">BI", 0, 2**20))
+        headers = dict(connection.until(h2.events.ResponseReceived).headers)
+    assert b"--memory-limit" in headers[b"grpc-message"]

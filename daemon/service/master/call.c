@@ -69,9 +69,9 @@ td_status td_master_check_response_size(size_t size) {
 static td_status pack(td_master_call *call) {
     size_t size = protobuf_c_message_get_packed_size(call->response);
     TD_TRY(td_master_check_response_size(size));
-    TD_TRY(td_annotate(
-        td_packet_create(call->master->server.memory, TD_GRPC_PREFIX_SIZE + size, &call->packet),
-        "the response"));
+    TD_TRY(td_annotate(td_packet_create(call->master->server.memory, TD_GRPC_PREFIX_SIZE + size,
+                                        TD_GRPC_LARGE_MESSAGE, &call->packet),
+                       "the response"));
     protobuf_c_message_pack(call->response, call->packet->bytes + TD_GRPC_PREFIX_SIZE);
     return TD_OK;
 }
