@@ -11,6 +11,8 @@ enum {
     WINDOW_SIZE =
         16 << 20, /* a message's size is checked at its start, so this only sets the pace */
     MAX_HEADERS_SIZE = 16 << 10,
+    /* An open stream queues only a few. The rest are refusals, to a peer that does not read. */
+    MAX_QUEUED_FRAMES = 16 * TD_GRPC_MAX_STREAMS,
 };
 #define STRANGER_TIME (5 * TD_SECOND)
 
@@ -95,7 +97,8 @@ static void take_turn(td_grpc_connection *connection, bool is_readable, bool may
         td_grpc_dispatch_next(connection);
         may_dispatch = td_now() < end;
     }
-    is_sound = is_sound && write_until(connection, end);
+    is_sound = is_sound && write_until(connection, end) &&
+               nghttp2_session_get_outbound_queue_size(connection->http2) <= MAX_QUEUED_FRAMES;
     connection->is_busy = false;
     /* Waiting to write is also the way to get another turn soon. */
     bool has_more = connection->output_size > 0 || !td_list_is_empty(&connection->ready);

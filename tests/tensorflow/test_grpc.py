@@ -257,3 +257,17 @@ def test_messages_on_many_streams_count_against_the_memory_limit(start_daemon):
             connection.state.send_data(connection.open_stream(), struct.pack(">BI", 0, 2**20))
         headers = dict(connection.until(h2.events.ResponseReceived).headers)
     assert b"--memory-limit" in headers[b"grpc-message"]
+
+
+def test_a_peer_that_never_reads_its_refusals_is_hung_up_on(daemon):
+    connection = Http2(daemon)
+    request = b"\x83\x86\x84\x01\x01x"  # POST http://x/
+    start = struct.pack(">I", len(request))[1:] + b"\x01\x04"  # a whole HEADERS frame
+    with connection.socket, pytest.raises(ConnectionError):
+        connection.socket.sendall(connection.state.data_to_send())
+        for first in range(1, 2**23, 2**13):
+            streams = range(first, first + 2**13, 2)
+            connection.socket.sendall(
+                b"".join(start + n.to_bytes(4, "big") + request for n in streams)
+            )
+    assert len(Master(daemon.target).call("ListDevices").local_device) == 1
