@@ -10,8 +10,19 @@
 #include <string.h>
 #include <unistd.h>
 
+#define QUIET_TIME (10 * TD_SECOND)
+
+/* Any user of the host can connect, and must not be able to fill the disk with our log. */
+static void warn(td_grpc_door *door, const char *verb) {
+    int64_t now = td_now();
+    if (now >= door->quiet_until) {
+        door->quiet_until = now + QUIET_TIME;
+        td_log(TD_LOG_WARNING, "%s a gRPC connection: %s", verb, td_error_message());
+    }
+}
+
 static void on_accept(void *context, int socket, td_status status) {
-    const td_grpc_door *door = context;
+    td_grpc_door *door = context;
     if (status == TD_OK) {
         td_tcp_peer peer = {0};
         td_status admission = door->is_loopback ? td_peer_of_tcp(socket, &peer) : TD_OK;
@@ -19,7 +30,7 @@ static void on_accept(void *context, int socket, td_status status) {
             admission = td_peer_check_user(peer.user);
         }
         if (admission != TD_OK) {
-            td_log(TD_LOG_WARNING, "refused a gRPC connection: %s", td_error_message());
+            warn(door, "refused");
         }
         setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         /* So that a host which vanishes counts as a lost connection, after about two minutes. */
@@ -29,7 +40,7 @@ static void on_accept(void *context, int socket, td_status status) {
         status = td_grpc_serve(door->server, socket, peer.inode, admission);
     }
     if (status != TD_OK) {
-        td_log(TD_LOG_WARNING, "dropped a gRPC connection: %s", td_error_message());
+        warn(door, "dropped");
         close(socket);
     }
 }

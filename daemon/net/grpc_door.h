@@ -11,6 +11,7 @@ typedef struct td_grpc_door {
     td_listener listener;
     td_grpc_server *server;
     bool is_loopback;
+    int64_t quiet_until;                                /* when it may next log a refusal */
     char address[INET6_ADDRSTRLEN + sizeof "[]:65535"]; /* with the port that it got */
 } td_grpc_door;
 

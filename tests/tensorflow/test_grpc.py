@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import socket
 import struct
 import subprocess
@@ -271,3 +272,15 @@ def test_a_peer_that_never_reads_its_refusals_is_hung_up_on(daemon):
                 b"".join(start + n.to_bytes(4, "big") + request for n in streams)
             )
     assert len(Master(daemon.target).call("ListDevices").local_device) == 1
+
+
+def test_refusals_do_not_flood_the_log(daemon):
+    daemon.process.send_signal(signal.SIGSTOP)  # so that each peer is gone before it is admitted
+    try:
+        os.waitpid(daemon.process.pid, os.WUNTRACED)
+        for _ in range(50):
+            socket.create_connection(("127.0.0.1", port_of(daemon.target))).close()
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    Master(daemon.target).call("ListDevices")
+    assert daemon.log().count("a gRPC connection") == 1
