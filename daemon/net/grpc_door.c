@@ -114,10 +114,10 @@ td_status td_grpc_door_open(td_grpc_door *door, td_grpc_server *server, const ch
     if (status == TD_OK) {
         /* A name such as localhost may have both kinds, and IPv4 is what every client tries. */
         const struct addrinfo *place = results;
-        while (place && place->ai_family != AF_INET) {
+        while (place->ai_family != AF_INET && place->ai_next) {
             place = place->ai_next;
         }
-        status = listen_at(door, place ? place : results, is_insecure);
+        status = listen_at(door, place->ai_family == AF_INET ? place : results, is_insecure);
         freeaddrinfo(results);
     }
     return td_annotate(status, "cannot serve gRPC on %s", address);
