@@ -21,18 +21,18 @@ td_edge td_emit_cast(td_gradient *gradient, td_edge edge, td_dtype dtype) {
     return td_emit_with(gradient, "Cast", TD_EDGES(edge), TD_ATTRS({"DstT", TD_TYPE_ATTR(dtype)}));
 }
 
-static td_edge emit_shape(td_gradient *gradient, td_edge edge) {
+td_edge td_emit_dims(td_gradient *gradient, td_edge edge) {
     return td_emit_with(gradient, "Shape", TD_EDGES(edge),
                         TD_ATTRS({"out_type", TD_TYPE_ATTR(TD_INT64)}));
 }
 
 td_edge td_emit_reshape_like(td_gradient *gradient, td_edge edge, td_edge like) {
-    return td_emit(gradient, "Reshape", edge, emit_shape(gradient, like));
+    return td_emit(gradient, "Reshape", edge, td_emit_dims(gradient, like));
 }
 
 td_edge td_emit_unbroadcast(td_gradient *gradient, td_edge edge, td_edge like) {
-    td_edge shape = emit_shape(gradient, like);
-    td_edge axes = td_emit(gradient, "BroadcastGradientArgs", shape, emit_shape(gradient, edge));
+    td_edge shape = td_emit_dims(gradient, like);
+    td_edge axes = td_emit(gradient, "BroadcastGradientArgs", shape, td_emit_dims(gradient, edge));
     return td_emit(gradient, "Reshape", td_emit(gradient, "Sum", edge, axes), shape);
 }
 

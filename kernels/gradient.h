@@ -77,6 +77,8 @@ td_edge td_emit_ints(td_gradient *gradient, const int32_t *numbers, size_t count
 /* A scalar with the dtype of `like`. */
 td_edge td_emit_scalar(td_gradient *gradient, double number, td_edge like);
 td_edge td_emit_cast(td_gradient *gradient, td_edge edge, td_dtype dtype);
+/* Its shape, as int64. */
+td_edge td_emit_dims(td_gradient *gradient, td_edge edge);
 /* `edge`, under the shape of `like`. */
 td_edge td_emit_reshape_like(td_gradient *gradient, td_edge edge, td_edge like);
 /* Undoes broadcasting: sums `edge` over the axes along which `like` was stretched to match it. */

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/loops.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -81,6 +82,8 @@ static void convert_by_blocks(const td_copy_loops *loops, char *to, td_dtype to_
                               const char *from, td_dtype from_dtype, int64_t count) {
     td_dtype from_carrier = carrier_of(from_dtype);
     td_dtype to_carrier = to_dtype == TD_BOOL ? TD_BOOL : carrier_of(to_dtype);
+    td_convert_loop *const *casts = loops->casts[from_carrier];
+    assert(casts && casts[to_carrier]);
     size_t to_size = td_dtype_size(to_dtype), from_size = td_dtype_size(from_dtype);
     for (int64_t done = 0; done < count; done += BLOCK) {
         int64_t length = count - done < BLOCK ? count - done : BLOCK;
@@ -92,9 +95,9 @@ static void convert_by_blocks(const td_copy_loops *loops, char *to, td_dtype to_
             source = &unpacked;
         }
         if (to_carrier == to_dtype) {
-            loops->casts[from_carrier][to_dtype](target, source, length);
+            casts[to_carrier](target, source, length);
         } else {
-            loops->casts[from_carrier][to_carrier](&cast, source, length);
+            casts[to_carrier](&cast, source, length);
             pack(loops, target, to_dtype, &cast, length);
         }
     }

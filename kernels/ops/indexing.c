@@ -64,11 +64,6 @@ td_edge td_emit_rows(td_gradient *gradient, td_edge edge, td_edge indices) {
                         TD_ATTRS({"bad_indices_policy", TD_STRING_ATTR("IGNORE")}));
 }
 
-td_edge td_emit_dims(td_gradient *gradient, td_edge edge) {
-    return td_emit_with(gradient, "Shape", TD_EDGES(edge),
-                        TD_ATTRS({"out_type", TD_TYPE_ATTR(TD_INT64)}));
-}
-
 td_edge td_emit_count(td_gradient *gradient, td_edge dims) {
     return td_emit(gradient, "Prod", dims, td_emit_int(gradient, 0));
 }

@@ -35,9 +35,6 @@ td_edge td_emit_with_policy(td_gradient *gradient, const char *op, td_edges inpu
 /* The rows of `edge` that `indices` name, and zeros for a negative index. */
 td_edge td_emit_rows(td_gradient *gradient, td_edge edge, td_edge indices);
 
-/* The shape of `edge`, as int64. */
-td_edge td_emit_dims(td_gradient *gradient, td_edge edge);
-
 /* 0, 1, 2, ... in a tensor of a given shape, with the dtype of `dims`. */
 td_edge td_emit_positions(td_gradient *gradient, td_edge dims);
 

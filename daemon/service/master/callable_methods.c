@@ -13,11 +13,15 @@ typedef struct callable {
     Td__RunOptions options;
 } callable;
 
+static void destroy(callable *self) {
+    td_scratch_deinit(&self->scratch);
+    free(self);
+}
+
 static void release(td_kept *kept) {
     callable *self = (callable *)kept;
     if (--self->references == 0) {
-        td_scratch_deinit(&self->scratch);
-        free(self);
+        destroy(self);
     }
 }
 
@@ -54,7 +58,7 @@ td_status td_master_make_callable(td_master_call *call) {
     td_status status =
         prepare(self, session->program, request->options ? request->options : &nothing);
     if (status != TD_OK) {
-        release(&self->kept);
+        destroy(self);
         return status;
     }
     uint64_t number;
