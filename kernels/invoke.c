@@ -39,14 +39,22 @@ static td_memory *memory_for(const td_kernel *kernel, const td_argument *argumen
     return is_host ? kernel->device->host_memory : &kernel->device->memory;
 }
 
-static td_status read_refs(const invocation *call) {
+/* Reads the refs that the op takes by value. Binding could not check the dtype of an input that is
+ * fed in place of an unknown op's output, so this checks every one. */
+static td_status read_inputs(const invocation *call) {
     td_kernel *kernel = call->kernel;
     for (int i = 0; i < kernel->input_count; i++) {
         const td_argument *argument = &call->binding->inputs[i];
-        bool stays =
-            argument->use != TD_USE_VALUE || (i == 0 && (kernel->op->flags & TD_OP_FORWARDS_REF));
-        if (!stays) {
-            TD_TRY(td_value_dereference(&kernel->inputs[i], !call->budget));
+        td_value *input = &kernel->inputs[i];
+        bool keeps_ref = argument->is_ref || (i == 0 && (kernel->op->flags & TD_OP_FORWARDS_REF));
+        if (argument->use != TD_USE_VALUE || td_value_is_empty(input) ||
+            (input->is_ref && keeps_ref)) {
+            continue;
+        }
+        TD_TRY(td_value_dereference(input, !call->budget));
+        if (input->dtype != td_argument_dtype(argument)) {
+            return td_invalid("input %d is %s, but must be %s", i, td_dtype_name(input->dtype),
+                              td_dtype_name(td_argument_dtype(argument)));
         }
     }
     return TD_OK;
@@ -246,7 +254,7 @@ static td_status allocate_outputs(const invocation *call) {
 
 static td_status execute(invocation *call) {
     td_kernel *kernel = call->kernel;
-    TD_TRY(read_refs(call));
+    TD_TRY(read_inputs(call));
     if (call->binding->signature->has_variables) {
         TD_TRY(open_variables(call));
     }

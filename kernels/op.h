@@ -6,7 +6,7 @@
  *
  *     host       kept in host memory on any device: shapes, axes, and the like
  *     shape      only its dtype and shape are read
- *     ref        a ref variable; as an output, the first variable input again
+ *     ref        a ref variable; as an output, the first variable input again, if it has one
  *     resource   a resource variable that holds the type; with a use but no type, of any dtype
  *
  * A variable input also says how it is used, and the kernel sees the variable's value:

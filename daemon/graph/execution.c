@@ -43,6 +43,9 @@ td_status td_execution_feed(td_execution *execution, size_t feed, td_value *valu
     td_edge edge = execution->plan->feeds[feed];
     td_value *slot = &execution->frame->slots[feed];
     *slot = td_value_take(value);
+    if (edge.node->is_op_unknown) {
+        return TD_OK; /* nothing says what it must be, until an op takes it */
+    }
     TD_TRY(td_node_check(edge.node));
     if (slot->dtype != td_edge_dtype(edge)) {
         return td_invalid("node \"%s\" is %s, but was fed %s", edge.node->name,

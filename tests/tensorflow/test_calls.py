@@ -247,6 +247,16 @@ def test_nodes_that_are_never_run_need_not_be_supported(session):
     yield session.run(x * variable, {x: 4})
 
 
+def test_the_output_of_an_unsupported_op_can_be_fed(daemon, style):
+    computed = tf.py_func(np.negative, [1.0], tf.float32, name="computed")
+    with connect(daemon) as session:
+        assert session.run(computed + 1, {computed: 2}) == 3
+        options = config_pb2.CallableOptions(feed=[computed.name], fetch=[(computed + 1).name])
+        error = error_of(session._make_callable_from_options(options), np.int8(2))
+        assert isinstance(error, tf.errors.InvalidArgumentError)
+        assert "input 0 is int8, but must be float32" in error.message
+
+
 def test_a_run_that_needs_unsupported_ops_lists_them_all_and_does_nothing(daemon, style):
     x, counter = tf.placeholder(tf.float32), tf.Variable(0)
     needed = tf.py_func(np.negative, [tf.linalg.cholesky(x)], tf.float32) + tf.linalg.det(x)

@@ -218,9 +218,7 @@ def test_a_variable_starts_from_the_initialized_value_of_another(session):
 @compared()
 def test_only_the_chosen_branch_updates_a_variable(session):
     variable, pred = tf.Variable(1.0), tf.placeholder(tf.bool)
-    update = tf.cond(
-        pred, lambda: variable.assign_add(1.0), lambda: tf.identity(variable.assign(-5.0))
-    )
+    update = tf.cond(pred, lambda: variable.assign_add(1.0), lambda: variable.assign(-5.0))
     initialize(session)
     for choice in (True, False, True):
         yield session.run(update, {pred: choice}), session.run(variable)

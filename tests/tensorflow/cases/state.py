@@ -53,10 +53,17 @@ def assign_if(variable, value, pred):
     return raw.Merge(inputs=[untouched, raw.Assign(ref=chosen, value=value)])
 
 
+def assign_after_merge(variable, value, pred):
+    merged, index = raw.RefMerge(inputs=list(raw.RefSwitch(data=variable, pred=pred)))
+    return raw.Assign(ref=merged, value=value), index
+
+
 def branches():
     for dtype in STORED:
         for pred in (False, True):
             yield graph("RefSwitch", assign_if, Variable(values(dtype)), values(dtype), pred)
+            variable = Variable(values(dtype))
+            yield graph("RefMerge", assign_after_merge, variable, values(dtype), pred)
             yield graph("Switch", branch, values(dtype, (3,)), values(dtype, (2,)), pred)
     yield graph("Switch", branch, 1, 2, [True, False]).fails()
     yield graph("Switch", lambda x, pred: raw.Switch(data=x, pred=pred)[0], 1, True).fails()
