@@ -6,6 +6,9 @@ tensord_library = shared_library('tensord',
   'lib/exchange.c', 'lib/extend.c', 'lib/graph.c', 'lib/handles.c', 'lib/inspect.c', 'lib/lease.c',
   'lib/node_names.c', 'lib/process.c', 'lib/run.c', 'lib/session.c', 'lib/tensor.c',
   'lib/upload.c', 'lib/view.c',
+  'lib/spawn.c', 'lib/starter.c',
+  c_args: '-DTD_INSTALLED_DAEMON="@0@"'.format(
+    get_option('prefix') / get_option('bindir') / 'tensord'),
   include_directories: client_includes,
   dependencies: proto,
   # Its thread and its fork handlers outlast a dlclose, and its calls to itself stay inside it.

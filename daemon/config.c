@@ -96,6 +96,9 @@ static const option options[] = {
     {"share-default-container", NULL,
      "let TensorFlow sessions share variables that are in no container", parse_switch,
      FIELD(share_default_container)},
+    {"exit-when-idle", "SECONDS",
+     "exit after that long with no sessions, pins or names (default: never)", parse_seconds,
+     FIELD(idle_limit)},
     {"version", NULL, "print the version", parse_switch, FIELD(wants_version)},
     {"help", NULL, "print this text", parse_switch, FIELD(wants_help)},
 };
@@ -108,7 +111,8 @@ static td_config defaults(void) {
     return (td_config){.memory_limit = memory / 5 * 4,
                        .threads = threads,
                        .cpu_devices = 1,
-                       .grpc_grace = 300 * TD_SECOND};
+                       .grpc_grace = 300 * TD_SECOND,
+                       .idle_limit = TD_NEVER};
 }
 
 static const option *find_option(const char *word) {

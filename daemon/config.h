@@ -16,6 +16,7 @@ typedef struct td_config {
     bool grpc_insecure;
     int64_t grpc_grace; /* nanoseconds */
     bool share_default_container;
+    int64_t idle_limit; /* nanoseconds, or TD_NEVER */
     bool wants_help, wants_version;
 } td_config;
 

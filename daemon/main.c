@@ -4,6 +4,7 @@
 #include "daemon/net/grpc_door.h"
 #include "daemon/net/unix_door.h"
 #include "daemon/service/client.h"
+#include "daemon/service/idle.h"
 #include "daemon/service/master/master.h"
 #include "kernels/cpu/isa.h"
 #include "proto/base/text.h"
@@ -25,11 +26,14 @@ static void raise_descriptor_limit(void) {
 
 static td_status serve_natively(td_service *service, const td_config *config) {
     static td_unix_door door;
+    static td_idle_watch idle_watch;
     TD_TRY(td_unix_door_open(&door, service->loop, config->socket, td_client_admit, service));
     td_log(TD_LOG_INFO, "listening on %s, with %d thread%s and a memory limit of %s",
            door.file.address.local.sun_path, config->threads, config->threads == 1 ? "" : "s",
            td_size_text(config->memory_limit).text);
+    td_idle_watch_open(&idle_watch, service, config->idle_limit);
     td_loop_run(service->loop);
+    td_idle_watch_close(&idle_watch);
     td_log(TD_LOG_INFO, "stopping");
     td_unix_door_close(&door);
     return TD_OK;

@@ -2,6 +2,8 @@
 
 #include "proto/base/error.h"
 
+#include <errno.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,4 +42,26 @@ td_status td_address_resolve(const char *text, td_address *out_address) {
                           path, room - 1);
     }
     return TD_OK;
+}
+
+/* The default may be under /tmp, where anyone could have made the directory first. */
+td_status td_address_make_private_directory(const td_address *address) {
+    struct sockaddr_un copy = address->local;
+    const char *directory = dirname(copy.sun_path);
+    struct stat facts;
+    if ((mkdir(directory, S_IRWXU) != 0 && errno != EEXIST) || lstat(directory, &facts) != 0) {
+        return td_fail_errno(TD_FAILED_PRECONDITION, "cannot make %s", directory);
+    }
+    if (!S_ISDIR(facts.st_mode) || facts.st_uid != geteuid() ||
+        (facts.st_mode & (S_IRWXG | S_IRWXO))) {
+        return td_fail(TD_PERMISSION_DENIED, "%s is not a directory that only this user may enter",
+                       directory);
+    }
+    return TD_OK;
+}
+
+td_sibling_path td_address_sibling(const td_address *address, const char *suffix) {
+    td_sibling_path path;
+    snprintf(path.text, sizeof path.text, "%s%s", address->local.sun_path, suffix);
+    return path;
 }

@@ -13,3 +13,16 @@ typedef struct td_address {
 /* NULL or "" means $TENSORD_ADDRESS, then $XDG_RUNTIME_DIR/tensord/socket, then
  * /tmp/tensord-UID/socket. */
 TD_CHECKED td_status td_address_resolve(const char *text, td_address *out_address);
+
+/* Makes the directory of the private socket, or checks that the one which is there is private. */
+TD_CHECKED td_status td_address_make_private_directory(const td_address *address);
+
+/* Of the file that a daemon keeps locked while the socket is its own. */
+#define TD_LOCK_SUFFIX ".lock"
+
+typedef struct td_sibling_path {
+    char text[sizeof(struct sockaddr_un) + sizeof TD_LOCK_SUFFIX];
+} td_sibling_path;
+
+/* The socket's path with a suffix, which is no longer than the lock's. */
+td_sibling_path td_address_sibling(const td_address *address, const char *suffix);

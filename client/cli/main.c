@@ -144,7 +144,7 @@ static exit_code execute(command_line *line) {
         print_command_help(line->chosen);
         return EXIT_OK;
     }
-    td_status status = td_connect(line->address, &line->call.session);
+    td_status status = td_connect_existing(line->address, &line->call.session);
     if (status != TD_OK) {
         return conclude(&line->call, status);
     }

@@ -1,6 +1,7 @@
 #include "client/lib/session.h"
 
 #include "client/lib/exchange.h"
+#include "client/lib/starter.h"
 #include "proto/base/clock.h"
 
 #include <stdlib.h>
@@ -44,9 +45,7 @@ static td_status greet(td_exchange *exchange) {
     return TD_OK;
 }
 
-td_status td_connect(const char *address, td_session **out_session) {
-    td_address resolved;
-    TD_TRY(td_address_resolve(address, &resolved));
+static td_status open_session(const td_address *address, td_session **out_session) {
     td_session *session = malloc(sizeof *session);
     if (!session) {
         return td_out_of_memory();
@@ -54,7 +53,7 @@ td_status td_connect(const char *address, td_session **out_session) {
     atomic_init(&session->references, 1);
     atomic_init(&session->last_graph, 0);
     int lease_end;
-    td_status status = td_connection_init(&session->connection, &resolved,
+    td_status status = td_connection_init(&session->connection, address,
                                           CONNECT_PATIENCE_SECONDS * TD_SECOND, &lease_end);
     if (status != TD_OK) {
         free(session);
@@ -72,6 +71,34 @@ td_status td_connect(const char *address, td_session **out_session) {
     }
     *out_session = session;
     return TD_OK;
+}
+
+td_status td_connect_existing(const char *address, td_session **out_session) {
+    td_address resolved;
+    TD_TRY(td_address_resolve(address, &resolved));
+    return open_session(&resolved, out_session);
+}
+
+/* No socket, a stale one, and a daemon that exits before its Welcome all give Unavailable. */
+static td_status open_on_demand(td_starter *starter, td_session **out_session) {
+    td_status status;
+    while ((status = open_session(starter->address, out_session)) == TD_UNAVAILABLE) {
+        TD_TRY(td_starter_advance(starter));
+    }
+    return status;
+}
+
+td_status td_connect(const char *address, td_session **out_session) {
+    td_address resolved;
+    TD_TRY(td_address_resolve(address, &resolved));
+    if (!resolved.is_private) {
+        return open_session(&resolved, out_session);
+    }
+    td_starter starter;
+    td_starter_init(&starter, &resolved, CONNECT_PATIENCE_SECONDS * TD_SECOND);
+    td_status status = open_on_demand(&starter, out_session);
+    td_starter_deinit(&starter);
+    return status;
 }
 
 void td_disconnect(td_session *session) {

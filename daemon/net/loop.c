@@ -83,6 +83,10 @@ void td_loop_post(td_loop *loop, td_task *task) {
     pthread_mutex_unlock(&loop->mutex);
 }
 
+void td_loop_wake(td_loop *loop) {
+    uv_async_send(&loop->doorbell);
+}
+
 void td_loop_hold(td_loop *loop) {
     pthread_mutex_lock(&loop->mutex);
     loop->holds++;

@@ -22,7 +22,7 @@ typedef struct td_loop {
 TD_CHECKED td_status td_loop_init(td_loop *loop);
 void td_loop_deinit(td_loop *loop);
 
-/* Runs until SIGTERM or SIGINT. */
+/* Runs until SIGTERM, SIGINT or uv_stop. */
 void td_loop_run(td_loop *loop);
 /* Runs until nothing holds the loop. */
 void td_loop_drain(td_loop *loop);
@@ -33,6 +33,8 @@ TD_CHECKED td_status td_loop_init_poll(td_loop *loop, uv_poll_t *poll, int socke
 void td_loop_post(td_loop *loop, td_task *task);
 void td_loop_hold(td_loop *loop);
 void td_loop_let_go(td_loop *loop);
+/* Makes the loop take a turn. Any thread, until td_loop_deinit. */
+void td_loop_wake(td_loop *loop);
 
 /* A call on the loop thread at, or just after, a time. These are for that thread alone. */
 typedef struct td_alarm td_alarm;

@@ -4,44 +4,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-typedef struct lock_path {
-    char text[sizeof(struct sockaddr_un) + sizeof ".lock"];
-} lock_path;
-
-static lock_path lock_path_of(const td_socket_file *file) {
-    lock_path path;
-    snprintf(path.text, sizeof path.text, "%s.lock", file->address.local.sun_path);
-    return path;
-}
-
-/* The default may be under /tmp, where anyone could have made the directory first. */
-static td_status make_private_directory(td_address address) {
-    const char *directory = dirname(address.local.sun_path);
-    struct stat facts;
-    if ((mkdir(directory, S_IRWXU) != 0 && errno != EEXIST) || lstat(directory, &facts) != 0) {
-        return td_fail_errno(TD_FAILED_PRECONDITION, "cannot make %s", directory);
-    }
-    if (!S_ISDIR(facts.st_mode) || facts.st_uid != geteuid() ||
-        (facts.st_mode & (S_IRWXG | S_IRWXO))) {
-        return td_fail(TD_PERMISSION_DENIED, "%s is not a directory that only this user may enter",
-                       directory);
-    }
-    return TD_OK;
-}
 
 static td_status already_served(void) {
     return td_fail(TD_ALREADY_EXISTS, "another daemon is listening there");
 }
 
 static td_status take_lock(td_socket_file *file) {
-    lock_path path = lock_path_of(file);
+    td_sibling_path path = td_address_sibling(&file->address, TD_LOCK_SUFFIX);
     for (;;) {
         int lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
         if (lock < 0) {
@@ -106,7 +79,8 @@ static td_status start_listening(td_socket_file *file) {
 td_status td_socket_file_open(td_socket_file *file, const char *path) {
     *file = (td_socket_file){.socket = -1, .lock = -1};
     TD_TRY(td_address_resolve(path, &file->address));
-    td_status status = file->address.is_private ? make_private_directory(file->address) : TD_OK;
+    td_status status =
+        file->address.is_private ? td_address_make_private_directory(&file->address) : TD_OK;
     if (status == TD_OK) {
         status = take_lock(file);
     }
@@ -125,7 +99,7 @@ void td_socket_file_close(td_socket_file *file) {
         close(file->socket);
     }
     if (file->lock >= 0) {
-        unlink(lock_path_of(file).text);
+        unlink(td_address_sibling(&file->address, TD_LOCK_SUFFIX).text);
         close(file->lock);
     }
     file->socket = file->lock = -1;

@@ -69,7 +69,7 @@ static void tear_down(td_task *task) {
     }
     td_holder_deinit(&client->holder, client->service->runtime.store);
     td_lease_socket_release(client->lease);
-    client->service->sessions--;
+    td_service_end_session(client->service);
     td_connection_destroy(client->connection);
     td_job_group_deinit(&client->jobs);
     pthread_mutex_destroy(&client->mutex);

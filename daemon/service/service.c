@@ -7,6 +7,9 @@
 static int64_t do_chores(void *context, int64_t now) {
     td_service *service = context;
     int64_t expiry = td_store_expire(service->runtime.store, now);
+    if (service->sessions == 0) {
+        td_loop_wake(service->loop); /* the last name may have gone: see idle.h */
+    }
     int64_t grace = td_master_expire(service->master, now);
     int64_t trim = td_host_trim(&service->host, now);
     int64_t next = expiry < grace ? expiry : grace;
@@ -29,6 +32,12 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
                         service->pool);
     TD_TRY(td_master_create(service, config, &service->master));
     return td_janitor_start(&service->janitor);
+}
+
+void td_service_end_session(td_service *service) {
+    if (--service->sessions == 0) {
+        td_loop_wake(service->loop); /* see idle.h */
+    }
 }
 
 void td_service_close(td_service *service) {

@@ -23,6 +23,8 @@ typedef struct td_service {
 } td_service;
 
 TD_CHECKED td_status td_service_init(td_service *service, td_loop *loop, const td_config *config);
+/* Takes one from `sessions`. Any thread. */
+void td_service_end_session(td_service *service);
 /* Disconnects everyone. Drain the loop next. */
 void td_service_close(td_service *service);
 /* Also after a failed td_service_init. */

@@ -50,7 +50,7 @@ START_TEST(the_default_socket_is_in_a_private_directory) {
     static program daemon;
     program_start(&daemon, command);
     td_session *private;
-    while (td_connect(NULL, &private) != TD_OK) {
+    while (td_connect_existing(NULL, &private) != TD_OK) {
         usleep(1000);
     }
     assert_ok(td_stop_daemon(private));

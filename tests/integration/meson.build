@@ -1,5 +1,9 @@
 # Tests of the real programs, each with a daemon of its own.
-program_environment = {'TENSORD_BUILD': meson.project_build_root()}
+program_environment = {
+  'TENSORD_BUILD': meson.project_build_root(),
+  # A test that forgets its address must not reach, or start, the user's own daemon.
+  'TENSORD_ADDRESS': meson.project_build_root() / 'no-daemon',
+}
 programs = [tensord_program, tensorctl_program]
 
 # libtensord comes first, so that td_error_message is the library's and not the copy in `base`.
@@ -21,6 +25,7 @@ foreach name, extra : {
   'handle_runs': [],
   'holds': [],
   'lifecycle': [],
+  'on_demand': [],
   'protocol': [proto],
   'scheduling': [],
   'tensorctl': [jansson],

@@ -13,8 +13,15 @@ typedef struct td_session td_session;
 /* The library's version, such as "0.1.0". */
 TD_API const char *td_version(void);
 
-/* `address` is a socket path. NULL means $TENSORD_ADDRESS, then the user's private socket. */
+/* `address` is a socket path. NULL means $TENSORD_ADDRESS, then the user's private socket.
+ *
+ * In that last case it starts a daemon if none listens: $TENSORD_DAEMON, else `tensord` on the
+ * PATH, else the installed one. That daemon outlives the caller, and exits after a minute with no
+ * sessions, no views and nothing named. A session that has lost its daemon never gets another. */
 TD_API TD_CHECKED td_status td_connect(const char *address, td_session **out_session);
+
+/* The same, but it starts nothing: with no daemon there, it fails with Unavailable. */
+TD_API TD_CHECKED td_status td_connect_existing(const char *address, td_session **out_session);
 
 /* Gives up the session's holds, graphs and private variables. Its views stay valid. Its other
  * objects must still be ended, and calls on them that need the daemon fail with Unavailable.

@@ -61,7 +61,7 @@ static void tear_down(td_task *task) {
     td_job_group_deinit(&session->jobs);
     pthread_mutex_destroy(&session->mutex);
     free(session);
-    service->sessions--;
+    td_service_end_session(service);
     td_loop_let_go(service->loop);
 }
 
