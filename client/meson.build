@@ -34,3 +34,6 @@ import('pkgconfig').generate(
   libraries: ['-L${libdir}', '-ltensord'])
 
 subdir('cli')
+if get_option('python')
+  subdir('python')
+endif

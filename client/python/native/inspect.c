@@ -1,0 +1,61 @@
+/* The daemon's entries and counters, as lists of tuples. */
+#include "client/python/native/native.h"
+
+static td_status add_entry(void *list, const td_entry_info *entry) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    const char *dtype = entry->dtype == TD_NO_DTYPE ? NULL : td_dtype_name(entry->dtype);
+    bool is_added = td_py_append(
+        list,
+        Py_BuildValue("ssszNKsddK", entry->kind, entry->name, entry->handle, dtype,
+                      td_py_tuple(entry->rank, entry->shape), (unsigned long long)entry->bytes,
+                      entry->device, entry->age, entry->ttl, (unsigned long long)entry->version));
+    PyGILState_Release(gil);
+    return is_added ? TD_OK : TD_CANCELLED;
+}
+
+static td_status add_stat(void *list, const char *name, uint64_t value) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    bool is_added = td_py_append(list, Py_BuildValue("sK", name, (unsigned long long)value));
+    PyGILState_Release(gil);
+    return is_added ? TD_OK : TD_CANCELLED;
+}
+
+static td_status walk_entries(td_session *session, PyObject *list) {
+    return td_list_entries(session, add_entry, list);
+}
+
+static td_status walk_stats(td_session *session, PyObject *list) {
+    return td_list_stats(session, add_stat, list);
+}
+
+static PyObject *collect(PyObject *capsule, td_status walk(td_session *, PyObject *)) {
+    td_session *session;
+    if (!td_py_to_session(capsule, &session)) {
+        return NULL;
+    }
+    PyObject *list = PyList_New(0);
+    if (!list) {
+        return NULL;
+    }
+    td_status status;
+    TD_PY_WITHOUT_GIL(status = walk(session, list));
+    if (status == TD_OK) {
+        return list;
+    }
+    Py_DECREF(list);
+    return PyErr_Occurred() ? NULL : td_py_raise(status);
+}
+
+static PyObject *list_entries(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    return collect(capsule, walk_entries);
+}
+
+static PyObject *list_stats(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    return collect(capsule, walk_stats);
+}
+
+PyMethodDef td_py_inspect_methods[] = {
+    {"list_entries", list_entries, METH_O},
+    {"list_stats", list_stats, METH_O},
+    {0},
+};

@@ -1,0 +1,65 @@
+/* The module itself, and the conversions that its parts share. */
+#include "client/python/native/native.h"
+
+PyObject *td_py_raise(td_status status) {
+    /* Copied first: running Python code may call the library, which ends the message's life. */
+    PyObject *message = PyUnicode_FromString(td_error_message());
+    PyObject *errors = message ? PyImport_ImportModule("tensord._errors") : NULL;
+    PyObject *type = errors ? PyObject_GetAttrString(errors, td_status_name(status)) : NULL;
+    if (type) {
+        PyErr_SetObject(type, message);
+    }
+    Py_XDECREF(type);
+    Py_XDECREF(errors);
+    Py_XDECREF(message);
+    return NULL;
+}
+
+PyObject *td_py_tuple(int count, const int64_t *numbers) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(numbers[i]);
+        if (!number || PyTuple_SetItem(tuple, i, number) != 0) {
+            Py_DECREF(tuple);
+            return NULL;
+        }
+    }
+    return tuple;
+}
+
+bool td_py_append(PyObject *list, PyObject *item) {
+    bool is_appended = item && PyList_Append(list, item) == 0;
+    Py_XDECREF(item);
+    return is_appended;
+}
+
+int td_py_to_shape(PyObject *tuple, void *out_shape) {
+    td_py_shape *shape = out_shape;
+    Py_ssize_t rank = PyTuple_Size(tuple);
+    if (rank > TD_PY_LARGEST_RANK) {
+        PyErr_Format(PyExc_ValueError, "a shape of %zd dimensions has too many", rank);
+        return 0;
+    }
+    shape->rank = (int)rank;
+    for (int i = 0; i < rank && !PyErr_Occurred(); i++) {
+        shape->sizes[i] = PyLong_AsLongLong(PyTuple_GetItem(tuple, i));
+    }
+    return !PyErr_Occurred();
+}
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tensord._native",
+                                     .m_size = -1};
+    PyObject *module = PyModule_Create(&definition);
+    if (module && (PyModule_AddStringConstant(module, "version", td_version()) != 0 ||
+                   PyModule_AddFunctions(module, td_py_dlpack_methods) != 0 ||
+                   PyModule_AddFunctions(module, td_py_inspect_methods) != 0 ||
+                   PyModule_AddFunctions(module, td_py_session_methods) != 0 ||
+                   PyModule_AddFunctions(module, td_py_tensor_methods) != 0)) {
+        Py_DECREF(module);
+        return NULL;
+    }
+    return module;
+}

@@ -1,0 +1,53 @@
+/* tensord._native: libtensord's calls, made without the GIL. tensord/_native.pyi describes each.
+ *
+ * Objects cross as capsules and elements as addresses. The package around this module keeps the
+ * owner of an address alive, and does all that can be written in Python. */
+#ifndef TD_PYTHON_NATIVE_H
+#define TD_PYTHON_NATIVE_H
+
+#ifndef Py_LIMITED_API
+#define Py_LIMITED_API 0x030A0000
+#endif
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <tensord/tensord.h>
+
+/* NumPy's limit. The library checks its own. */
+enum { TD_PY_LARGEST_RANK = 64 };
+
+typedef struct td_py_shape {
+    int rank;
+    int64_t sizes[TD_PY_LARGEST_RANK];
+} td_py_shape;
+
+#define TD_PY_WITHOUT_GIL(statement)                                                               \
+    do {                                                                                           \
+        PyThreadState *td_py_thread_ = PyEval_SaveThread();                                        \
+        statement;                                                                                 \
+        PyEval_RestoreThread(td_py_thread_);                                                       \
+    } while (0)
+
+/* Raises the tensord.Error for this thread's latest failure, and returns NULL. */
+PyObject *td_py_raise(td_status status);
+
+PyObject *td_py_tuple(int count, const int64_t *numbers);
+
+/* Appends to a list and gives up `item`, which is NULL if making it failed. */
+bool td_py_append(PyObject *list, PyObject *item);
+
+/* Converters for PyArg_ParseTuple's "O&". */
+int td_py_to_shape(PyObject *tuple, void *out_shape);
+int td_py_to_session(PyObject *capsule, void *out_session);
+int td_py_to_tensor(PyObject *capsule, void *out_tensor);
+
+/* Takes over the reference to `tensor`, also on failure. */
+PyObject *td_py_from_tensor(td_tensor *tensor);
+
+/* From the capsule of a tensor or a draft, or (dtype, shape, address). It borrows both arguments.
+ */
+bool td_py_input(PyObject *value, td_py_shape *shape, td_input *out_input);
+
+extern PyMethodDef td_py_dlpack_methods[], td_py_inspect_methods[], td_py_session_methods[],
+    td_py_tensor_methods[];
+
+#endif

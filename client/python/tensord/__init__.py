@@ -1,0 +1,55 @@
+"""Tensors that live in the tensord daemon, shared between processes with no copy."""
+
+from tensord import _native
+from tensord._bundle import Bundle
+from tensord._errors import (
+    Aborted,
+    AlreadyExists,
+    Cancelled,
+    DataLoss,
+    DeadlineExceeded,
+    Error,
+    FailedPrecondition,
+    Internal,
+    InvalidArgument,
+    NotFound,
+    OutOfRange,
+    PermissionDenied,
+    ResourceExhausted,
+    Unauthenticated,
+    Unavailable,
+    Unimplemented,
+    Unknown,
+)
+from tensord._pickling import PICKLE_LEASE_SECONDS
+from tensord._session import Entry, Session, connect
+from tensord._tensor import Draft, Tensor
+
+__version__: str = _native.version
+
+__all__ = [
+    "PICKLE_LEASE_SECONDS",
+    "Aborted",
+    "AlreadyExists",
+    "Bundle",
+    "Cancelled",
+    "DataLoss",
+    "DeadlineExceeded",
+    "Draft",
+    "Entry",
+    "Error",
+    "FailedPrecondition",
+    "Internal",
+    "InvalidArgument",
+    "NotFound",
+    "OutOfRange",
+    "PermissionDenied",
+    "ResourceExhausted",
+    "Session",
+    "Tensor",
+    "Unauthenticated",
+    "Unavailable",
+    "Unimplemented",
+    "Unknown",
+    "connect",
+]

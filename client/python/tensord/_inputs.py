@@ -1,0 +1,94 @@
+"""Turns buffers, DLPack objects and Python values into what the library sends, with one copy."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from tensord import _dtypes, _native
+from tensord._errors import InvalidArgument
+from tensord._link import Link
+from tensord._memory import Array, Memory, lay_out_strings, memory_of
+from tensord._tensor import Draft, Tensor
+
+# DLPack's device types that the CPU can read: plain, and pinned by CUDA or by ROCm.
+_HOST_DEVICES = (1, 3, 11)
+
+
+def _from_dlpack(value: Any) -> tuple[Array, str]:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        # DLPack cannot express autograd, or a conjugation or a negation that is still pending.
+        value = value.detach().cpu().resolve_conj().resolve_neg()
+    try:
+        capsule = value.__dlpack__(max_version=(1, 1))
+    except TypeError:
+        capsule = value.__dlpack__()
+    address, device, (code, bits), lanes, shape, strides = _native.read_dlpack(capsule)
+    if device not in _HOST_DEVICES:
+        raise InvalidArgument(f"the value is on DLPack device type {device}: move it to the CPU")
+    dtype = _dtypes.DLPACK_NAMES.get((code, bits))
+    if dtype is None or lanes != 1:
+        described = getattr(value, "dtype", f"DLPack type {code} of {lanes} x {bits} bits")
+        raise InvalidArgument(f"{described} is not a dtype that tensord stores")
+    if not address and 0 not in shape:
+        raise InvalidArgument("the value has a shape but no data")
+    return Memory(capsule, address, dtype, shape, strides=strides).bits(), dtype
+
+
+def _as_array(value: Any) -> tuple[Array, str]:
+    """The value where it lies, and its stored dtype."""
+    if not isinstance(value, np.ndarray | np.generic):
+        if hasattr(value, "__dlpack__"):
+            return _from_dlpack(value)
+        if isinstance(value, bytes):
+            value = memoryview(value)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InvalidArgument(f"the value is not an array: {error}") from None
+    if array.dtype.kind not in "OSTU":
+        return array, _dtypes.name_of(array.dtype)
+    if not isinstance(value, np.ndarray):
+        array = np.array(value, object)  # NumPy's own strings lose trailing zero bytes
+    for item in array.flat:
+        if not isinstance(item, str | bytes):
+            raise InvalidArgument(f"cannot store a value of type {type(item).__name__}")
+    return array, _dtypes.STRING
+
+
+class Source:
+    """A value to send. Keep it until the call that takes its `input` has returned."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value if isinstance(value, Tensor | Draft) else _as_array(value)
+        self._kept: object = None
+
+    def identity(self) -> Hashable:
+        """Equal for two sources that are the same memory, seen in the same way."""
+        if isinstance(self._value, Tensor | Draft):
+            return id(self._value)
+        array, dtype = self._value
+        return array.ctypes.data, array.shape, array.strides, array.dtype, dtype
+
+    def input(self, link: Link, device: str | None = None) -> _native.Input:
+        if isinstance(self._value, Tensor):
+            return self._value._tensor
+        if isinstance(self._value, Draft):
+            return self._value._draft
+        array, dtype = self._value
+        if dtype == _dtypes.STRING:
+            memory = lay_out_strings(array)
+        elif array.flags.c_contiguous and array.dtype.isnative:
+            memory = memory_of(array, dtype)
+        else:
+            # Gathered straight into the daemon's pages, so this is still the only copy.
+            draft = Draft(link, array.shape, dtype, device)
+            np.copyto(draft._memory.bits().view(array.dtype.newbyteorder("=")), array)
+            self._kept = draft
+            return draft._draft
+        self._kept = memory
+        return dtype, memory.shape, memory.address

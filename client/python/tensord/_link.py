@@ -1,0 +1,67 @@
+"""The connection behind a session: made again after a fork, and only ever to one daemon."""
+
+from __future__ import annotations
+
+import os
+import threading
+from pathlib import Path
+
+from tensord import _native
+from tensord._errors import Unavailable
+
+
+class _Process:
+    """Replaced in a forked child, where an inherited lock may be held for ever."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+
+
+_process = _Process()
+
+
+def _after_fork() -> None:
+    global _process
+    _process = _Process()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def _identify(session: _native.Session) -> str:
+    """The random number that the daemon chose at its start, which begins each handle's id."""
+    handle = _native.describe(_native.put(session, ("uint8", (0,), 0), None, None, 0))[0]
+    return handle.split(";")[1].partition("-")[0]
+
+
+class Link:
+    def __init__(self, address: str | None) -> None:
+        self._session = _native.connect(address)
+        self._process = _process
+        self.is_closed = False
+        self.daemon = _identify(self._session)
+        # Fixed now, for a child or an unpickler with another environment or working directory.
+        address = address or os.environ.get("TENSORD_ADDRESS") or None
+        self.address = (
+            str(Path(address).absolute()) if address and "://" not in address else address
+        )
+
+    def session(self) -> _native.Session:
+        """This process's session. Calls on a closed one fail with Unavailable."""
+        if self._process is not _process and not self.is_closed:
+            with _process.lock:
+                if self._process is not _process:
+                    self._session = self._reconnect()
+                    self._process = _process
+        return self._session
+
+    def _reconnect(self) -> _native.Session:
+        session = _native.connect(self.address)
+        if _identify(session) != self.daemon:
+            _native.disconnect(session)
+            raise Unavailable("the session's daemon has gone, and another has its address")
+        return session
+
+    def close(self) -> None:
+        self.is_closed = True
+        _native.disconnect(self._session)

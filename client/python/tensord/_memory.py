@@ -1,0 +1,102 @@
+"""Elements at an address, as NumPy and DLPack see them."""
+
+import ctypes
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from tensord import _dtypes, _native
+
+Array: TypeAlias = npt.NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+DLPACK_CPU = (1, 0)
+
+
+class Memory:
+    """Elements that last as long as `owner`. Every array and capsule made from this keeps it."""
+
+    def __init__(
+        self,
+        owner: object,
+        address: int,
+        dtype: str,
+        shape: Shape,
+        *,
+        strides: Shape | None = None,
+        writable: bool = False,
+    ) -> None:
+        self.owner = owner
+        self.address = address
+        self.dtype = dtype
+        self.shape = shape
+        self.strides = strides  # in elements; None is dense
+        self.writable = writable
+
+    @property
+    def __array_interface__(self) -> dict[str, object]:
+        carrier = _dtypes.carrier(self.dtype)
+        return {
+            "version": 3,
+            # NumPy takes a null address to mean no array, and never reads that of an empty one.
+            "data": (self.address or carrier.itemsize, not self.writable),
+            "typestr": carrier.str,
+            "shape": self.shape,
+            "strides": tuple(s * carrier.itemsize for s in self.strides) if self.strides else None,
+        }
+
+    def bits(self) -> Array:
+        """An array of the dtype's carrier, which needs no ml_dtypes."""
+        return np.asarray(self)
+
+    def numpy(self) -> Array:
+        return self.bits().view(_dtypes.to_numpy(self.dtype))
+
+    def dlpack(
+        self,
+        stream: object,
+        max_version: tuple[int, int] | None,
+        dl_device: tuple[int, int] | None,
+        copy: bool | None,
+    ) -> object:
+        if stream is not None and stream != -1:
+            raise BufferError(f"a tensor in host memory takes no stream, but got {stream!r}")
+        if dl_device is not None and tuple(dl_device) != DLPACK_CPU:
+            raise BufferError(f"a tensor in host memory cannot be exported to device {dl_device}")
+        memory = memory_of(self.bits().copy(), self.dtype, writable=True) if copy else self
+        is_versioned = max_version is not None and max_version[0] >= 1
+        return _native.export_dlpack(
+            memory,
+            memory.address,
+            _dtypes.DLPACK_TYPES[self.dtype],
+            self.shape,
+            is_versioned,
+            not memory.writable,
+            bool(copy),
+        )
+
+
+def memory_of(dense: Array, dtype: str, *, writable: bool = False) -> Memory:
+    return Memory(dense, dense.ctypes.data, dtype, dense.shape, writable=writable)
+
+
+def read_strings(view: object, address: int, shape: Shape) -> Array:
+    """Copies the library's strings, each an address and a size, into an array of `bytes`."""
+    count = math.prod(shape)
+    strings = np.empty(count, object)
+    for index, (start, size) in enumerate(
+        Memory(view, address, np.dtype(np.uintp).name, (count, 2)).bits()
+    ):
+        strings[index] = ctypes.string_at(int(start), int(size))
+    return strings.reshape(shape)
+
+
+def lay_out_strings(array: Array) -> Memory:
+    """The inverse of `read_strings`. Text becomes UTF-8."""
+    strings = [item.encode() if isinstance(item, str) else item for item in array.flat]
+    sizes = np.array([len(string) for string in strings], np.uintp)
+    joined = np.frombuffer(b"".join([*strings, b"\0"]), np.uint8)
+    table = np.stack([np.cumsum(sizes) - sizes + np.uintp(joined.ctypes.data), sizes], axis=1)
+    return Memory((table, joined), table.ctypes.data, _dtypes.STRING, array.shape)

@@ -1,0 +1,68 @@
+"""libtensord's calls. Each releases the GIL, and raises a `tensord.Error` if it fails."""
+
+from typing import NewType, TypeAlias
+
+# Capsules, which end what they hold when they are collected.
+Session = NewType("Session", object)
+Tensor = NewType("Tensor", object)
+View = NewType("View", object)
+Draft = NewType("Draft", object)
+
+Shape: TypeAlias = tuple[int, ...]
+# The tuple is a dtype, a shape, and the address of dense elements that outlast the call.
+Input: TypeAlias = Tensor | Draft | tuple[str, Shape, int]
+# A version and its members.
+Bundle: TypeAlias = tuple[int, list[tuple[str, Tensor]]]
+
+version: str
+
+def connect(address: str | None, /) -> Session: ...
+def disconnect(session: Session, /) -> None: ...
+def flush(session: Session, /) -> None: ...
+def put(
+    session: Session, value: Input, name: str | None, device: str | None, ttl: float, /
+) -> Tensor: ...
+def get(session: Session, handle: str, /) -> Tensor: ...
+def delete(session: Session, handle: str, /) -> None: ...
+def publish(
+    session: Session,
+    name: str,
+    members: tuple[tuple[str, Input], ...],
+    ttl: float,
+    conditional: bool,
+    expected_version: int,
+    /,
+) -> int: ...
+def get_bundle(session: Session, name: str, /) -> Bundle: ...
+def wait_bundle(session: Session, name: str, newer_than: int, timeout: float, /) -> Bundle: ...
+def list_stats(session: Session, /) -> list[tuple[str, int]]: ...
+def list_entries(
+    session: Session, /
+) -> list[tuple[str, str, str, str | None, Shape, int, str, float, float, int]]:
+    """The fields of `tensord.Entry`."""
+
+def describe(tensor: Tensor, /) -> tuple[str, str, Shape, str]:
+    """The handle, dtype, shape and device."""
+
+def map(tensor: Tensor, is_private: bool, /) -> tuple[View, int]:
+    """A view and its address."""
+
+def create_draft(
+    session: Session, dtype: str, shape: Shape, device: str | None, /
+) -> tuple[Draft, int]:
+    """A draft and its address."""
+
+def export_dlpack(
+    owner: object,
+    address: int,
+    code_and_bits: tuple[int, int],
+    shape: Shape,
+    is_versioned: bool,
+    is_read_only: bool,
+    is_copied: bool,
+    /,
+) -> object:
+    """A capsule of dense elements, which keeps `owner` until its consumer is done."""
+
+def read_dlpack(capsule: object, /) -> tuple[int, int, tuple[int, int], int, Shape, Shape | None]:
+    """The address, device type, type code and bits, lanes, shape, and strides in elements."""

@@ -1,0 +1,199 @@
+"""Sessions: storing, finding and publishing tensors."""
+
+from __future__ import annotations
+
+import operator
+import os
+import queue
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import NamedTuple, SupportsIndex, TypeVar
+
+from tensord import _dtypes, _native
+from tensord._bundle import Bundle
+from tensord._errors import InvalidArgument
+from tensord._inputs import Source
+from tensord._link import Link
+from tensord._memory import Shape
+from tensord._tensor import Draft, Tensor, seconds_to_live
+
+_Result = TypeVar("_Result")
+
+# The library takes a timeout of 0 for none.
+_SHORTEST_TIMEOUT = 1e-6
+
+
+class Entry(NamedTuple):
+    """Something resident in the daemon. A field that does not apply is empty, 0 or None."""
+
+    kind: str  # "tensor", "bundle", "variable", "pin" or "draft"
+    name: str
+    handle: str
+    dtype: str | None
+    shape: Shape
+    bytes: int
+    device: str
+    age: float
+    ttl: float  # the seconds that are left
+    version: int
+
+
+def _interruptibly(call: Callable[[], _Result]) -> _Result:
+    """Makes a call that may block for long, such that Ctrl-C still raises.
+
+    The library's waits ignore signals, so the main thread, where Python handles them, leaves the
+    call to another. An abandoned call ends with its answer or its session.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return call()
+    outcomes: queue.SimpleQueue[_Result | Exception] = queue.SimpleQueue()
+
+    def run() -> None:
+        try:
+            outcomes.put(call())
+        except Exception as error:
+            outcomes.put(error)
+
+    threading.Thread(target=run, name="tensord-wait", daemon=True).start()
+    outcome = outcomes.get()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _version(number: int, what: str) -> int:
+    if number < 0:
+        raise InvalidArgument(f"{what} must be 0 or more, but is {number}")
+    return number
+
+
+class Session:
+    """A connection to one daemon. Any thread may use it, and so may a forked child."""
+
+    def __init__(self, address: str | os.PathLike[str] | None = None) -> None:
+        self._link = Link(None if address is None else os.fspath(address))
+
+    def put(
+        self,
+        value: object,
+        name: str | None = None,
+        device: str | None = None,
+        ttl: float | None = None,
+    ) -> Tensor:
+        """Stores a buffer, a DLPack object or a Python value, with one copy.
+
+        A Tensor or a Draft needs none. A `name` keeps the tensor after this session, until it is
+        deleted or replaced or `ttl` seconds pass.
+        """
+        seconds, source = seconds_to_live(ttl), Source(value)
+        sent = source.input(self._link, device)
+        return Tensor(self._link, _native.put(self._link.session(), sent, name, device, seconds))
+
+    def empty(
+        self,
+        shape: SupportsIndex | Iterable[SupportsIndex],
+        dtype: object = "float32",
+        device: str | None = None,
+    ) -> Draft:
+        """Reserves a tensor's memory, with undefined contents, to fill and then commit."""
+        sizes = shape if isinstance(shape, Iterable) else [shape]
+        return Draft(self._link, tuple(map(operator.index, sizes)), _dtypes.name_of(dtype), device)
+
+    def get(self, name: str) -> Tensor:
+        """Holds what a name, a handle or "bundle/key" stands for."""
+        return Tensor(self._link, _native.get(self._link.session(), name))
+
+    def delete(self, name: str | Tensor) -> None:
+        """Removes a name, a handle or a bundle for everyone. Views of it stay valid."""
+        _native.delete(self._link.session(), name.handle if isinstance(name, Tensor) else name)
+
+    def publish(
+        self,
+        name: str,
+        tensors: Mapping[str, object],
+        *,
+        expected_version: int | None = None,
+        ttl: float | None = None,
+    ) -> int:
+        """Makes `tensors` the bundle's next version, all or none, and returns its number.
+
+        With `expected_version`, raises Aborted unless that is the current one; 0 expects no bundle.
+        """
+        seconds = seconds_to_live(ttl)
+        expected = _version(expected_version or 0, "expected_version")
+        sources = {key: _member(key, value) for key, value in tensors.items()}
+        members = self._members(sources)
+        is_conditional = expected_version is not None
+        session = self._link.session()
+        return _native.publish(session, name, members, seconds, is_conditional, expected)
+
+    def _members(self, sources: Mapping[str, Source]) -> tuple[tuple[str, _native.Input], ...]:
+        """Tied weights are stored first, once, and then sent by handle."""
+        identities = {key: source.identity() for key, source in sources.items()}
+        uses = Counter(identities.values())
+        inputs: dict[Hashable, _native.Input] = {}
+        for key, identity in identities.items():
+            if identity not in inputs:
+                sent = sources[key].input(self._link)
+                if uses[identity] > 1:
+                    sent = _native.put(self._link.session(), sent, None, None, 0)
+                inputs[identity] = sent
+        return tuple((key, inputs[identity]) for key, identity in identities.items())
+
+    def get_bundle(self, name: str) -> Bundle:
+        """The bundle's current version, or NotFound."""
+        return self._bundle(name, _native.get_bundle(self._link.session(), name))
+
+    def wait(self, name: str, newer_than: int = 0, timeout: float | None = None) -> Bundle:
+        """Blocks until the bundle has a version above `newer_than`, and returns the latest.
+
+        Raises DeadlineExceeded after `timeout` seconds.
+        """
+        version = _version(newer_than, "newer_than")
+        seconds = 0 if timeout is None else timeout or _SHORTEST_TIMEOUT
+        session = self._link.session()
+        found = _interruptibly(lambda: _native.wait_bundle(session, name, version, seconds))
+        return self._bundle(name, found)
+
+    def _bundle(self, name: str, found: _native.Bundle) -> Bundle:
+        version, members = found
+        return Bundle(name, version, {key: Tensor(self._link, tensor) for key, tensor in members})
+
+    def list(self) -> list[Entry]:
+        """Everything resident, in no set order."""
+        return [Entry(*fields) for fields in _native.list_entries(self._flushed())]
+
+    def stats(self) -> dict[str, int]:
+        """The daemon's counters: "handles", "bytes_in_use", "sessions" and more."""
+        return dict(_native.list_stats(self._flushed()))
+
+    def _flushed(self) -> _native.Session:
+        """The session, once the daemon has seen all that it has dropped."""
+        session = self._link.session()
+        _native.flush(session)
+        return session
+
+    def close(self) -> None:
+        """Gives up the session's holds. Views stay valid, and later calls raise Unavailable."""
+        self._link.close()
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _member(key: str, value: object) -> Source:
+    if not isinstance(key, str):
+        raise InvalidArgument(f"a bundle's keys are strings, but one is {key!r}")
+    try:
+        return Source(value)
+    except InvalidArgument as error:
+        raise InvalidArgument(f"member {key!r}: {error}") from None
+
+
+def connect(address: str | os.PathLike[str] | None = None) -> Session:
+    """Opens a session. The default address is $TENSORD_ADDRESS, then the user's private socket."""
+    return Session(address)

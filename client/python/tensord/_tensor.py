@@ -1,0 +1,161 @@
+"""Tensors that the daemon holds, and drafts that become them."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from tensord import _dtypes, _native
+from tensord._errors import InvalidArgument, Unavailable
+from tensord._link import Link
+from tensord._memory import DLPACK_CPU, Array, Memory, Shape, read_strings
+
+# A private view takes one of the 65,000 or so mappings that a process may have.
+_MOST_GUARDED_ARRAYS = 16384
+_guarded_arrays: weakref.WeakSet[Memory] = weakref.WeakSet()
+
+
+def seconds_to_live(ttl: float | None) -> float:
+    """The library takes 0 for no limit, which a caller who passes 0 does not mean."""
+    if ttl is not None and not ttl > 0:
+        raise InvalidArgument(f"ttl must be above 0 seconds, or None, but is {ttl}")
+    return ttl or 0
+
+
+class _Elements:
+    """What lets NumPy, PyTorch and JAX take a tensor or a draft."""
+
+    __slots__ = ("__weakref__", "_dtype", "_shape")
+    _dtype: str
+    _shape: Shape
+
+    @property
+    def dtype(self) -> str:
+        """NumPy's name for it, such as "float32", or "string"."""
+        return self._dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    def numpy(self) -> Array:
+        raise NotImplementedError
+
+    def _exportable(self) -> Memory:
+        raise NotImplementedError
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
+        array = self.numpy()
+        if copy is False and dtype is not None and np.dtype(dtype) != array.dtype:
+            raise ValueError(f"{self._dtype} cannot become {np.dtype(dtype)} without a copy")
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if self._dtype == _dtypes.STRING:
+            raise BufferError("DLPack has no strings: use numpy()")
+        return self._exportable().dlpack(stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_CPU
+
+
+class Tensor(_Elements):
+    """A value in the daemon, which never changes. This object holds it there."""
+
+    __slots__ = ("_device", "_handle", "_link", "_session", "_tensor")
+
+    def __init__(self, link: Link, tensor: _native.Tensor) -> None:
+        self._link = link
+        self._session = link.session()
+        self._tensor = tensor
+        self._handle, self._dtype, self._shape, self._device = _native.describe(tensor)
+
+    @property
+    def handle(self) -> str:
+        """What any session may pass to `get`, while one holds the tensor or it has a name."""
+        return self._handle
+
+    @property
+    def device(self) -> str:
+        return self._device
+
+    def numpy(self) -> Array:
+        """A read-only view, with no copy, that outlives the tensor, the session and the daemon."""
+        # torch.from_numpy ignores read-only, and a write to a read-only page ends the process.
+        may_be_written = "torch" in sys.modules and len(_guarded_arrays) < _MOST_GUARDED_ARRAYS
+        if self._dtype == _dtypes.STRING:
+            return self.eval()
+        memory = self._map(is_private=may_be_written)
+        if may_be_written:
+            _guarded_arrays.add(memory)
+        return memory.numpy()
+
+    def eval(self) -> Array:
+        """A writable copy, which keeps nothing in the daemon."""
+        memory = self._map(is_private=False)
+        if self._dtype == _dtypes.STRING:
+            return read_strings(memory.owner, memory.address, self._shape)
+        return memory.numpy().copy()
+
+    def _exportable(self) -> Memory:
+        # Private, because a consumer does not say whether it honours read-only.
+        return self._map(is_private=True)
+
+    def _map(self, *, is_private: bool) -> Memory:
+        try:
+            view, address = _native.map(self._tensor, is_private)
+        except Unavailable:
+            session = self._link.session()
+            if session is self._session:
+                raise
+            # This is a forked child, and the hold is its parent's.
+            self._tensor = _native.get(session, self._handle)
+            self._session = session
+            view, address = _native.map(self._tensor, is_private)
+        return Memory(view, address, self._dtype, self._shape)
+
+    def __copy__(self) -> Tensor:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<tensord.Tensor {self._dtype}{list(self._shape)} {self._handle!r}>"
+
+
+class Draft(_Elements):
+    """Memory to fill, which then becomes a tensor with no copy. Dropping it abandons it."""
+
+    __slots__ = ("_draft", "_link", "_memory")
+
+    def __init__(self, link: Link, shape: Shape, dtype: str, device: str | None) -> None:
+        self._link, self._shape, self._dtype = link, shape, dtype
+        self._draft, address = _native.create_draft(link.session(), dtype, shape, device)
+        self._memory = Memory(self._draft, address, dtype, shape, writable=True)
+
+    def numpy(self) -> Array:
+        """A writable view. After the commit, a write changes only this process's copy."""
+        return self._memory.numpy()
+
+    def _exportable(self) -> Memory:
+        return self._memory
+
+    def commit(self, name: str | None = None, ttl: float | None = None) -> Tensor:
+        """Stores the draft, as `Session.put` would. It can be stored once."""
+        tensor = _native.put(self._link.session(), self._draft, name, None, seconds_to_live(ttl))
+        return Tensor(self._link, tensor)
+
+    def __repr__(self) -> str:
+        return f"<tensord.Draft {self._dtype}{list(self._shape)}>"

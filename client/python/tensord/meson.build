@@ -1,0 +1,28 @@
+python.extension_module('_native',
+  '../native/dlpack.c', '../native/inspect.c', '../native/module.c', '../native/session.c',
+  '../native/tensor.c',
+  include_directories: root,
+  dependencies: [libtensord, python.dependency(include_type: 'system')],
+  subdir: 'tensord',
+  install: true)
+
+python_sources = [
+  '__init__.py',
+  '_bundle.py',
+  '_dtypes.py',
+  '_errors.py',
+  '_inputs.py',
+  '_link.py',
+  '_memory.py',
+  '_native.pyi',
+  '_pickling.py',
+  '_session.py',
+  '_tensor.py',
+  'py.typed',
+]
+python.install_sources(python_sources, pure: false, subdir: 'tensord')
+
+# With these beside the extension, client/python in the build folder can go on PYTHONPATH.
+foreach source : python_sources
+  configure_file(input: source, output: source, copy: true)
+endforeach
