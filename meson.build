@@ -17,6 +17,13 @@ threads = dependency('threads')
 maths = cc.find_library('m')
 root = include_directories('.')
 
+# A wheel keeps the programs inside the package, which can then find them wherever it is installed.
+programs_folder = get_option('bindir')
+if get_option('wheel')
+  site_packages = import('python').find_installation().get_install_dir(pure: false)
+  programs_folder = site_packages / 'tensord/bin'
+endif
+
 subdir('proto')
 subdir('handles')
 subdir('kernels')

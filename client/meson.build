@@ -1,6 +1,6 @@
 client_includes = include_directories('include')
 
-tensord_library = shared_library('tensord',
+tensord_library = library('tensord',
   'lib/arena.c', 'lib/arguments.c', 'lib/attribute.c', 'lib/batch.c', 'lib/builders.c',
   'lib/bundle.c', 'lib/channel.c', 'lib/connection.c', 'lib/contents.c', 'lib/draft.c',
   'lib/exchange.c', 'lib/extend.c', 'lib/graph.c', 'lib/handles.c', 'lib/inspect.c', 'lib/lease.c',

@@ -56,4 +56,5 @@ tensord_program = executable('tensord',
   'service/tensor_commands.c',
   'service/transfer.c',
   dependencies: [graph, libuv, nghttp2],
+  install_dir: programs_folder,
   install: true)

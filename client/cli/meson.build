@@ -6,5 +6,6 @@ tensorctl_program = executable('tensorctl',
   include_directories: root,
   dependencies: [libtensord, jansson, maths],
   # Finds the library under any prefix, and before ldconfig has run.
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  install_rpath: get_option('wheel') ? '' : get_option('prefix') / get_option('libdir'),
+  install_dir: programs_folder,
   install: true)

@@ -9,6 +9,12 @@ from pathlib import Path
 from tensord import _native
 from tensord._errors import Unavailable
 
+# A wheel brings its own daemon, which need not be on the PATH. It is named at import, and not in
+# connect, because changing the environment is unsafe while another thread is inside libtensord.
+_BUNDLED_DAEMON = Path(__file__).absolute().parent / "bin" / "tensord"
+if _BUNDLED_DAEMON.exists() and not os.environ.get("TENSORD_DAEMON"):
+    os.environ["TENSORD_DAEMON"] = str(_BUNDLED_DAEMON)
+
 
 class _Process:
     """Replaced in a forked child, where an inherited lock may be held for ever."""

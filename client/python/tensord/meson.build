@@ -3,6 +3,8 @@ python.extension_module('_native',
   '../native/tensor.c',
   include_directories: root,
   dependencies: [libtensord, python.dependency(include_type: 'system')],
+  # A static libtensord stays private, whatever other copy the process has loaded.
+  link_args: '-Wl,--exclude-libs,ALL',
   subdir: 'tensord',
   install: true)
 
