@@ -54,8 +54,9 @@ make_venv() {
     python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
     say "installing with pip, into $venv: what $requirements lists"
     python3 -m venv --clear "$venv" || die "could not make a Python environment in $venv"
-    "$venv/bin/pip" install --quiet --only-binary :all: --requirement "$requirements" ||
-        die "pip could not install what $requirements lists"
+    # Few of the modules are ever imported, and Python compiles those when they are.
+    "$venv/bin/pip" install --quiet --no-compile --only-binary :all: \
+        --requirement "$requirements" || die "pip could not install what $requirements lists"
     touch "$venv/complete"
 }
 

@@ -18,6 +18,7 @@ LAYERS = {
     "client/include/": PUBLIC,
     "client/lib/": ("proto/", *PUBLIC),
     "client/cli/": PUBLIC,
+    "client/python/": PUBLIC,
     "docs/examples/": PUBLIC,
 }
 
@@ -26,6 +27,7 @@ PROTOBUF_FILES = ("kernels/tensor_proto.h", "kernels/tensor_proto.c", "kernels/o
 
 # Libraries that only some folders may use.
 CONFINED = {
+    "Python.h": ("client/python/",),
     "uv.h": ("daemon/",),
     "uv/": ("daemon/",),
     "protobuf-c/": ("proto/", "daemon/", "client/lib/"),

@@ -14,6 +14,8 @@ from pathlib import Path
 from tests.tools import layers, ops_page
 
 FOLDERS = ("proto", "handles", "kernels", "daemon", "client", "tests", "docs")
+PYTHON = ("*.py", "*.pyi")
+PYTEST_SUITES = ("tests/python", "tests/tensorflow")
 OPS_PAGE = Path("docs/ops.md")
 
 Command = list[str | Path]
@@ -88,15 +90,15 @@ def shellcheck(_: Path) -> bool:
 
 
 def ruff(_: Path) -> bool:
-    sources = files("*.py")
+    sources = files(*PYTHON)
     return run_all([["ruff", "check", *sources], ["ruff", "format", "--diff", *sources]])
 
 
 def mypy(_: Path) -> bool:
     sources = [
         path
-        for path in files("*.py")
-        if not path.stem.endswith("_test") and not path.is_relative_to("tests/tensorflow")
+        for path in files(*PYTHON)
+        if not path.stem.endswith("_test") and not any(map(path.is_relative_to, PYTEST_SUITES))
     ]
     return run(["mypy", "--config-file", "tests/tools/mypy.ini", *sources])
 
@@ -129,8 +131,8 @@ CHECKS: dict[str, Callable[[Path], bool]] = {
 
 def fix(build: Path) -> None:
     run(["clang-format", "-i", *files("*.[ch]")])
-    run(["ruff", "check", "--fix-only", *files("*.py")])
-    run(["ruff", "format", *files("*.py")])
+    run(["ruff", "check", "--fix-only", *files(*PYTHON)])
+    run(["ruff", "format", *files(*PYTHON)])
     OPS_PAGE.write_text(ops_page.render(build))
 
 
