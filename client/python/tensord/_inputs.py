@@ -48,6 +48,8 @@ def _as_array(value: Any) -> tuple[Array, str]:
             value = memoryview(value)
     try:
         array = np.asarray(value)
+    except UnicodeDecodeError:  # text beside bytes that are not ASCII
+        array = np.array(value, object)
     except ValueError as error:
         raise InvalidArgument(f"the value is not an array: {error}") from None
     if array.dtype.kind not in "OSTU":

@@ -55,8 +55,13 @@ def _interruptibly(call: Callable[[], _Result]) -> _Result:
         except Exception as error:
             outcomes.put(error)
 
-    threading.Thread(target=run, name="tensord-wait", daemon=True).start()
+    thread = threading.Thread(target=run, name="tensord-wait", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:  # at exit, or at the limit on threads
+        return call()
     outcome = outcomes.get()
+    thread.join()
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
@@ -72,7 +77,8 @@ class Session:
     """A connection to one daemon. Any thread may use it, and so may a forked child."""
 
     def __init__(self, address: str | os.PathLike[str] | None = None) -> None:
-        self._link = Link(None if address is None else os.fspath(address))
+        path = None if address is None else os.fspath(address)
+        self._link = _interruptibly(lambda: Link(path))
 
     def put(
         self,

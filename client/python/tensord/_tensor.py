@@ -92,10 +92,10 @@ class Tensor(_Elements):
 
     def numpy(self) -> Array:
         """A read-only view, with no copy, that outlives the tensor, the session and the daemon."""
-        # torch.from_numpy ignores read-only, and a write to a read-only page ends the process.
-        may_be_written = "torch" in sys.modules and len(_guarded_arrays) < _MOST_GUARDED_ARRAYS
         if self._dtype == _dtypes.STRING:
             return self.eval()
+        # torch.from_numpy ignores read-only, and a write to a read-only page ends the process.
+        may_be_written = "torch" in sys.modules and len(_guarded_arrays) < _MOST_GUARDED_ARRAYS
         memory = self._map(is_private=may_be_written)
         if may_be_written:
             _guarded_arrays.add(memory)
