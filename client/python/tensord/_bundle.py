@@ -40,13 +40,14 @@ class Bundle(Mapping[str, Tensor]):
         the keys if `strict`; otherwise this raises InvalidArgument and changes nothing.
         """
         import torch
+        from torch.utils.dlpack import from_dlpack
 
         state = module.state_dict(keep_vars=True)
         self._check_fit(state, strict)
         views: dict[int, Any] = {}
         for key, old in state.items():
             if key in self and id(old) not in views:
-                view = torch.from_dlpack(self[key])
+                view = from_dlpack(self[key])
                 is_parameter = isinstance(old, torch.nn.Parameter)
                 views[id(old)] = (
                     torch.nn.Parameter(view, old.requires_grad) if is_parameter else view
