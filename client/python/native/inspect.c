@@ -1,4 +1,4 @@
-/* The daemon's entries and counters, as lists of tuples. */
+/* The daemon's entries, counters and ops, as lists of tuples. */
 #include "client/python/native/native.h"
 
 static td_status add_entry(void *list, const td_entry_info *entry) {
@@ -18,6 +18,18 @@ static td_status add_stat(void *list, const char *name, uint64_t value) {
     bool is_added = td_py_append(list, Py_BuildValue("sK", name, (unsigned long long)value));
     PyGILState_Release(gil);
     return is_added ? TD_OK : TD_CANCELLED;
+}
+
+static td_status add_op(void *list, const td_op_info *op) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    bool is_added = td_py_append(
+        list, Py_BuildValue("ssss", op->name, op->inputs, op->outputs, op->attributes));
+    PyGILState_Release(gil);
+    return is_added ? TD_OK : TD_CANCELLED;
+}
+
+static td_status walk_ops(td_session *session, PyObject *list) {
+    return td_list_ops(session, add_op, list);
 }
 
 static td_status walk_entries(td_session *session, PyObject *list) {
@@ -54,8 +66,13 @@ static PyObject *list_stats(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return collect(capsule, walk_stats);
 }
 
+static PyObject *list_ops(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    return collect(capsule, walk_ops);
+}
+
 PyMethodDef td_py_inspect_methods[] = {
     {"list_entries", list_entries, METH_O},
     {"list_stats", list_stats, METH_O},
+    {"list_ops", list_ops, METH_O},
     {0},
 };

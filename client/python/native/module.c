@@ -55,6 +55,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddStringConstant(module, "version", td_version()) != 0 ||
                    PyModule_AddFunctions(module, td_py_dlpack_methods) != 0 ||
+                   PyModule_AddFunctions(module, td_py_graph_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_inspect_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_session_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_tensor_methods) != 0)) {

@@ -43,11 +43,11 @@ int td_py_to_tensor(PyObject *capsule, void *out_tensor);
 /* Takes over the reference to `tensor`, also on failure. */
 PyObject *td_py_from_tensor(td_tensor *tensor);
 
-/* From the capsule of a tensor or a draft, or (dtype, shape, address). It borrows both arguments.
- */
+/* From the capsule of a tensor or a draft, a handle, or (dtype, shape, address). It borrows both
+ * arguments. */
 bool td_py_input(PyObject *value, td_py_shape *shape, td_input *out_input);
 
-extern PyMethodDef td_py_dlpack_methods[], td_py_inspect_methods[], td_py_session_methods[],
-    td_py_tensor_methods[];
+extern PyMethodDef td_py_dlpack_methods[], td_py_graph_methods[], td_py_inspect_methods[],
+    td_py_session_methods[], td_py_tensor_methods[];
 
 #endif

@@ -24,12 +24,17 @@ int td_py_to_tensor(PyObject *capsule, void *out_tensor) {
 }
 
 bool td_py_input(PyObject *value, td_py_shape *shape, td_input *out_input) {
-    const char *dtype;
+    const char *dtype, *handle;
     unsigned long long address;
     if (PyCapsule_IsValid(value, tensor_name)) {
         *out_input = td_input_tensor(PyCapsule_GetPointer(value, tensor_name));
     } else if (PyCapsule_IsValid(value, draft_name)) {
         *out_input = td_input_draft(PyCapsule_GetPointer(value, draft_name));
+    } else if (PyUnicode_Check(value)) {
+        if (!PyArg_Parse(value, "s", &handle)) {
+            return false;
+        }
+        *out_input = td_input_handle(handle);
     } else if (PyArg_ParseTuple(value, "sO&K", &dtype, td_py_to_shape, shape, &address)) {
         *out_input = td_input_array(td_dtype_from_name(dtype), shape->rank, shape->sizes,
                                     (const void *)(uintptr_t)address);

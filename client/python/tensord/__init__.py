@@ -1,6 +1,6 @@
 """Tensors that live in the tensord daemon, shared between processes with no copy."""
 
-from tensord import _native
+from tensord import _native, optimizers
 from tensord._bundle import Bundle
 from tensord._errors import (
     Aborted,
@@ -21,7 +21,9 @@ from tensord._errors import (
     Unimplemented,
     Unknown,
 )
+from tensord._graph import Graph, Output, Variable
 from tensord._pickling import PICKLE_LEASE_SECONDS
+from tensord._run import register_feed, register_fetch
 from tensord._session import Entry, Session, connect
 from tensord._tensor import Draft, Tensor
 
@@ -39,10 +41,12 @@ __all__ = [
     "Entry",
     "Error",
     "FailedPrecondition",
+    "Graph",
     "Internal",
     "InvalidArgument",
     "NotFound",
     "OutOfRange",
+    "Output",
     "PermissionDenied",
     "ResourceExhausted",
     "Session",
@@ -51,5 +55,9 @@ __all__ = [
     "Unavailable",
     "Unimplemented",
     "Unknown",
+    "Variable",
     "connect",
+    "optimizers",
+    "register_feed",
+    "register_fetch",
 ]

@@ -39,7 +39,7 @@ def _from_dlpack(value: Any) -> tuple[Array, str]:
     return Memory(capsule, address, dtype, shape, strides=strides).bits(), dtype
 
 
-def _as_array(value: Any) -> tuple[Array, str]:
+def as_array(value: Any) -> tuple[Array, str]:
     """The value where it lies, and its stored dtype."""
     if not isinstance(value, np.ndarray | np.generic):
         if hasattr(value, "__dlpack__"):
@@ -66,7 +66,7 @@ class Source:
     """A value to send. Keep it until the call that takes its `input` has returned."""
 
     def __init__(self, value: object) -> None:
-        self._value = value if isinstance(value, Tensor | Draft) else _as_array(value)
+        self._value = value if isinstance(value, Tensor | Draft) else as_array(value)
         self._kept: object = None
 
     def identity(self) -> Hashable:

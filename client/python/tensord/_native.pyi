@@ -7,12 +7,19 @@ Session = NewType("Session", object)
 Tensor = NewType("Tensor", object)
 View = NewType("View", object)
 Draft = NewType("Draft", object)
+Graph = NewType("Graph", object)
+# Valid while its graph is.
+Output = NewType("Output", object)
 
 Shape: TypeAlias = tuple[int, ...]
 # The tuple is a dtype, a shape, and the address of dense elements that outlast the call.
-Input: TypeAlias = Tensor | Draft | tuple[str, Shape, int]
+# The string is a handle or a name.
+Input: TypeAlias = Tensor | Draft | str | tuple[str, Shape, int]
 # A version and its members.
 Bundle: TypeAlias = tuple[int, list[tuple[str, Tensor]]]
+
+# A name, a kind (bool, int, float, string, dtype, shape or ints) and a value.
+Attribute: TypeAlias = tuple[str, str, object]
 
 version: str
 
@@ -40,6 +47,32 @@ def list_entries(
     session: Session, /
 ) -> list[tuple[str, str, str, str | None, Shape, int, str, float, float, int]]:
     """The fields of `tensord.Entry`."""
+
+def list_ops(session: Session, /) -> list[tuple[str, str, str, str]]:
+    """Each op's name, inputs, outputs and attributes."""
+
+def create_graph(session: Session, /) -> Graph: ...
+def apply(
+    graph: Graph,
+    op: str,
+    name: str,
+    inputs: tuple[Output, ...],
+    attributes: tuple[Attribute, ...],
+    after: tuple[Output, ...],
+    /,
+) -> Output: ...
+def constant(graph: Graph, value: Input, /) -> Output: ...
+def output_at(output: Output, index: int, /) -> Output: ...
+def gradients(y: Output, xs: tuple[Output, ...], /) -> list[Output]: ...
+def run(
+    graph: Graph,
+    feeds: tuple[tuple[Output, Input], ...],
+    fetches: tuple[Output, ...],
+    targets: tuple[Output, ...],
+    timeout: float,
+    /,
+) -> list[Tensor]:
+    """A signal handler that raises cancels the run."""
 
 def describe(tensor: Tensor, /) -> tuple[str, str, Shape, str]:
     """The handle, dtype, shape and device."""

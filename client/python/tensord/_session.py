@@ -1,4 +1,4 @@
-"""Sessions: storing, finding and publishing tensors."""
+"""Sessions: storing, finding and publishing tensors, and running graphs."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ import queue
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import NamedTuple, SupportsIndex, TypeVar
+from typing import Any, NamedTuple, SupportsIndex, TypeVar
 
-from tensord import _dtypes, _native
+from tensord import _dtypes, _eager, _native, _run
 from tensord._bundle import Bundle
 from tensord._errors import InvalidArgument
 from tensord._inputs import Source
 from tensord._link import Link
 from tensord._memory import Shape
+from tensord._operators import Ops
 from tensord._tensor import Draft, Tensor, seconds_to_live
 
 _Result = TypeVar("_Result")
@@ -71,6 +72,10 @@ def _version(number: int, what: str) -> int:
     if number < 0:
         raise InvalidArgument(f"{what} must be 0 or more, but is {number}")
     return number
+
+
+def _seconds(timeout: float | None) -> float:
+    return 0 if timeout is None else timeout or _SHORTEST_TIMEOUT
 
 
 class Session:
@@ -157,7 +162,7 @@ class Session:
         Raises DeadlineExceeded after `timeout` seconds.
         """
         version = _version(newer_than, "newer_than")
-        seconds = 0 if timeout is None else timeout or _SHORTEST_TIMEOUT
+        seconds = _seconds(timeout)
         session = self._link.session()
         found = _interruptibly(lambda: _native.wait_bundle(session, name, version, seconds))
         return self._bundle(name, found)
@@ -165,6 +170,24 @@ class Session:
     def _bundle(self, name: str, found: _native.Bundle) -> Bundle:
         version, members = found
         return Bundle(name, version, {key: Tensor(self._link, tensor) for key, tensor in members})
+
+    def run(
+        self,
+        fetches: object,
+        feeds: Mapping[Any, object] | None = None,
+        *,
+        timeout: float | None = None,
+    ) -> Any:
+        """Computes outputs, alone or in nested lists, tuples and dicts, and returns the same form.
+
+        Raises DeadlineExceeded after `timeout` seconds. Ctrl-C cancels the run.
+        """
+        return _run.run(self._link, fetches, feeds or {}, _seconds(timeout))
+
+    @property
+    def ops(self) -> Ops[Any]:
+        """Every op as a method that runs at once, and gives a Tensor for each output."""
+        return Ops(lambda op, *inputs, **named: _eager.apply(self._link, op, inputs, named))
 
     def list(self) -> list[Entry]:
         """Everything resident, in no set order."""

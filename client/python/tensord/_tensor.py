@@ -13,6 +13,7 @@ from tensord import _dtypes, _native
 from tensord._errors import InvalidArgument, Unavailable
 from tensord._link import Link
 from tensord._memory import DLPACK_CPU, Array, Memory, Shape, read_strings
+from tensord._operators import Operators
 
 # A private view takes one of the 65,000 or so mappings that a process may have.
 _MOST_GUARDED_ARRAYS = 16384
@@ -70,7 +71,7 @@ class _Elements:
         return DLPACK_CPU
 
 
-class Tensor(_Elements):
+class Tensor(_Elements, Operators["Tensor"]):
     """A value in the daemon, which never changes. This object holds it there."""
 
     __slots__ = ("_device", "_handle", "_link", "_session", "_tensor")
@@ -124,6 +125,22 @@ class Tensor(_Elements):
             self._session = session
             view, address = _native.map(self._tensor, is_private)
         return Memory(view, address, self._dtype, self._shape)
+
+    def _apply(self, op: str, /, *inputs: object, **attributes: object) -> Tensor:
+        from tensord import _eager  # which is built on this module
+
+        result: Tensor = _eager.apply(self._link, op, inputs, attributes)
+        return result
+
+    def _axes(self, *, is_reversed: bool = False) -> list[int]:
+        return sorted(range(len(self._shape)), reverse=is_reversed)
+
+    def __bool__(self) -> bool:
+        """That of its one element, so that `if loss < 1` means what it says."""
+        return bool(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy().item())
 
     def __copy__(self) -> Tensor:
         return self

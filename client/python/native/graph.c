@@ -1,0 +1,266 @@
+/* Graphs and their runs. An output's capsule owns nothing, so the package keeps its graph's. */
+#include "client/python/native/native.h"
+
+#include <string.h>
+
+static const char graph_name[] = "tensord.graph";
+static const char output_name[] = "tensord.output";
+
+/* How long Ctrl-C may go unnoticed in a run. */
+static const double seconds_between_signal_checks = 0.05;
+
+static void destroy_graph(PyObject *capsule) {
+    td_graph *graph = PyCapsule_GetPointer(capsule, graph_name);
+    TD_PY_WITHOUT_GIL(td_graph_destroy(graph));
+}
+
+static int to_graph(PyObject *capsule, void *out_graph) {
+    td_graph *graph = PyCapsule_GetPointer(capsule, graph_name);
+    *(td_graph **)out_graph = graph;
+    return graph != NULL;
+}
+
+static int to_output(PyObject *capsule, void *out_output) {
+    td_output *output = PyCapsule_GetPointer(capsule, output_name);
+    *(td_output **)out_output = output;
+    return output != NULL;
+}
+
+/* A builder gives no status, and the package has checked all else that could fail it. */
+static PyObject *from_output(td_output *output) {
+    return output ? PyCapsule_New(output, output_name, NULL) : td_py_raise(TD_RESOURCE_EXHAUSTED);
+}
+
+/* Zeroed room for an element for each item of a tuple, or NULL if an error is raised. */
+static void *allocate_for(PyObject *tuple, size_t element_size) {
+    Py_ssize_t count = PyErr_Occurred() ? -1 : PyTuple_Size(tuple);
+    void *room = count < 0 ? NULL : PyMem_Calloc(count, element_size);
+    if (!room && count >= 0) {
+        PyErr_NoMemory();
+    }
+    return room;
+}
+
+/* The caller frees the list, and checks for a raised error. */
+static td_output **read_outputs(PyObject *tuple) {
+    td_output **outputs = allocate_for(tuple, sizeof *outputs);
+    for (Py_ssize_t i = 0; outputs && !PyErr_Occurred() && i < PyTuple_Size(tuple); i++) {
+        to_output(PyTuple_GetItem(tuple, i), &outputs[i]);
+    }
+    return outputs;
+}
+
+static PyObject *create_graph(PyObject *Py_UNUSED(module), PyObject *session_capsule) {
+    td_session *session;
+    td_graph *graph;
+    if (!td_py_to_session(session_capsule, &session)) {
+        return NULL;
+    }
+    td_status status = td_graph_create(session, &graph);
+    if (status != TD_OK) {
+        return td_py_raise(status);
+    }
+    PyObject *capsule = PyCapsule_New(graph, graph_name, destroy_graph);
+    if (!capsule) {
+        td_graph_destroy(graph);
+    }
+    return capsule;
+}
+
+/* ---- Nodes ---- */
+
+/* The attribute borrows from `item` and `numbers`. The caller checks for a raised error. */
+static td_attribute read_attribute(PyObject *item, td_py_shape *numbers) {
+    const char *name, *kind, *text;
+    PyObject *value;
+    if (!PyArg_ParseTuple(item, "ssO", &name, &kind, &value)) {
+        return (td_attribute){0};
+    }
+    if (strcmp(kind, "bool") == 0) {
+        return td_attribute_bool(name, value == Py_True);
+    }
+    if (strcmp(kind, "int") == 0) {
+        return td_attribute_int(name, PyLong_AsLongLong(value));
+    }
+    if (strcmp(kind, "float") == 0) {
+        return td_attribute_float(name, PyFloat_AsDouble(value));
+    }
+    if (value == Py_None) {
+        return td_attribute_shape(name, -1, NULL);
+    }
+    if (PyTuple_Check(value)) {
+        td_py_to_shape(value, numbers);
+        return strcmp(kind, "shape") == 0 ? td_attribute_shape(name, numbers->rank, numbers->sizes)
+                                          : td_attribute_ints(name, numbers->rank, numbers->sizes);
+    }
+    if (!PyArg_Parse(value, "s", &text)) {
+        return (td_attribute){0};
+    }
+    return strcmp(kind, "string") == 0 ? td_attribute_string(name, text)
+                                       : td_attribute_dtype(name, td_dtype_from_name(text));
+}
+
+static PyObject *apply(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    td_graph *graph;
+    const char *op, *name;
+    PyObject *input_tuple, *attribute_tuple, *after_tuple, *result = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&ssOOO", to_graph, &graph, &op, &name, &input_tuple,
+                          &attribute_tuple, &after_tuple)) {
+        return NULL;
+    }
+    td_output **inputs = read_outputs(input_tuple), **after = read_outputs(after_tuple);
+    td_attribute *attributes = allocate_for(attribute_tuple, sizeof *attributes);
+    td_py_shape *numbers = allocate_for(attribute_tuple, sizeof *numbers);
+    Py_ssize_t count = attributes && numbers ? PyTuple_Size(attribute_tuple) : 0;
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        attributes[i] = read_attribute(PyTuple_GetItem(attribute_tuple, i), &numbers[i]);
+    }
+    if (!PyErr_Occurred()) {
+        size_t input_count = PyTuple_Size(input_tuple), after_count = PyTuple_Size(after_tuple);
+        td_output *node;
+        TD_PY_WITHOUT_GIL(node = td_apply(graph, op, name, input_count, inputs, count, attributes));
+        if (after_count > 0) {
+            TD_PY_WITHOUT_GIL(node = td_after(node, after_count, after));
+        }
+        result = from_output(node);
+    }
+    PyMem_Free(inputs);
+    PyMem_Free(after);
+    PyMem_Free(attributes);
+    PyMem_Free(numbers);
+    return result;
+}
+
+static PyObject *constant(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    td_graph *graph;
+    PyObject *value;
+    td_py_shape shape;
+    td_input input;
+    if (!PyArg_ParseTuple(arguments, "O&O", to_graph, &graph, &value) ||
+        !td_py_input(value, &shape, &input)) {
+        return NULL;
+    }
+    td_output *output;
+    TD_PY_WITHOUT_GIL(output = td_constant(graph, input));
+    return from_output(output);
+}
+
+static PyObject *output_at(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    td_output *output;
+    int index;
+    if (!PyArg_ParseTuple(arguments, "O&i", to_output, &output, &index)) {
+        return NULL;
+    }
+    TD_PY_WITHOUT_GIL(output = td_output_at(output, index));
+    return from_output(output);
+}
+
+static PyObject *gradients(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    td_output *y;
+    PyObject *x_tuple, *list = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&O", to_output, &y, &x_tuple)) {
+        return NULL;
+    }
+    td_output **xs = read_outputs(x_tuple), **found = allocate_for(x_tuple, sizeof *found);
+    if (found) {
+        size_t count = PyTuple_Size(x_tuple);
+        td_status status;
+        TD_PY_WITHOUT_GIL(status = td_gradients(y, count, xs, found));
+        list = status == TD_OK ? PyList_New(0) : td_py_raise(status);
+        for (size_t i = 0; list && i < count; i++) {
+            if (!td_py_append(list, from_output(found[i]))) {
+                Py_CLEAR(list);
+            }
+        }
+    }
+    PyMem_Free(xs);
+    PyMem_Free(found);
+    return list;
+}
+
+/* ---- Runs ---- */
+
+/* Takes over the tensors. */
+static PyObject *from_results(size_t count, td_tensor **results) {
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; i < count; i++) {
+        if (!list) {
+            td_tensor_release(results[i]);
+        } else if (!td_py_append(list, td_py_from_tensor(results[i]))) {
+            Py_CLEAR(list);
+        }
+    }
+    return list;
+}
+
+/* A signal whose handler raises cancels the run. */
+static PyObject *run_step(td_graph *graph, const td_step *step, td_tensor **results) {
+    td_call *call;
+    td_status status;
+    TD_PY_WITHOUT_GIL(status = td_run_start(graph, step, &call));
+    if (status != TD_OK) {
+        return td_py_raise(status);
+    }
+    bool is_done = false;
+    while (!is_done && PyErr_CheckSignals() == 0) {
+        TD_PY_WITHOUT_GIL(is_done = td_call_poll(call, seconds_between_signal_checks));
+    }
+    if (!is_done) {
+        TD_PY_WITHOUT_GIL(td_call_cancel(call));
+    }
+    TD_PY_WITHOUT_GIL(status = td_call_finish(call, is_done ? results : NULL));
+    if (!is_done) {
+        return NULL;
+    }
+    return status == TD_OK ? from_results(step->fetch_count, results) : td_py_raise(status);
+}
+
+static bool read_feeds(PyObject *pairs, td_feed *feeds, td_py_shape *shapes) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(pairs); i++) {
+        PyObject *value;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(pairs, i), "O&O", to_output, &feeds[i].output,
+                              &value) ||
+            !td_py_input(value, &shapes[i], &feeds[i].value)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    td_graph *graph;
+    PyObject *pairs, *fetch_tuple, *target_tuple, *list = NULL;
+    double timeout;
+    if (!PyArg_ParseTuple(arguments, "O&OOOd", to_graph, &graph, &pairs, &fetch_tuple,
+                          &target_tuple, &timeout)) {
+        return NULL;
+    }
+    td_output **fetches = read_outputs(fetch_tuple), **targets = read_outputs(target_tuple);
+    td_feed *feeds = allocate_for(pairs, sizeof *feeds);
+    td_py_shape *shapes = allocate_for(pairs, sizeof *shapes);
+    td_tensor **results = allocate_for(fetch_tuple, sizeof *results);
+    if (feeds && shapes && results && read_feeds(pairs, feeds, shapes)) {
+        list = run_step(graph,
+                        TD_STEP(.feed_count = PyTuple_Size(pairs), .feeds = feeds,
+                                .fetch_count = PyTuple_Size(fetch_tuple), .fetches = fetches,
+                                .target_count = PyTuple_Size(target_tuple), .targets = targets,
+                                .timeout = timeout),
+                        results);
+    }
+    PyMem_Free(fetches);
+    PyMem_Free(targets);
+    PyMem_Free(feeds);
+    PyMem_Free(shapes);
+    PyMem_Free(results);
+    return list;
+}
+
+PyMethodDef td_py_graph_methods[] = {
+    {"create_graph", create_graph, METH_O},
+    {"apply", apply, METH_VARARGS},
+    {"constant", constant, METH_VARARGS},
+    {"output_at", output_at, METH_VARARGS},
+    {"gradients", gradients, METH_VARARGS},
+    {"run", run, METH_VARARGS},
+    {0},
+};

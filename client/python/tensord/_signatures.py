@@ -1,0 +1,164 @@
+"""What a daemon says of its ops, and the dtypes and attributes that follow for one node."""
+
+from __future__ import annotations
+
+import difflib
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensord import _dtypes, _native
+from tensord._errors import InvalidArgument, NotFound
+
+_ATTRIBUTE = re.compile(r"(\w+): ([^=,]+?)(?: = ([^,]*))?(?:, |$)")
+# The library's limit, checked here because a builder that fails ends its graph.
+_LARGEST_RANK = 12
+_PLAIN_KINDS = ("bool", "int", "float", "string", "shape")
+# What Python's own values may become. One later in the list can stand for any before it.
+_LITERAL_DTYPES = ("bool", "int32", "int64", "uint64", "float32", "complex64", _dtypes.STRING)
+
+
+class Operand(NamedTuple):
+    dtype: str
+    is_literal: bool = False  # a Python value, which takes the dtype that the op needs
+
+
+class _Argument(NamedTuple):
+    type: str  # a dtype, or an attribute
+    repeats: str | None  # the attribute that says how often
+
+    @staticmethod
+    def parse_all(text: str) -> list[_Argument]:
+        lists = [part.split() for part in text.split(", ") if part]
+        return [_Argument(words[-1], words[-3] if "*" in words else None) for words in lists]
+
+
+def dtype_name(dtype: object) -> str:
+    is_string = dtype is str or dtype is bytes or (isinstance(dtype, str) and dtype == "string")
+    return _dtypes.STRING if is_string else _dtypes.name_of(dtype)
+
+
+def _numbers(values: Any, least: int, longest: int) -> tuple[int, ...]:
+    numbers = tuple(-1 if value is None else operator.index(value) for value in values)
+    if len(numbers) > longest or min(numbers, default=least) < least:
+        raise ValueError(f"it takes up to {longest} numbers of at least {least}")
+    return numbers
+
+
+def _attribute_value(kind: str, value: Any) -> object:
+    if kind == "shape":
+        return None if value is None else _numbers(value, -1, _LARGEST_RANK)
+    if kind == "ints":
+        return _numbers(value, -(2**63), 64)
+    if kind == "dtype":
+        return dtype_name(value)
+    if kind == "int":
+        return operator.index(value)
+    if kind == "float":
+        return float(value)
+    if not isinstance(value, str if kind == "string" else bool | np.bool_):
+        raise TypeError(f"it takes a {kind}")
+    return value if kind == "string" else bool(value)
+
+
+class Signature:
+    def __init__(self, name: str, inputs: str, outputs: str, attributes: str) -> None:
+        self.name = name
+        self._inputs_text = inputs or "none"
+        self._inputs, self._outputs = _Argument.parse_all(inputs), _Argument.parse_all(outputs)
+        declared = _ATTRIBUTE.findall(attributes)
+        self._kinds: dict[str, str] = {name: kind for name, kind, _ in declared}
+        self._defaults: dict[str, str] = {name: default for name, _, default in declared if default}
+
+    def _is_list(self, argument: _Argument) -> bool:
+        return bool(argument.repeats) or self._kinds.get(argument.type, "").startswith("list")
+
+    def group(self, inputs: Sequence[Any]) -> list[list[Any]]:
+        """The values for each argument: one, or several where the op takes a list."""
+        if len(inputs) != len(self._inputs):
+            raise InvalidArgument(f"got {len(inputs)} inputs, but takes {self._inputs_text}")
+        groups = []
+        for position, (argument, value) in enumerate(zip(self._inputs, inputs, strict=True)):
+            if self._is_list(argument) and not isinstance(value, list | tuple):
+                raise InvalidArgument(f"input {position} must be a list")
+            groups.append(list(value) if self._is_list(argument) else [value])
+        return groups
+
+    def attributes(self, values: Mapping[str, object]) -> tuple[_native.Attribute, ...]:
+        encoded = []
+        for name, value in values.items():
+            kind = self._kinds.get(name)
+            if kind is None:
+                raise InvalidArgument(f"no attribute {name!r} among {', '.join(self._kinds)}")
+            if kind not in _PLAIN_KINDS:
+                kind = "ints" if isinstance(value, list | tuple) else "dtype"
+            try:
+                encoded.append((name, kind, _attribute_value(kind, value)))
+            except (TypeError, ValueError, InvalidArgument) as error:
+                raise InvalidArgument(f"attribute {name!r} cannot be {value!r}: {error}") from None
+        return tuple(encoded)
+
+    def infer(
+        self, groups: Sequence[Sequence[Operand]], attributes: Sequence[_native.Attribute]
+    ) -> tuple[list[str], list[str]]:
+        """The dtype of each input and of each output. The daemon checks that they are allowed."""
+        known: dict[str, Any] = {name: value for name, _, value in attributes}
+        literals: dict[str, list[str]] = {}
+        for argument, group in zip(self._inputs, groups, strict=True):
+            if argument.repeats:
+                known.setdefault(argument.repeats, len(group))
+            elif self._is_list(argument):
+                known[argument.type] = [operand.dtype for operand in group]
+            for operand in group if argument.type in self._kinds else ():
+                if operand.is_literal:
+                    literals.setdefault(argument.type, []).append(operand.dtype)
+                else:
+                    known.setdefault(argument.type, operand.dtype)
+        for name, dtypes in literals.items():
+            widest = max(dtypes, key=_LITERAL_DTYPES.index)
+            known.setdefault(name, "float32" if self._kinds[name] == "floating" else widest)
+        known = {**self._defaults, **known}
+        inputs = []
+        for argument, group in zip(self._inputs, groups, strict=True):
+            wanted = known.get(argument.type, argument.type)
+            is_fixed = isinstance(wanted, str)
+            inputs += [wanted if is_fixed and item.is_literal else item.dtype for item in group]
+        return inputs, [dtype for output in self._outputs for dtype in self._expand(output, known)]
+
+    def _expand(self, argument: _Argument, known: Mapping[str, Any]) -> list[str]:
+        for name in argument:
+            if name in self._kinds and name not in known:
+                raise InvalidArgument(f"needs the attribute {name!r}")
+        dtype = known.get(argument.type, argument.type)
+        count = int(known[argument.repeats]) if argument.repeats else 1
+        if not 0 <= count <= 1 << 20:
+            raise InvalidArgument(f"cannot have {count} outputs")
+        return dtype if isinstance(dtype, list) else [dtype] * count
+
+
+def _key(op: str) -> str:
+    return op.replace("_", "").lower()
+
+
+class Registry:
+    """One daemon's ops, found by name without regard to case or underscores."""
+
+    def __init__(self, session: _native.Session) -> None:
+        self._ops = {_key(fields[0]): Signature(*fields) for fields in _native.list_ops(session)}
+
+    def __getitem__(self, op: str) -> Signature:
+        if signature := self._ops.get(_key(op)):
+            return signature
+        near = difflib.get_close_matches(_key(op), self._ops, 1)
+        hint = f": did you mean {self._ops[near[0]].name}?" if near else ""
+        raise NotFound(f"the daemon has no op {op!r}{hint}")
+
+
+_registries: dict[str, Registry] = {}
+
+
+def registry_of(daemon: str, session: _native.Session) -> Registry:
+    return _registries.get(daemon) or _registries.setdefault(daemon, Registry(session))
