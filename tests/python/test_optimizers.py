@@ -1,0 +1,64 @@
+"""Optimizers and clipping, against their formulas in NumPy."""
+
+import numpy as np
+import pytest
+import tensord
+from numpy.testing import assert_allclose
+from tensord import optimizers
+
+RATE = 0.1
+
+
+def sgd(slope, state, step):
+    return RATE * slope
+
+
+def momentum(slope, state, step):
+    state["velocity"] = 0.9 * state.get("velocity", 0) + slope
+    return RATE * state["velocity"]
+
+
+def adagrad(slope, state, step):
+    state["squares"] = state.get("squares", 0.1) + slope**2
+    return RATE * slope / np.sqrt(state["squares"])
+
+
+def rmsprop(slope, state, step):
+    state["squares"] = 0.9 * state.get("squares", 1) + 0.1 * slope**2
+    return RATE * slope / np.sqrt(state["squares"] + 1e-10)
+
+
+def adam(slope, state, step):
+    state["mean"] = 0.9 * state.get("mean", 0) + 0.1 * slope
+    state["squares"] = 0.999 * state.get("squares", 0) + 0.001 * slope**2
+    rate = RATE * np.sqrt(1 - 0.999**step) / (1 - 0.9**step)
+    return rate * state["mean"] / (np.sqrt(state["squares"]) + 1e-8)
+
+
+FORMULAS = {"SGD": sgd, "Momentum": momentum, "Adagrad": adagrad, "RMSProp": rmsprop, "Adam": adam}
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_an_optimizer_follows_its_formula(session, name):
+    g, state = tensord.Graph(), {}
+    expected = np.array([1.0, -2.0])
+    a, b = map(g.variable, expected)
+    rate = g.placeholder("float64")
+    train = getattr(optimizers, name)(rate if name == "SGD" else RATE).minimize(a * b + a * a)
+    session.run(g.initializer())
+    for step in range(1, 6):
+        slope = np.array([expected[1] + 2 * expected[0], expected[0]])
+        expected = expected - FORMULAS[name](slope, state, step)
+        session.run(train, {rate: RATE})
+        assert_allclose(session.run([a, b]), expected, rtol=1e-10)
+
+
+def test_clipping_bounds_values_and_norms(session):
+    g = tensord.Graph()
+    x, y, zero = g.constant([3.0, -4.0]), g.constant(12.0, "float64"), g.constant([0.0])
+    assert_allclose(session.run(optimizers.clip_by_value(x, -1, 2)), [2, -1])
+    assert_allclose(session.run(optimizers.clip_by_norm(x, 2.5)), [1.5, -2])
+    assert_allclose(session.run(optimizers.clip_by_norm(x, 10)), [3, -4])
+    assert_allclose(session.run(optimizers.clip_by_norm(zero, 1)), [0])
+    clipped, norm = session.run(optimizers.clip_by_global_norm([x, y], 6.5))
+    assert_allclose([*clipped[0], clipped[1], norm], [1.5, -2, 6, 13])
