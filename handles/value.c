@@ -104,10 +104,6 @@ td_status td_value_replace_with_copy(td_value *value, td_memory *memory) {
     return TD_OK;
 }
 
-td_status td_value_move_to(td_value *value, td_memory *memory) {
-    return value->buffer->memory == memory ? TD_OK : td_value_replace_with_copy(value, memory);
-}
-
 td_status td_value_gather_strings(td_value *value) {
     uintptr_t start = (uintptr_t)td_value_data(value);
     const td_string *strings = td_value_data(value);

@@ -52,9 +52,6 @@ static inline td_value td_value_take(td_value *value) {
 /* Gives the value a buffer of its own in `memory`. On failure it is unchanged. */
 TD_CHECKED td_status td_value_replace_with_copy(td_value *value, td_memory *memory);
 
-/* The same, unless it is in that memory already. */
-TD_CHECKED td_status td_value_move_to(td_value *value, td_memory *memory);
-
 /* A stored string tensor keeps the bytes of its strings in its own buffer, after the elements.
  * Ops may leave elements that point anywhere; this gathers them into a new buffer. */
 TD_CHECKED td_status td_value_gather_strings(td_value *value);

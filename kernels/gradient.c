@@ -1,5 +1,17 @@
 #include "kernels/gradient.h"
 
+#include "proto/base/error.h"
+
+#include <stdlib.h>
+
+td_edge *td_gradient_allocate_edges(td_gradient *gradient, int count) {
+    td_edge *edges = calloc((size_t)count, sizeof *edges);
+    if (!edges) {
+        td_gradient_fail(gradient, td_out_of_memory());
+    }
+    return edges;
+}
+
 td_edge td_emit_int(td_gradient *gradient, int32_t number) {
     return gradient->builder->constant(gradient, TD_INT32, &(td_shape){0}, &number);
 }

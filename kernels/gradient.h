@@ -71,6 +71,9 @@ static inline void td_gradient_fail(td_gradient *gradient, td_status status) {
     gradient->builder->fail(gradient, status);
 }
 
+/* Room for a list of inputs, which the caller frees. NULL has failed the gradient. */
+td_edge *td_gradient_allocate_edges(td_gradient *gradient, int count);
+
 /* An int32 scalar, and an int32 vector. */
 td_edge td_emit_int(td_gradient *gradient, int32_t number);
 td_edge td_emit_ints(td_gradient *gradient, const int32_t *numbers, size_t count);

@@ -145,10 +145,6 @@ td_status td_graph_reserve_scope(td_graph *graph, const char **out_scope) {
 }
 
 void td_graph_forget_names(td_graph *graph) {
-    while (graph->nodes.head) {
-        td_map_remove(&graph->nodes, graph->nodes.head);
-    }
-    while (graph->scopes.head) {
-        td_map_remove(&graph->scopes, graph->scopes.head);
-    }
+    td_map_clear(&graph->nodes);
+    td_map_clear(&graph->scopes);
 }

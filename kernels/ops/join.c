@@ -30,18 +30,9 @@ static td_status copy_parts(const td_kernel *kernel, direction way, const td_val
     return TD_OK;
 }
 
-/* Room for a gradient's list of inputs, which the caller frees. NULL has failed the gradient. */
-static td_edge *allocate_edges(td_gradient *gradient, int count) {
-    td_edge *edges = calloc((size_t)count, sizeof *edges);
-    if (!edges) {
-        td_gradient_fail(gradient, td_out_of_memory());
-    }
-    return edges;
-}
-
-/* The same, holding the gradient of every output, and with room for one more. */
+/* The gradient of every output, with room for one more edge. The caller frees it. */
 static td_edge *collect_upstream(td_gradient *gradient) {
-    td_edge *edges = allocate_edges(gradient, gradient->output_count + 1);
+    td_edge *edges = td_gradient_allocate_edges(gradient, gradient->output_count + 1);
     for (int index = 0; edges && index < gradient->output_count; index++) {
         edges[index] = td_emit_upstream(gradient, index);
     }
@@ -100,7 +91,7 @@ static td_status concat_run(td_kernel *kernel) {
 
 static void concat_gradient(td_gradient *gradient) {
     int count = gradient->input_count - 1;
-    td_edge *arguments = allocate_edges(gradient, count + 1);
+    td_edge *arguments = td_gradient_allocate_edges(gradient, count + 1);
     if (!arguments) {
         return;
     }

@@ -72,15 +72,6 @@ static double partition_cost(const td_kernel *kernel) {
            (double)kernel->output_count * NANOSECONDS_PER_OUTPUT;
 }
 
-/* Room for the inputs of a stitch, which the caller frees. NULL has failed the gradient. */
-static td_edge *allocate_stitch_inputs(td_gradient *gradient, int parts) {
-    td_edge *inputs = calloc((size_t)parts, 2 * sizeof *inputs);
-    if (!inputs) {
-        td_gradient_fail(gradient, td_out_of_memory());
-    }
-    return inputs;
-}
-
 static td_edge emit_stitch(td_gradient *gradient, const td_edge *inputs, int parts) {
     return td_emit_with(gradient, "DynamicStitch", (td_edges){inputs, 2 * (size_t)parts},
                         TD_NO_ATTRS);
@@ -88,7 +79,7 @@ static td_edge emit_stitch(td_gradient *gradient, const td_edge *inputs, int par
 
 static void partition_gradient(td_gradient *gradient) {
     int parts = gradient->output_count;
-    td_edge *inputs = allocate_stitch_inputs(gradient, parts);
+    td_edge *inputs = td_gradient_allocate_edges(gradient, 2 * parts);
     if (!inputs) {
         return;
     }
@@ -175,7 +166,7 @@ static double stitch_cost(const td_kernel *kernel) {
 /* Of the rows that go to one place, only the last counts. Stitching a tag for each finds it. */
 static void stitch_gradient(td_gradient *gradient) {
     int parts = gradient->input_count / 2;
-    td_edge *inputs = allocate_stitch_inputs(gradient, parts);
+    td_edge *inputs = td_gradient_allocate_edges(gradient, 2 * parts);
     if (!inputs) {
         return;
     }
