@@ -92,6 +92,7 @@ td_session *connect_again(void) {
 static void start_fixture(const char *const *flags) {
     daemon_start(&the_daemon, flags);
     session = connect_again();
+    await_stat("sessions", 1); /* the daemon may not have ended the probe's yet */
 }
 
 void daemon_setup(void) {
