@@ -62,3 +62,32 @@ def test_clipping_bounds_values_and_norms(session):
     assert_allclose(session.run(optimizers.clip_by_norm(zero, 1)), [0])
     clipped, norm = session.run(optimizers.clip_by_global_norm([x, y], 6.5))
     assert_allclose([*clipped[0], clipped[1], norm], [1.5, -2, 6, 13])
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("float16", 100), ("float32", 1e20)])
+def test_a_norm_may_be_too_large_to_square_in_its_dtype(session, dtype, scale):
+    x = tensord.Graph().constant([3 * scale, 4 * scale], dtype)
+    assert_allclose(session.run(optimizers.clip_by_norm(x, 1)), [0.6, 0.8], rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "problem", "remedy"),
+    [
+        ("Adam", "bfloat16", "beta2=0.999 rounds to 1", {"beta2": 0.99}),
+        ("Adam", "float16", "epsilon=1e-08 rounds to 0", {"epsilon": 1e-4}),
+        ("RMSProp", "float16", "epsilon=1e-10 rounds to 0", {"epsilon": 1e-4}),
+    ],
+)
+def test_a_setting_that_the_dtype_rounds_away_is_refused(session, name, dtype, problem, remedy):
+    def train(**settings):
+        g = tensord.Graph()
+        w = g.variable([1.0, 0.0], dtype)
+        step = getattr(optimizers, name)(RATE, **settings).minimize(w * w)
+        session.run(g.initializer())
+        session.run(step)
+        return session.run(w.cast("float32"))
+
+    with pytest.raises(tensord.InvalidArgument, match=problem):
+        train()
+    moved, still = train(**remedy)
+    assert (0.5 < moved < 0.95, still) == (True, 0)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from tensord._errors import InvalidArgument
 from tensord._graph import Output, Variable
@@ -26,6 +27,9 @@ __all__ = [
 class Optimizer(ABC):
     """Its state is in variables, so make the graph's initializer after `minimize` or `apply`."""
 
+    # What each setting must not be rounded to.
+    _LIMITS: ClassVar[Mapping[str, int]] = {}
+
     learning_rate: float | Output
     _slots: dict[tuple[Variable, str], Variable] = field(
         default_factory=dict, init=False, repr=False
@@ -43,7 +47,8 @@ class Optimizer(ABC):
             raise InvalidArgument(f"got {len(gradients)} gradients for {len(variables)} variables")
         graph, rate = variables[0].graph, self.learning_rate
         # No variable may change while a gradient that reads it is still to be computed.
-        with graph.control_dependencies(gradients):
+        # Waiting on one node keeps the edges from growing with the square of the variables.
+        with graph.control_dependencies([graph.group(*gradients)]):
             updates = [
                 self._update(x, rate.cast(x) if isinstance(rate, Output) else rate, gradient)
                 for gradient, x in zip(gradients, variables, strict=True)
@@ -52,10 +57,20 @@ class Optimizer(ABC):
 
     def _slot(self, x: Variable, role: str, value: float = 0) -> Variable:
         if (x, role) not in self._slots:
-            with x.graph.control_dependencies(None):
-                filled = x.graph.ops.ZerosLike(x.initial_value) + value
-            self._slots[x, role] = x.graph.variable(filled, name=role, trainable=False)
+            graph = x.graph
+            with graph.control_dependencies(None), graph.control_dependencies(self._checks(x)):
+                filled = graph.ops.ZerosLike(x.initial_value) + value
+            self._slots[x, role] = graph.variable(filled, name=role, trainable=False)
         return self._slots[x, role]
+
+    def _checks(self, x: Variable) -> Iterator[Output]:
+        """Nodes that fail the initializer where rounding to x's dtype would ruin the training."""
+        ops = x.graph.ops
+        for name, limit in self._LIMITS.items():
+            if (value := getattr(self, name)) != limit:
+                rounded = ops.Cast(0, DstT=x) + value
+                problem = f"{name}={value} rounds to {limit} in the dtype of {x.name}"
+                yield ops.Assert(ops.NotEqual(rounded, limit), [problem])
 
     @abstractmethod
     def _update(self, x: Variable, rate: float | Output, gradient: Output) -> Output: ...
@@ -88,6 +103,8 @@ class Adagrad(Optimizer):
 
 @dataclass(eq=False)
 class RMSProp(Optimizer):
+    _LIMITS: ClassVar = {"decay": 1, "epsilon": 0}
+
     decay: float = 0.9
     momentum: float = 0.0
     epsilon: float = 1e-10
@@ -101,6 +118,8 @@ class RMSProp(Optimizer):
 
 @dataclass(eq=False)
 class Adam(Optimizer):
+    _LIMITS: ClassVar = {"beta1": 1, "beta2": 1, "epsilon": 0}
+
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-8
@@ -125,7 +144,8 @@ def clip_by_global_norm(xs: Sequence[Output], limit: float) -> tuple[list[Output
     if not xs or not limit > 0:
         raise InvalidArgument(f"cannot clip {len(xs)} outputs to a norm of {limit}")
     ops = xs[0].graph.ops
-    norm = ops.Sqrt(2 * ops.AddN([ops.L2Loss(x).cast("float64") for x in xs]))
+    # Widened first: the squares of the gradients that most need clipping overflow their own dtype.
+    norm = ops.Sqrt(2 * ops.AddN([ops.L2Loss(x.cast("float64")) for x in xs]))
     scale = limit / ops.Maximum(norm, limit)
     return [x * scale.cast(x) for x in xs], norm
 
