@@ -117,3 +117,26 @@ def test_a_bind_that_does_not_fit_changes_nothing(session):
     assert module.weight is before
     session.get_bundle("model").bind(module, strict=False)
     assert module.weight.sum() == 4
+
+
+@pytest.mark.parametrize("count", [2, 512])
+def test_a_tied_weight_binds_only_to_one_value(session, count):
+    module = torch.nn.Sequential(*[torch.nn.Linear(count, count, bias=False)] * 2)
+    ones = torch.ones(count, count)
+    session.publish("model", {"0.weight": ones, "1.weight": ones * 2})
+    with pytest.raises(tensord.InvalidArgument, match="tied in the module and differ"):
+        session.get_bundle("model").bind(module)
+    session.publish("model", {"0.weight": ones, "1.weight": ones.clone()})
+    session.get_bundle("model").bind(module)
+    assert module[1].weight.equal(ones)
+
+
+def test_bind_does_not_move_a_module_off_its_gpu(session):
+    class OnGpu(torch.Tensor):
+        device = torch.device("cuda:0")
+
+    module = torch.nn.Module()
+    module.register_buffer("w", torch.zeros(2).as_subclass(OnGpu))
+    session.publish("model", {"w": torch.ones(2)})
+    with pytest.raises(tensord.InvalidArgument, match="'w' is on cuda:0"):
+        session.get_bundle("model").bind(module)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tensord import _dtypes
 from tensord._errors import InvalidArgument
 from tensord._tensor import Tensor
@@ -36,8 +38,8 @@ class Bundle(Mapping[str, Tensor]):
     def bind(self, module: torch.nn.Module, *, strict: bool = True) -> None:
         """Replaces the module's parameters and buffers with views of this bundle, with no copy.
 
-        Weights that are tied in the module stay tied. Shapes and dtypes must match, and so must
-        the keys if `strict`; otherwise this raises InvalidArgument and changes nothing.
+        Weights that are tied in the module stay tied. The bundle must fit the module, in its keys
+        too if `strict`; otherwise this raises InvalidArgument and changes nothing.
         """
         import torch
         from torch.utils.dlpack import from_dlpack
@@ -61,12 +63,26 @@ class Bundle(Mapping[str, Tensor]):
         if strict:
             problems += [f"the bundle lacks {key!r}" for key in state if key not in self]
             problems += [f"the module lacks {key!r}" for key in self if key not in state]
-        for key, tensor in self.items():
-            if key in state:
-                here = f"{tensor.dtype}{list(tensor.shape)}"
-                there = f"{_dtypes.name_of(state[key].dtype)}{list(state[key].shape)}"
-                if here != there:
-                    problems.append(f"{key!r} is {here} in the bundle and {there} in the module")
+        problems += self._misfits({key: old for key, old in state.items() if key in self})
         if problems:
             more = f", and {len(problems) - 3} more" if len(problems) > 3 else ""
             raise InvalidArgument(f"cannot bind {self.name!r}: {'; '.join(problems[:3])}{more}")
+
+    def _misfits(self, state: Mapping[str, Any]) -> Iterator[str]:
+        first_keys: dict[int, str] = {}
+        for key, old in state.items():
+            first = first_keys.setdefault(id(old), key)
+            here = f"{self[key].dtype}{list(self[key].shape)}"
+            there = f"{_dtypes.name_of(old.dtype)}{list(old.shape)}"
+            if here != there:
+                yield f"{key!r} is {here} in the bundle and {there} in the module"
+            elif old.device.type not in ("cpu", "meta"):
+                yield f"{key!r} is on {old.device}, and a view would move it to the CPU"
+            elif first != key and not _are_equal(self[first], self[key]):
+                yield f"{first!r} and {key!r} are tied in the module and differ in the bundle"
+
+
+def _are_equal(a: Tensor, b: Tensor) -> bool:
+    """Weights that were tied when published share their pages, which then need no reading."""
+    left, right = (tensor._map(is_private=False).bits().ravel().view(np.uint8) for tensor in (a, b))
+    return left.ctypes.data == right.ctypes.data or np.array_equal(left, right)
