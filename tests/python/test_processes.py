@@ -117,3 +117,42 @@ def test_a_forked_child_does_not_move_to_a_new_daemon(daemon):
         daemon.kill()
         daemon.start()
         assert "another has its address" in client.communicate("\n", PATIENCE_SECONDS)[0]
+
+
+def test_a_queue_tells_its_receiver_of_a_tensor_that_it_could_not_send(daemon):
+    output = daemon.run("""
+        import multiprocessing
+        queue, tensor = multiprocessing.get_context("fork").Queue(), session.put(1)
+        session.close()
+        queue.put(tensor)
+        try:
+            queue.get()
+        except tensord.Unavailable as error:
+            print(error)
+    """)
+    assert "only after its queues have sent" in output
+
+
+def test_a_child_is_told_that_its_parent_dropped_a_tensor(daemon):
+    output = daemon.run(f"""
+        tensor = session.put(np.ones({LARGE}))
+        reading, writing = os.pipe()
+        if os.fork() == 0:
+            os.read(reading, 1)
+            try:
+                tensor.numpy()
+            except tensord.NotFound as error:
+                print(error)
+            sys.exit()
+        del tensor
+        session.stats()
+        os.write(writing, b"x")
+        os.wait()
+    """)
+    assert "a parent must keep" in output
+
+
+def test_sessions_and_drafts_say_why_they_do_not_pickle(session):
+    for value, advice in ((session, "in each process"), (session.empty(1), "commit it first")):
+        with pytest.raises(TypeError, match=advice):
+            pickle.dumps(value)

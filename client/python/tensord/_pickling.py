@@ -2,12 +2,13 @@
 
 import copyreg
 import secrets
+import threading
 from contextlib import suppress
 from multiprocessing.reduction import ForkingPickler
-from typing import Any
+from typing import Any, NoReturn
 
 from tensord import _native
-from tensord._errors import NotFound, Unavailable
+from tensord._errors import Error, NotFound, Unavailable
 from tensord._link import Link
 from tensord._tensor import Tensor
 
@@ -22,12 +23,26 @@ _links: dict[str, Link] = {}
 
 def _lease(tensor: Tensor, *, is_loaded_once: bool = False) -> tuple[Any, ...]:
     link, lease = tensor._link, f"pickle/{secrets.token_hex(16)}"
-    _native.put(link.session(), tensor._tensor, lease, None, PICKLE_LEASE_SECONDS)
+    try:
+        _native.put(link.session(), tensor._tensor, lease, None, PICKLE_LEASE_SECONDS)
+    except Error as error:
+        hint = "; close a session only after its queues have sent" if link.is_closed else ""
+        raise type(error)(f"cannot pickle {tensor!r}: {error}{hint}") from None
     return _load, (link.address, link.daemon, tensor.handle, lease, is_loaded_once)
 
 
 def _lease_for_one_load(tensor: Tensor) -> tuple[Any, ...]:
-    return _lease(tensor, is_loaded_once=True)
+    try:
+        return _lease(tensor, is_loaded_once=True)
+    except Error as error:
+        # A queue pickles on a thread that drops what fails, so its receiver would wait for ever.
+        if threading.current_thread().name != "QueueFeederThread":
+            raise
+        return _raise, (error,)
+
+
+def _raise(error: Error) -> NoReturn:
+    raise error
 
 
 def _link_to(address: str | None, daemon: str) -> Link:

@@ -8,7 +8,7 @@ import queue
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, NamedTuple, SupportsIndex, TypeVar
+from typing import Any, NamedTuple, NoReturn, SupportsIndex, TypeVar
 
 from tensord import _dtypes, _eager, _native, _run
 from tensord._bundle import Bundle
@@ -206,6 +206,9 @@ class Session:
     def close(self) -> None:
         """Gives up the session's holds. Views stay valid, and later calls raise Unavailable."""
         self._link.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Session cannot be pickled or copied: connect() in each process")
 
     def __enter__(self) -> Session:
         return self

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import sys
 import weakref
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import numpy.typing as npt
 
 from tensord import _dtypes, _native
-from tensord._errors import InvalidArgument, Unavailable
+from tensord._errors import InvalidArgument, NotFound, Unavailable
 from tensord._link import Link
 from tensord._memory import DLPACK_CPU, Array, Memory, Shape, read_strings
 from tensord._operators import Operators
@@ -121,7 +121,11 @@ class Tensor(_Elements, Operators["Tensor"]):
             if session is self._session:
                 raise
             # This is a forked child, and the hold is its parent's.
-            self._tensor = _native.get(session, self._handle)
+            try:
+                self._tensor = _native.get(session, self._handle)
+            except NotFound as error:
+                hint = "a parent must keep a Tensor that its forked child is to use"
+                raise NotFound(f"{error}; {hint}") from None
             self._session = session
             view, address = _native.map(self._tensor, is_private)
         return Memory(view, address, self._dtype, self._shape)
@@ -173,6 +177,9 @@ class Draft(_Elements):
         """Stores the draft, as `Session.put` would. It can be stored once."""
         tensor = _native.put(self._link.session(), self._draft, name, None, seconds_to_live(ttl))
         return Tensor(self._link, tensor)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Draft cannot be pickled or copied: commit it first")
 
     def __repr__(self) -> str:
         return f"<tensord.Draft {self._dtype}{list(self._shape)}>"
