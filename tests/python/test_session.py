@@ -41,6 +41,7 @@ def test_list_describes_a_name_until_its_ttl_ends(session):
     [
         lambda s: s.put(1, "x", ttl=0),
         lambda s: s.put(1, "a;b"),
+        lambda s: s.put(1, ""),
         lambda s: s.empty((2, -1)),
         lambda s: s.empty(2, "float31"),
         lambda s: s.wait("x", newer_than=-1),

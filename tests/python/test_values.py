@@ -119,7 +119,12 @@ def test_strings_keep_every_byte(session):
     ("value", "cause"),
     [
         (None, "NoneType"),
+        ([1, None], "NoneType"),
+        ([1, 2**64], "more than 64 bits"),
+        ([1, "a"], "among strings"),
         ({"a": 1}, "dict"),
+        (torch.eye(2).to_sparse(), "cannot be exported"),
+        (torch.ones(1, device="meta"), "cannot be exported"),
         ([[1], [1, 2]], "not an array"),
         (np.zeros(1, "datetime64[s]"), "datetime64"),
         (torch.zeros(1, dtype=torch.float8_e5m2fnuz), "float8_e5m2fnuz"),
@@ -179,3 +184,27 @@ def test_numpy_is_the_only_dependency(daemon):
         assert not {"torch", "jax"} & sys.modules.keys()
     """)
     assert "install ml_dtypes" in output
+
+
+@pytest.mark.parametrize("number", [True, 2**60 + 1, 0.5, 1j])
+def test_a_scalar_tensor_converts_to_a_number_and_stacks_in_a_list(session, number):
+    tensor = session.put(number)
+    assert type(number)(tensor) == number
+    assert_same(session.put([tensor, tensor]).numpy(), np.array([number] * 2))
+
+
+def test_an_empty_list_can_be_fed_as_strings(session):
+    words = tensord.Graph().placeholder("string")
+    assert_same(session.run(words, {words: []}), np.empty(0, object))
+
+
+@pytest.mark.parametrize("count", [4, LARGE])
+def test_a_draft_keeps_its_elements_through_a_failure(session, count):
+    draft = session.empty(count)
+    draft.numpy()[:] = 3
+    with pytest.raises(tensord.InvalidArgument, match="name is empty"):
+        draft.commit("")
+    with pytest.raises(tensord.Aborted):
+        session.publish("model", {"w": draft}, expected_version=7)
+    session.put(np.zeros(count, "float32"))
+    assert (session.put(draft.numpy()).numpy() == 3).all()

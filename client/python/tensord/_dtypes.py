@@ -37,7 +37,7 @@ def name_of(dtype: Any) -> str:
         try:
             name = np.dtype(dtype).name
         except TypeError:
-            raise InvalidArgument(f"{dtype!r} is not a dtype that tensord stores") from None
+            raise InvalidArgument(f"{dtype!r} is not a numeric dtype that tensord stores") from None
     if name not in DLPACK_TYPES:
         raise InvalidArgument(f"{name} is not a numeric dtype that tensord stores")
     return name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,22 @@ from tensord._tensor import Draft, Tensor
 _HOST_DEVICES = (1, 3, 11)
 
 
-def _from_dlpack(value: Any) -> tuple[Array, str]:
+def _capsule_of(value: Any) -> object:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         # DLPack cannot express autograd, or a conjugation or a negation that is still pending.
         value = value.detach().cpu().resolve_conj().resolve_neg()
     try:
-        capsule = value.__dlpack__(max_version=(1, 1))
+        return value.__dlpack__(max_version=(1, 1))
     except TypeError:
-        capsule = value.__dlpack__()
+        return value.__dlpack__()
+
+
+def _from_dlpack(value: Any) -> tuple[Array, str]:
+    try:
+        capsule = _capsule_of(value)
+    except (BufferError, NotImplementedError) as error:  # sparse, sharded or without data
+        raise InvalidArgument(f"the value cannot be exported: {error}") from error
     address, device, (code, bits), lanes, shape, strides = _native.read_dlpack(capsule)
     if device not in _HOST_DEVICES:
         raise InvalidArgument(f"the value is on DLPack device type {device}: move it to the CPU")
@@ -56,10 +64,19 @@ def as_array(value: Any) -> tuple[Array, str]:
         return array, _dtypes.name_of(array.dtype)
     if not isinstance(value, np.ndarray):
         array = np.array(value, object)  # NumPy's own strings lose trailing zero bytes
-    for item in array.flat:
-        if not isinstance(item, str | bytes):
-            raise InvalidArgument(f"cannot store a value of type {type(item).__name__}")
+    if others := [item for item in array.flat if not isinstance(item, str | bytes)]:
+        raise InvalidArgument(_why_not_stored(others))
     return array, _dtypes.STRING
+
+
+def _why_not_stored(items: list[object]) -> str:
+    """Numbers are the items of an object array only through some other fault, so that is named."""
+    for item in items:
+        if not isinstance(item, Number):
+            return f"cannot store a value of type {type(item).__name__}"
+        if isinstance(item, int) and not -(2**63) <= item < 2**64:
+            return "an integer needs more than 64 bits: pass a float"
+    return f"cannot store a {type(items[0]).__name__} as an object, or among strings"
 
 
 class Source:

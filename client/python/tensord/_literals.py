@@ -58,6 +58,8 @@ def convert(value: object, dtype: str) -> object:
     array, found = _array_of(value)
     if found == dtype:
         return array
+    if dtype == _dtypes.STRING and array.size == 0:
+        return array.astype(object)
     if dtype in _dtypes.DLPACK_TYPES and found != _dtypes.STRING:
         if array.size == 0 or dtype.startswith("complex"):
             is_safe = True

@@ -17,7 +17,7 @@ from tensord._inputs import Source
 from tensord._link import Link
 from tensord._memory import Shape
 from tensord._operators import Ops
-from tensord._tensor import Draft, Tensor, seconds_to_live
+from tensord._tensor import Draft, Tensor, checked_name, seconds_to_live
 
 _Result = TypeVar("_Result")
 
@@ -97,7 +97,7 @@ class Session:
         A Tensor or a Draft needs none. A `name` keeps the tensor after this session, until it is
         deleted or replaced or `ttl` seconds pass.
         """
-        seconds, source = seconds_to_live(ttl), Source(value)
+        name, seconds, source = checked_name(name), seconds_to_live(ttl), Source(value)
         sent = source.input(self._link, device)
         return Tensor(self._link, _native.put(self._link.session(), sent, name, device, seconds))
 

@@ -27,6 +27,13 @@ def seconds_to_live(ttl: float | None) -> float:
     return ttl or 0
 
 
+def checked_name(name: str | None) -> str | None:
+    """The library takes "" for no name, and the tensor would end with its holder."""
+    if name == "":
+        raise InvalidArgument("the name is empty: pass None for a tensor with no name")
+    return name
+
+
 class _Elements:
     """What lets NumPy, PyTorch and JAX take a tensor or a draft."""
 
@@ -143,8 +150,14 @@ class Tensor(_Elements, Operators["Tensor"]):
         """That of its one element, so that `if loss < 1` means what it says."""
         return bool(self.numpy())
 
+    def __int__(self) -> int:
+        return int(self.numpy().item())
+
     def __float__(self) -> float:
         return float(self.numpy().item())
+
+    def __complex__(self) -> complex:
+        return complex(self.numpy().item())
 
     def __copy__(self) -> Tensor:
         return self
@@ -175,7 +188,8 @@ class Draft(_Elements):
 
     def commit(self, name: str | None = None, ttl: float | None = None) -> Tensor:
         """Stores the draft, as `Session.put` would. It can be stored once."""
-        tensor = _native.put(self._link.session(), self._draft, name, None, seconds_to_live(ttl))
+        name, seconds = checked_name(name), seconds_to_live(ttl)
+        tensor = _native.put(self._link.session(), self._draft, name, None, seconds)
         return Tensor(self._link, tensor)
 
     def __reduce__(self) -> NoReturn:
