@@ -84,5 +84,7 @@ class Bundle(Mapping[str, Tensor]):
 
 def _are_equal(a: Tensor, b: Tensor) -> bool:
     """Weights that were tied when published share their pages, which then need no reading."""
+    if a.dtype != b.dtype:
+        return False
     left, right = (tensor._map(is_private=False).bits().ravel().view(np.uint8) for tensor in (a, b))
     return left.ctypes.data == right.ctypes.data or np.array_equal(left, right)

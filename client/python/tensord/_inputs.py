@@ -76,7 +76,7 @@ def _why_not_stored(items: list[object]) -> str:
             return f"cannot store a value of type {type(item).__name__}"
         if isinstance(item, int) and not -(2**63) <= item < 2**64:
             return "an integer needs more than 64 bits: pass a float"
-    return f"cannot store a {type(items[0]).__name__} as an object, or among strings"
+    return f"cannot store {items[0]!r} in an object array, or among strings"
 
 
 class Source:
