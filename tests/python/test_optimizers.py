@@ -18,6 +18,10 @@ def momentum(slope, state, step):
     return RATE * state["velocity"]
 
 
+def nesterov(slope, state, step):
+    return RATE * slope + 0.9 * momentum(slope, state, step)
+
+
 def adagrad(slope, state, step):
     state["squares"] = state.get("squares", 0.1) + slope**2
     return RATE * slope / np.sqrt(state["squares"])
@@ -35,20 +39,27 @@ def adam(slope, state, step):
     return rate * state["mean"] / (np.sqrt(state["squares"]) + 1e-8)
 
 
-FORMULAS = {"SGD": sgd, "Momentum": momentum, "Adagrad": adagrad, "RMSProp": rmsprop, "Adam": adam}
+OPTIMIZERS = {
+    sgd: optimizers.SGD,
+    momentum: optimizers.Momentum,
+    nesterov: lambda rate: optimizers.Momentum(rate, nesterov=True),
+    adagrad: optimizers.Adagrad,
+    rmsprop: optimizers.RMSProp,
+    adam: optimizers.Adam,
+}
 
 
-@pytest.mark.parametrize("name", FORMULAS)
-def test_an_optimizer_follows_its_formula(session, name):
+@pytest.mark.parametrize("formula", OPTIMIZERS)
+def test_an_optimizer_follows_its_formula(session, formula):
     g, state = tensord.Graph(), {}
     expected = np.array([1.0, -2.0])
     a, b = map(g.variable, expected)
     rate = g.placeholder("float64")
-    train = getattr(optimizers, name)(rate if name == "SGD" else RATE).minimize(a * b + a * a)
+    train = OPTIMIZERS[formula](rate if formula is sgd else RATE).minimize(a * b + a * a)
     session.run(g.initializer())
     for step in range(1, 6):
         slope = np.array([expected[1] + 2 * expected[0], expected[0]])
-        expected = expected - FORMULAS[name](slope, state, step)
+        expected = expected - formula(slope, state, step)
         session.run(train, {rate: RATE})
         assert_allclose(session.run([a, b]), expected, rtol=1e-10)
 

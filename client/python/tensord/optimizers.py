@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
 
 from tensord._errors import InvalidArgument
 from tensord._graph import Output, Variable
@@ -26,9 +25,6 @@ __all__ = [
 @dataclass(eq=False)
 class Optimizer(ABC):
     """Its state is in variables, so make the graph's initializer after `minimize` or `apply`."""
-
-    # What each setting must not be rounded to.
-    _LIMITS: ClassVar[Mapping[str, int]] = {}
 
     learning_rate: float | Output
     _slots: dict[tuple[Variable, str], Variable] = field(
@@ -55,18 +51,18 @@ class Optimizer(ABC):
             ]
         return graph.group(*updates)
 
-    def _slot(self, x: Variable, role: str, value: float = 0) -> Variable:
+    def _slot(self, x: Variable, role: str, value: float = 0, **limits: int) -> Variable:
+        """Its initializer fails if x's dtype rounds a setting to its value in `limits`."""
         if (x, role) not in self._slots:
-            graph = x.graph
-            with graph.control_dependencies(None), graph.control_dependencies(self._checks(x)):
+            graph, checks = x.graph, self._checks(x, limits)
+            with graph.control_dependencies(None), graph.control_dependencies(checks):
                 filled = graph.ops.ZerosLike(x.initial_value) + value
             self._slots[x, role] = graph.variable(filled, name=role, trainable=False)
         return self._slots[x, role]
 
-    def _checks(self, x: Variable) -> Iterator[Output]:
-        """Nodes that fail the initializer where rounding to x's dtype would ruin the training."""
+    def _checks(self, x: Variable, limits: dict[str, int]) -> Iterator[Output]:
         ops = x.graph.ops
-        for name, limit in self._LIMITS.items():
+        for name, limit in limits.items():
             if (value := getattr(self, name)) != limit:
                 rounded = ops.Cast(0, DstT=x) + value
                 problem = f"{name}={value} rounds to {limit} in the dtype of {x.name}"
@@ -103,14 +99,13 @@ class Adagrad(Optimizer):
 
 @dataclass(eq=False)
 class RMSProp(Optimizer):
-    _LIMITS: ClassVar = {"decay": 1, "epsilon": 0}
-
     decay: float = 0.9
     momentum: float = 0.0
     epsilon: float = 1e-10
 
     def _update(self, x: Variable, rate: float | Output, gradient: Output) -> Output:
-        squares, velocity = self._slot(x, "squares", 1), self._slot(x, "velocity")
+        squares = self._slot(x, "squares", 1, decay=1, epsilon=0)
+        velocity = self._slot(x, "velocity")
         return x.graph.ops.ApplyRMSProp(
             x, squares, velocity, rate, self.decay, self.momentum, self.epsilon, gradient
         )
@@ -118,8 +113,6 @@ class RMSProp(Optimizer):
 
 @dataclass(eq=False)
 class Adam(Optimizer):
-    _LIMITS: ClassVar = {"beta1": 1, "beta2": 1, "epsilon": 0}
-
     beta1: float = 0.9
     beta2: float = 0.999
     epsilon: float = 1e-8
@@ -128,7 +121,7 @@ class Adam(Optimizer):
         if (x, "steps") not in self._slots:
             self._slots[x, "steps"] = x.graph.variable(0, "int64", "steps", trainable=False)
         steps = self._slots[x, "steps"].assign_add(1).cast(x)
-        moments = self._slot(x, "mean"), self._slot(x, "squares")
+        moments = self._slot(x, "mean", beta1=1), self._slot(x, "squares", beta2=1, epsilon=0)
         powers = self.beta1**steps, self.beta2**steps
         return x.graph.ops.ApplyAdam(
             x, *moments, *powers, rate, self.beta1, self.beta2, self.epsilon, gradient
