@@ -5,7 +5,7 @@ tensord_library = library('tensord',
   'lib/bundle.c', 'lib/channel.c', 'lib/connection.c', 'lib/contents.c', 'lib/draft.c',
   'lib/exchange.c', 'lib/extend.c', 'lib/graph.c', 'lib/handles.c', 'lib/inspect.c', 'lib/lease.c',
   'lib/node_names.c', 'lib/process.c', 'lib/run.c', 'lib/session.c', 'lib/tensor.c',
-  'lib/upload.c', 'lib/view.c',
+  'lib/trace.c', 'lib/upload.c', 'lib/view.c',
   'lib/spawn.c', 'lib/starter.c',
   c_args: '-DTD_INSTALLED_DAEMON="@0@"'.format(
     get_option('prefix') / get_option('bindir') / 'tensord'),
@@ -24,7 +24,7 @@ libtensord = declare_dependency(
 install_headers(
   'include/tensord/bundle.h', 'include/tensord/graph.h', 'include/tensord/inspect.h',
   'include/tensord/run.h', 'include/tensord/session.h', 'include/tensord/tensor.h',
-  'include/tensord/tensord.h',
+  'include/tensord/tensord.h', 'include/tensord/trace.h',
   subdir: 'tensord')
 
 # Given as flags, so that the file lists none of what is linked into the library.

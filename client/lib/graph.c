@@ -269,15 +269,24 @@ td_output *td_after(td_output *node, size_t count, td_output *const *dependencie
     return conclude(node->node->graph, status, node);
 }
 
-td_output *td_group(td_graph *graph, size_t count, td_output *const *nodes) {
-    /* Both steps under one lock, so that another thread's run cannot send the node between them. */
+td_output *td_apply_after(td_graph *graph, const char *op, const char *name, size_t input_count,
+                          td_output *const *inputs, size_t attribute_count,
+                          const td_attribute *attributes, size_t dependency_count,
+                          td_output *const *dependencies) {
     if (td_graph_lock(graph) != TD_OK) {
         return NULL;
     }
-    td_output *group = NULL;
-    td_status status = add_planned(graph, &(td_node_plan){"NoOp"}, &group);
-    if (status == TD_OK) {
-        status = td_annotate(add_dependencies(group->node, count, nodes), "group");
+    td_output *output = NULL;
+    td_status status = add_planned(
+        graph, &(td_node_plan){op, name, input_count, inputs, attribute_count, attributes},
+        &output);
+    if (status == TD_OK && dependency_count > 0) {
+        status = td_annotate(add_dependencies(output->node, dependency_count, dependencies),
+                             "node \"%s\"", output->name);
     }
-    return conclude(graph, status, group);
+    return conclude(graph, status, output);
+}
+
+td_output *td_group(td_graph *graph, size_t count, td_output *const *nodes) {
+    return td_apply_after(graph, "NoOp", NULL, 0, NULL, 0, NULL, count, nodes);
 }

@@ -41,6 +41,7 @@ struct td_graph {
     td_scratch kept; /* lasts as long as the graph */
     td_list unsent;
     td_scratch definitions; /* of the unsent */
+    _Atomic uint32_t last_partial_run;
 };
 
 /* Fails, and leaves it unlocked, if the graph has failed or belongs to the parent process. */

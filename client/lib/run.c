@@ -1,6 +1,7 @@
-/* Runs, blocking and asynchronous. */
+/* Runs, blocking, asynchronous and partial. */
 #include "client/lib/graph.h"
 #include "client/lib/tensor.h"
+#include "client/lib/trace.h"
 #include "client/lib/upload.h"
 #include "proto/base/clock.h"
 
@@ -10,7 +11,30 @@
 struct td_call {
     td_upload upload;
     size_t fetch_count;
+    td_trace **out_trace;
 };
+
+/* It names its graph by number, so that it can outlive it. */
+struct td_partial_run {
+    td_session *session;
+    uint32_t graph, number;
+};
+
+static td_status send_nodes(td_graph *graph) {
+    TD_TRY(td_graph_lock(graph));
+    td_status status = td_graph_send(graph);
+    td_graph_unlock(graph);
+    return status;
+}
+
+static td_status name_targets(const td_graph *graph, size_t count, td_output *const *targets,
+                              td_scratch *scratch, char ***out_names) {
+    TD_TRY(td_graph_name_outputs(graph, count, targets, "target", scratch, out_names));
+    for (size_t i = 0; i < count; i++) {
+        (*out_names)[i] = (char *)targets[i]->node->first.name;
+    }
+    return TD_OK;
+}
 
 static td_status add_feeds(td_upload *upload, const td_graph *graph, const td_step *step,
                            Td__Run *run) {
@@ -30,24 +54,23 @@ static td_status add_feeds(td_upload *upload, const td_graph *graph, const td_st
 }
 
 static td_status send_step(td_upload *upload, td_graph *graph, const td_step *step) {
-    TD_TRY(td_graph_lock(graph));
-    td_status status = td_graph_send(graph);
-    td_graph_unlock(graph);
-    TD_TRY(status);
+    const td_partial_run *partial = step->partial;
+    if (partial && (partial->session != graph->session || partial->graph != graph->number)) {
+        return td_invalid("the partial run belongs to another graph");
+    }
+    TD_TRY(send_nodes(graph));
 
     td_scratch *scratch = &upload->exchange.scratch;
     Td__Run run = TD__RUN__INIT;
     run.graph = graph->number;
+    run.partial = partial ? partial->number : 0;
+    run.trace = step->out_trace != NULL;
     run.n_fetches = step->fetch_count;
     run.n_targets = step->target_count;
     TD_TRY(td_duration_from_seconds(step->timeout, "timeout", &run.timeout));
     TD_TRY(
         td_graph_name_outputs(graph, run.n_fetches, step->fetches, "fetch", scratch, &run.fetches));
-    TD_TRY(td_graph_name_outputs(graph, run.n_targets, step->targets, "target", scratch,
-                                 &run.targets));
-    for (size_t i = 0; i < run.n_targets; i++) {
-        run.targets[i] = (char *)step->targets[i]->node->first.name;
-    }
+    TD_TRY(name_targets(graph, run.n_targets, step->targets, scratch, &run.targets));
     TD_TRY(add_feeds(upload, graph, step, &run));
     return td_upload_send(upload, TD_REQUEST(RUN, .run = &run));
 }
@@ -61,6 +84,7 @@ static td_status start(td_call *call, td_graph *graph, const td_step *step) {
     td_status status = call ? TD_OK : td_out_of_memory();
     if (call) {
         call->fetch_count = step->fetch_count;
+        call->out_trace = step->out_trace;
         td_upload_init(&call->upload, graph->session);
         status = send_step(&call->upload, graph, step);
         if (status != TD_OK) {
@@ -75,6 +99,13 @@ static td_status start(td_call *call, td_graph *graph, const td_step *step) {
 
 static td_status finish(td_call *call, td_tensor **out_results) {
     td_status status = td_tensors_receive(&call->upload.exchange, call->fetch_count, out_results);
+    if (status == TD_OK && call->out_trace) {
+        status = td_trace_from_reply(call->upload.exchange.reply->trace, call->out_trace);
+        for (size_t i = 0; status != TD_OK && out_results && i < call->fetch_count; i++) {
+            td_tensor_release(out_results[i]);
+            out_results[i] = NULL;
+        }
+    }
     td_upload_deinit(&call->upload);
     return status;
 }
@@ -116,4 +147,58 @@ td_status td_call_finish(td_call *call, td_tensor **out_results) {
     free(call);
     td_session_release(session);
     return status;
+}
+
+/* ---- Partial runs ---- */
+
+static td_status open_partial(td_exchange *exchange, const td_graph *graph, Td__OpenPartial *open,
+                              td_output *const *feeds, td_output *const *fetches,
+                              td_output *const *targets) {
+    td_scratch *scratch = &exchange->scratch;
+    TD_TRY(td_graph_name_outputs(graph, open->n_feeds, feeds, "feed", scratch, &open->feeds));
+    TD_TRY(
+        td_graph_name_outputs(graph, open->n_fetches, fetches, "fetch", scratch, &open->fetches));
+    TD_TRY(name_targets(graph, open->n_targets, targets, scratch, &open->targets));
+    return td_exchange_call(exchange, TD_REQUEST(OPEN_PARTIAL, .open_partial = open), TD_NO_RESULT);
+}
+
+td_status td_partial_run_create(td_graph *graph, size_t feed_count, td_output *const *feeds,
+                                size_t fetch_count, td_output *const *fetches, size_t target_count,
+                                td_output *const *targets, td_partial_run **out_partial) {
+    TD_TRY(send_nodes(graph));
+    td_partial_run *partial = malloc(sizeof *partial);
+    if (!partial) {
+        return td_out_of_memory();
+    }
+    Td__OpenPartial open = TD__OPEN_PARTIAL__INIT;
+    open.graph = graph->number;
+    while (open.partial == 0) { /* the count may wrap, and 0 means a whole run */
+        open.partial = ++graph->last_partial_run;
+    }
+    open.n_feeds = feed_count;
+    open.n_fetches = fetch_count;
+    open.n_targets = target_count;
+    td_exchange exchange;
+    td_exchange_init(&exchange, graph->session);
+    td_status status = open_partial(&exchange, graph, &open, feeds, fetches, targets);
+    td_exchange_deinit(&exchange);
+    *partial = (td_partial_run){td_session_retain(graph->session), open.graph, open.partial};
+    if (status != TD_OK) {
+        td_partial_run_destroy(
+            partial); /* the daemon may have opened it, if only the wait failed */
+        return status;
+    }
+    *out_partial = partial;
+    return TD_OK;
+}
+
+void td_partial_run_destroy(td_partial_run *partial) {
+    if (partial) {
+        Td__DropPartial drop = TD__DROP_PARTIAL__INIT;
+        drop.graph = partial->graph;
+        drop.partial = partial->number;
+        td_session_notify(partial->session, TD_REQUEST(DROP_PARTIAL, .drop_partial = &drop));
+        td_session_release(partial->session);
+        free(partial);
+    }
 }

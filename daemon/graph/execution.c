@@ -101,7 +101,7 @@ static td_status invoke(td_execution *execution, const td_step *step, double *bu
     TD_TRY(td_annotate(td_invoke(&kernel, step->binding, budget), "node \"%s\" (%s)", step->name,
                        step->node->op_name));
     if (observer) {
-        TD_TRY(observer->observe(observer, step, kernel.outputs, start, td_now()));
+        TD_TRY(observer->observe(observer, step, &kernel, start, td_now()));
     }
     for (int i = 0; i < kernel.output_count; i++) {
         if (frame->uses_left[step->first_output + i] == 0) {

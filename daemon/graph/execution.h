@@ -6,6 +6,7 @@
 
 #include "daemon/graph/frame.h"
 #include "handles/scope.h"
+#include "kernels/kernel.h"
 #include "proto/base/cancel.h"
 
 /* What is to be done: all of the plan, or one round of a partial run. */
@@ -17,9 +18,10 @@ typedef struct td_agenda {
     size_t next_step, next_fetch;
 } td_agenda;
 
-/* Sees each step that ran, with its outputs and its times by td_now. */
+/* Sees each step that ran, with its times by td_now. The kernel has its outputs, and is the one
+ * source for the device that it ran on. */
 typedef struct td_observer {
-    td_status (*observe)(struct td_observer *observer, const td_step *step, const td_value *outputs,
+    td_status (*observe)(struct td_observer *observer, const td_step *step, const td_kernel *kernel,
                          int64_t start, int64_t end);
 } td_observer;
 

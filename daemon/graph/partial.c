@@ -4,12 +4,53 @@
 
 #include <string.h>
 
+typedef struct declaration {
+    td_map_entry by_name;
+    size_t position;     /* among the request's names of its kind */
+    const td_step *step; /* of a target; NULL if the plan needs none for it */
+} declaration;
+
+static declaration *find(const td_map *declared, const char *name) {
+    td_map_entry *entry = td_map_find(declared, name, strlen(name));
+    return entry ? TD_CONTAINER(entry, declaration, by_name) : NULL;
+}
+
+static td_status declare(td_map *declared, td_names names, td_scratch *scratch) {
+    for (size_t i = 0; i < names.count; i++) {
+        if (find(declared, names.items[i])) {
+            continue;
+        }
+        declaration *added = td_scratch_allocate(scratch, sizeof *added);
+        const char *name = td_scratch_string(scratch, names.items[i]);
+        if (!added || !name) {
+            return td_out_of_memory();
+        }
+        *added = (declaration){.position = i};
+        TD_TRY(td_map_insert(declared, &added->by_name, name, strlen(name)));
+    }
+    return TD_OK;
+}
+
+static void find_target_steps(td_partial *partial) {
+    const td_plan *plan = partial->execution.plan;
+    for (size_t i = 0; i < plan->step_count; i++) {
+        declaration *target = find(&partial->declared_targets, plan->steps[i]->node->name);
+        if (target) {
+            target->step = plan->steps[i];
+        }
+    }
+}
+
 td_status td_partial_init(td_partial *partial, td_program *program, const td_plan_request *request,
                           td_holder *holder) {
     *partial = (td_partial){0};
     td_scratch *scratch = &partial->scratch;
-    TD_TRY(td_plan_request_copy(request, scratch, &partial->request));
     TD_TRY(td_execution_init(&partial->execution, program, request, holder, NULL, true));
+    partial->execution.agenda = (td_agenda){0};
+    TD_TRY(declare(&partial->declared_feeds, request->feeds, scratch));
+    TD_TRY(declare(&partial->declared_fetches, request->fetches, scratch));
+    TD_TRY(declare(&partial->declared_targets, request->targets, scratch));
+    find_target_steps(partial);
     const td_plan *plan = partial->execution.plan;
     partial->round_of_slot = td_scratch_array(scratch, plan->slot_count, sizeof(size_t));
     partial->round_of_step = td_scratch_array(scratch, plan->step_count, sizeof(size_t));
@@ -24,26 +65,30 @@ td_status td_partial_init(td_partial *partial, td_program *program, const td_pla
 
 void td_partial_deinit(td_partial *partial) {
     td_execution_deinit(&partial->execution);
+    td_map_clear(&partial->declared_feeds);
+    td_map_clear(&partial->declared_fetches);
+    td_map_clear(&partial->declared_targets);
     td_scratch_deinit(&partial->scratch);
+    *partial = (td_partial){0};
+}
+
+static td_status undeclared(const char *name, const char *verb) {
+    return td_invalid("\"%s\" cannot be %s: it was not specified in partial_run_setup", name, verb);
 }
 
 /* Marks each name as this round's, among those that were declared. `verb` is "fed" or "fetched". */
-static td_status claim(const td_partial *partial, td_names names, td_names declared, size_t *rounds,
-                       const char *verb, size_t *out_positions) {
+static td_status claim(const td_partial *partial, td_names names, const td_map *declared,
+                       size_t *rounds, const char *verb, size_t *out_positions) {
     for (size_t i = 0; i < names.count; i++) {
-        size_t at = 0;
-        while (at < declared.count && strcmp(declared.items[at], names.items[i]) != 0) {
-            at++;
+        const declaration *found = find(declared, names.items[i]);
+        if (!found) {
+            return undeclared(names.items[i], verb);
         }
-        if (at == declared.count) {
-            return td_invalid("\"%s\" cannot be %s: it was not specified in partial_run_setup",
-                              names.items[i], verb);
-        }
-        if (rounds[at]) {
+        if (rounds[found->position]) {
             return td_invalid("\"%s\" has already been %s", names.items[i], verb);
         }
-        rounds[at] = partial->round;
-        out_positions[i] = at;
+        rounds[found->position] = partial->round;
+        out_positions[i] = found->position;
     }
     return TD_OK;
 }
@@ -63,11 +108,26 @@ static bool can_run(const td_partial *partial, const td_step *step) {
     return can;
 }
 
-static td_status schedule(td_partial *partial, td_names feeds, td_names fetches,
-                          size_t *out_feeds) {
+static td_status check_targets(const td_partial *partial, td_names targets) {
+    for (size_t i = 0; i < targets.count; i++) {
+        const declaration *target = find(&partial->declared_targets, targets.items[i]);
+        if (!target) {
+            return undeclared(targets.items[i], "a target");
+        }
+        if (target->step && !partial->round_of_step[target->step->index]) {
+            return td_invalid("target \"%s\" can't be run from the feeds that have been fed so far",
+                              targets.items[i]);
+        }
+    }
+    return TD_OK;
+}
+
+static td_status schedule(td_partial *partial, const td_plan_request *wanted, size_t *out_feeds) {
+    td_names fetches = wanted->fetches;
     const td_plan *plan = partial->execution.plan;
-    TD_TRY(claim(partial, feeds, partial->request.feeds, partial->round_of_slot, "fed", out_feeds));
-    TD_TRY(claim(partial, fetches, partial->request.fetches, partial->round_of_fetch, "fetched",
+    TD_TRY(claim(partial, wanted->feeds, &partial->declared_feeds, partial->round_of_slot, "fed",
+                 out_feeds));
+    TD_TRY(claim(partial, fetches, &partial->declared_fetches, partial->round_of_fetch, "fetched",
                  partial->fetches));
     size_t count = 0;
     for (size_t i = 0; i < plan->step_count; i++) {
@@ -87,6 +147,7 @@ static td_status schedule(td_partial *partial, td_names feeds, td_names fetches,
                               fetches.items[i]);
         }
     }
+    TD_TRY(check_targets(partial, wanted->targets));
     partial->execution.agenda = (td_agenda){partial->steps, count, partial->fetches, fetches.count};
     return TD_OK;
 }
@@ -97,17 +158,35 @@ static void forget_round(size_t *rounds, size_t count, size_t round) {
     }
 }
 
-td_status td_partial_begin_round(td_partial *partial, td_names feeds, td_names fetches,
-                                 size_t *out_feeds) {
+void td_partial_undo_round(td_partial *partial) {
     const td_plan *plan = partial->execution.plan;
+    for (size_t feed = 0; feed < plan->feed_count; feed++) {
+        if (partial->round_of_slot[feed] == partial->round) {
+            td_value_deinit(&partial->execution.frame->slots[feed]);
+        }
+    }
+    forget_round(partial->round_of_slot, plan->slot_count, partial->round);
+    forget_round(partial->round_of_step, plan->step_count, partial->round);
+    forget_round(partial->round_of_fetch, plan->fetch_count, partial->round);
+    partial->execution.agenda = (td_agenda){0};
+}
+
+td_status td_partial_begin_round(td_partial *partial, const td_plan_request *wanted,
+                                 size_t *out_feeds) {
     partial->round++;
-    td_status status = schedule(partial, feeds, fetches, out_feeds);
+    td_status status = schedule(partial, wanted, out_feeds);
     if (status != TD_OK) {
-        forget_round(partial->round_of_slot, plan->slot_count, partial->round);
-        forget_round(partial->round_of_step, plan->step_count, partial->round);
-        forget_round(partial->round_of_fetch, plan->fetch_count, partial->round);
+        td_partial_undo_round(partial);
     }
     return status;
+}
+
+void td_partial_drop_results(td_partial *partial) {
+    td_execution *execution = &partial->execution;
+    for (size_t i = 0; i < execution->agenda.fetch_count; i++) {
+        td_value_deinit(&execution->frame->results[partial->fetches[i]]);
+    }
+    execution->agenda = (td_agenda){0};
 }
 
 static bool all_claimed(const size_t *rounds, size_t count) {

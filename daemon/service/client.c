@@ -10,6 +10,7 @@ typedef struct graph_entry {
     td_map_entry by_number;
     uint32_t number;
     td_program *program;
+    td_map partial_runs;
 } graph_entry;
 
 static graph_entry *find_graph(td_client *client, uint32_t number) {
@@ -52,9 +53,64 @@ td_status td_client_find_graph(td_client *client, uint32_t number, bool create,
     return TD_OK;
 }
 
+/* `graph` may be NULL. */
+static td_partial_run *find_partial(const graph_entry *graph, uint32_t number) {
+    td_map_entry *entry = graph ? td_map_find(&graph->partial_runs, &number, sizeof number) : NULL;
+    return entry ? TD_CONTAINER(entry, td_partial_run, by_number) : NULL;
+}
+
+static void drop_partial(td_client *client, graph_entry *graph, td_partial_run *run) {
+    td_map_remove(&graph->partial_runs, &run->by_number);
+    client->partial_run_count--;
+    td_partial_run_release(run);
+}
+
+td_status td_client_open_partial(td_client *client, uint32_t graph_number, uint32_t number,
+                                 const td_plan_request *declared) {
+    td_program *program;
+    TD_TRY(td_client_find_graph(client, graph_number, false, &program));
+    graph_entry *graph = find_graph(client, graph_number);
+    if (number == 0 || find_partial(graph, number)) {
+        return td_invalid("a partial run needs an unused number above 0, not %" PRIu32, number);
+    }
+    if (client->partial_run_count >= TD_MAX_PARTIAL_RUNS) {
+        return td_fail(TD_RESOURCE_EXHAUSTED, "the session is at its limit of %d open partial runs",
+                       TD_MAX_PARTIAL_RUNS);
+    }
+    td_partial_run *run;
+    TD_TRY(td_partial_run_create(number, program, declared, &client->holder, &run));
+    td_status status =
+        td_map_insert(&graph->partial_runs, &run->by_number, &run->number, sizeof number);
+    if (status != TD_OK) {
+        td_partial_run_release(run);
+        return status;
+    }
+    client->partial_run_count++;
+    return TD_OK;
+}
+
+td_status td_client_find_partial(td_client *client, uint32_t graph_number, uint32_t number,
+                                 td_partial_run **out_run) {
+    *out_run = find_partial(find_graph(client, graph_number), number);
+    return *out_run ? TD_OK
+                    : td_fail(TD_NOT_FOUND, "the graph has no partial run %" PRIu32, number);
+}
+
+void td_client_drop_partial(td_client *client, uint32_t graph_number, uint32_t number) {
+    graph_entry *graph = find_graph(client, graph_number);
+    td_partial_run *run = find_partial(graph, number);
+    if (run) {
+        drop_partial(client, graph, run);
+    }
+}
+
 void td_client_drop_graph(td_client *client, uint32_t number) {
     graph_entry *graph = find_graph(client, number);
     if (graph) {
+        while (graph->partial_runs.head) {
+            drop_partial(client, graph,
+                         TD_CONTAINER(graph->partial_runs.head, td_partial_run, by_number));
+        }
         td_map_remove(&client->graphs, &graph->by_number);
         td_program_release(graph->program);
         free(graph);

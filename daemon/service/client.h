@@ -4,6 +4,7 @@
 
 #include "daemon/net/connection.h"
 #include "daemon/service/job.h"
+#include "daemon/service/partial_run.h"
 
 enum { TD_MAX_GRAPHS = 1 << 16 };
 
@@ -20,6 +21,7 @@ typedef struct td_client {
     bool is_greeted;
     td_lease_socket *lease; /* NULL if it maps nothing; set once */
     td_map graphs;
+    size_t partial_run_count; /* in all of those */
 
     pthread_mutex_t mutex; /* keeps a region from overtaking its arena's notice */
     uint32_t arenas_announced;
@@ -36,3 +38,10 @@ TD_CHECKED td_status td_client_find_graph(td_client *client, uint32_t number, bo
                                           td_program **out_program);
 /* Does nothing if there is none. */
 void td_client_drop_graph(td_client *client, uint32_t number);
+
+/* Likewise for a graph's partial runs, which are dropped with it. Opening one may block. */
+TD_CHECKED td_status td_client_open_partial(td_client *client, uint32_t graph_number,
+                                            uint32_t number, const td_plan_request *declared);
+TD_CHECKED td_status td_client_find_partial(td_client *client, uint32_t graph_number,
+                                            uint32_t number, td_partial_run **out_run);
+void td_client_drop_partial(td_client *client, uint32_t graph_number, uint32_t number);

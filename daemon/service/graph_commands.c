@@ -1,4 +1,4 @@
-/* The calls that build and run graphs. */
+/* The calls that build graphs. */
 #include "daemon/graph/gradients.h"
 #include "daemon/graph/import.h"
 #include "daemon/service/commands.h"
@@ -69,52 +69,5 @@ td_status td_command_gradients(td_request *request) {
 td_status td_command_drop_graph(td_request *request) {
     TD_TRY(td_job_leave_loop(&request->job));
     td_client_drop_graph(request->client, request->message->drop_graph->graph);
-    return TD_OK;
-}
-
-static td_status begin_run(td_request *request, const Td__Run *run) {
-    td_program *program;
-    TD_TRY(td_client_find_graph(request->client, run->graph, false, &program));
-    TD_TRY(td_request_read_inputs(request, run->feeds, run->n_feeds,
-                                  td_service_host_memory(request->job.service)));
-    char **feeds = td_scratch_array(&request->scratch, run->n_feeds, sizeof *feeds);
-    if (!feeds) {
-        return td_out_of_memory();
-    }
-    for (size_t i = 0; i < run->n_feeds; i++) {
-        feeds[i] = run->feeds[i]->name;
-    }
-    td_plan_request wanted = {
-        {feeds, run->n_feeds}, {run->fetches, run->n_fetches}, {run->targets, run->n_targets}};
-    TD_TRY(td_execution_init(&request->execution, program, &wanted, &request->client->holder,
-                             &request->job.cancel, request->job.may_block));
-    for (size_t i = 0; i < run->n_feeds; i++) {
-        TD_TRY(td_execution_feed(&request->execution, i, &request->inputs[i]));
-    }
-    td_job_set_timeout(&request->job, run->timeout);
-    request->job.service->runs++;
-    return td_request_detach(request);
-}
-
-static td_status give_result(td_request *request, size_t fetch, Td__Tensor *tensor) {
-    td_found found = {0};
-    TD_TRY(td_execution_hold_handle(&request->execution, fetch, &found));
-    if (!found.hold) {
-        found.value = td_value_share(td_execution_result(&request->execution, fetch));
-    }
-    return td_request_give_tensor(request, &found, !found.hold, tensor);
-}
-
-td_status td_command_run(td_request *request) {
-    const Td__Run *run = request->message->run;
-    if (!request->execution.plan) {
-        TD_TRY(begin_run(request, run));
-    }
-    TD_TRY(td_job_compute(&request->job, &request->execution));
-    Td__Tensor **tensors;
-    TD_TRY(td_request_result_tensors(request, run->n_fetches, &tensors));
-    for (size_t i = 0; i < run->n_fetches; i++) {
-        TD_TRY(give_result(request, i, tensors[i]));
-    }
     return TD_OK;
 }

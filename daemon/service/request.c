@@ -23,6 +23,8 @@ static td_command *const commands[] = {
     [TD__REQUEST__CALL_GRADIENTS] = td_command_gradients,
     [TD__REQUEST__CALL_RUN] = td_command_run,
     [TD__REQUEST__CALL_DROP_GRAPH] = td_command_drop_graph,
+    [TD__REQUEST__CALL_OPEN_PARTIAL] = td_command_open_partial,
+    [TD__REQUEST__CALL_DROP_PARTIAL] = td_command_drop_partial,
     [TD__REQUEST__CALL_CANCEL] = td_command_cancel,
     [TD__REQUEST__CALL_LIST] = td_command_list,
     [TD__REQUEST__CALL_STATS] = td_command_stats,
@@ -89,6 +91,9 @@ static void finish(td_job *job, td_status status) {
     td_client *client = request->client;
     td_values_deinit(request->inputs, request->inputs_read);
     td_execution_deinit(&request->execution);
+    if (request->partial_run) {
+        td_partial_run_leave(request->partial_run, status != TD_OK);
+    }
     td_job_leave(job);
     td_request_reply(request, status);
     if (request->has_paused) {

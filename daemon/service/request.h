@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/service/client.h"
+#include "daemon/service/tracer.h"
 #include "proto/tensord.pb-c.h"
 
 #include <stdalign.h>
@@ -31,6 +32,8 @@ typedef struct td_request {
 
     /* Commands keep these from one try to the next. */
     td_execution execution;
+    td_partial_run *partial_run; /* entered, if the run is a round: that has the execution */
+    td_tracer tracer;
     td_watcher watcher;
 
     /* Private. */

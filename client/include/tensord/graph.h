@@ -73,6 +73,12 @@ TD_API const char *td_output_name(const td_output *output);
 
 /* Makes a node wait for others, and returns it. The node must not have reached the daemon yet. */
 TD_API td_output *td_after(td_output *node, size_t count, td_output *const *dependencies);
+/* td_apply and td_after in one step, so that another thread's run cannot send the node between
+ * them. */
+TD_API td_output *td_apply_after(td_graph *graph, const char *op, const char *name,
+                                 size_t input_count, td_output *const *inputs,
+                                 size_t attribute_count, const td_attribute *attributes,
+                                 size_t dependency_count, td_output *const *dependencies);
 /* A target that stands for several. */
 TD_API td_output *td_group(td_graph *graph, size_t count, td_output *const *nodes);
 

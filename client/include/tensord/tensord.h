@@ -15,5 +15,6 @@
 #include <tensord/session.h>
 #include <tensord/status.h>
 #include <tensord/tensor.h>
+#include <tensord/trace.h>
 
 #endif

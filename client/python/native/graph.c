@@ -1,10 +1,12 @@
 /* Graphs and their runs. An output's capsule owns nothing, so the package keeps its graph's. */
 #include "client/python/native/native.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const char graph_name[] = "tensord.graph";
 static const char output_name[] = "tensord.output";
+static const char partial_name[] = "tensord.partial_run";
 
 /* How long Ctrl-C may go unnoticed in a run. */
 static const double seconds_between_signal_checks = 0.05;
@@ -118,10 +120,8 @@ static PyObject *apply(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyErr_Occurred()) {
         size_t input_count = PyTuple_Size(input_tuple), after_count = PyTuple_Size(after_tuple);
         td_output *node;
-        TD_PY_WITHOUT_GIL(node = td_apply(graph, op, name, input_count, inputs, count, attributes));
-        if (after_count > 0) {
-            TD_PY_WITHOUT_GIL(node = td_after(node, after_count, after));
-        }
+        TD_PY_WITHOUT_GIL(node = td_apply_after(graph, op, name, input_count, inputs, count,
+                                                attributes, after_count, after));
         result = from_output(node);
     }
     PyMem_Free(inputs);
@@ -227,32 +227,106 @@ static bool read_feeds(PyObject *pairs, td_feed *feeds, td_py_shape *shapes) {
     return true;
 }
 
+static PyObject *trace_json(const td_trace *trace) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *file = open_memstream(&text, &size);
+    if (!file) {
+        return PyErr_NoMemory();
+    }
+    td_status status;
+    TD_PY_WITHOUT_GIL(status = td_trace_write_json(trace, file));
+    fclose(file);
+    PyObject *json =
+        status == TD_OK ? PyBytes_FromStringAndSize(text, (Py_ssize_t)size) : td_py_raise(status);
+    free(text);
+    return json;
+}
+
+/* Takes over `list`, which is NULL if the run failed. With no trace the JSON is empty. */
+static PyObject *pair_with_trace(PyObject *list, const td_trace *trace) {
+    if (!list) {
+        return NULL;
+    }
+    return Py_BuildValue("NN", list, trace ? trace_json(trace) : PyBytes_FromString(""));
+}
+
+static int to_optional_partial(PyObject *capsule, void *out_partial) {
+    td_partial_run *partial =
+        capsule == Py_None ? NULL : PyCapsule_GetPointer(capsule, partial_name);
+    *(td_partial_run **)out_partial = partial;
+    return partial || capsule == Py_None;
+}
+
 static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
     td_graph *graph;
     PyObject *pairs, *fetch_tuple, *target_tuple, *list = NULL;
     double timeout;
-    if (!PyArg_ParseTuple(arguments, "O&OOOd", to_graph, &graph, &pairs, &fetch_tuple,
-                          &target_tuple, &timeout)) {
+    td_partial_run *partial;
+    int is_traced;
+    if (!PyArg_ParseTuple(arguments, "O&OOOdO&p", to_graph, &graph, &pairs, &fetch_tuple,
+                          &target_tuple, &timeout, to_optional_partial, &partial, &is_traced)) {
         return NULL;
     }
     td_output **fetches = read_outputs(fetch_tuple), **targets = read_outputs(target_tuple);
     td_feed *feeds = allocate_for(pairs, sizeof *feeds);
     td_py_shape *shapes = allocate_for(pairs, sizeof *shapes);
     td_tensor **results = allocate_for(fetch_tuple, sizeof *results);
+    td_trace *trace = NULL;
     if (feeds && shapes && results && read_feeds(pairs, feeds, shapes)) {
         list = run_step(graph,
                         TD_STEP(.feed_count = PyTuple_Size(pairs), .feeds = feeds,
                                 .fetch_count = PyTuple_Size(fetch_tuple), .fetches = fetches,
                                 .target_count = PyTuple_Size(target_tuple), .targets = targets,
-                                .timeout = timeout),
+                                .timeout = timeout, .partial = partial,
+                                .out_trace = is_traced ? &trace : NULL),
                         results);
     }
+    PyObject *pair = pair_with_trace(list, trace);
+    td_trace_destroy(trace);
     PyMem_Free(fetches);
     PyMem_Free(targets);
     PyMem_Free(feeds);
     PyMem_Free(shapes);
     PyMem_Free(results);
-    return list;
+    return pair;
+}
+
+static void destroy_partial(PyObject *capsule) {
+    td_partial_run *partial = PyCapsule_GetPointer(capsule, partial_name);
+    TD_PY_WITHOUT_GIL(td_partial_run_destroy(partial));
+}
+
+static PyObject *from_partial(td_partial_run *partial) {
+    PyObject *capsule = PyCapsule_New(partial, partial_name, destroy_partial);
+    if (!capsule) {
+        td_partial_run_destroy(partial);
+    }
+    return capsule;
+}
+
+static PyObject *create_partial_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    td_graph *graph;
+    PyObject *feed_tuple, *fetch_tuple, *target_tuple, *capsule = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&OOO", to_graph, &graph, &feed_tuple, &fetch_tuple,
+                          &target_tuple)) {
+        return NULL;
+    }
+    td_output **feeds = read_outputs(feed_tuple), **fetches = read_outputs(fetch_tuple);
+    td_output **targets = read_outputs(target_tuple);
+    if (!PyErr_Occurred()) {
+        size_t feed_count = PyTuple_Size(feed_tuple), fetch_count = PyTuple_Size(fetch_tuple);
+        size_t target_count = PyTuple_Size(target_tuple);
+        td_partial_run *partial;
+        td_status status;
+        TD_PY_WITHOUT_GIL(status = td_partial_run_create(graph, feed_count, feeds, fetch_count,
+                                                         fetches, target_count, targets, &partial));
+        capsule = status == TD_OK ? from_partial(partial) : td_py_raise(status);
+    }
+    PyMem_Free(feeds);
+    PyMem_Free(fetches);
+    PyMem_Free(targets);
+    return capsule;
 }
 
 PyMethodDef td_py_graph_methods[] = {
@@ -261,6 +335,7 @@ PyMethodDef td_py_graph_methods[] = {
     {"constant", constant, METH_VARARGS},
     {"output_at", output_at, METH_VARARGS},
     {"gradients", gradients, METH_VARARGS},
+    {"create_partial_run", create_partial_run, METH_VARARGS},
     {"run", run, METH_VARARGS},
     {0},
 };

@@ -23,7 +23,7 @@ from tensord._errors import (
 )
 from tensord._graph import Graph, Output, Variable
 from tensord._pickling import PICKLE_LEASE_SECONDS
-from tensord._run import register_feed, register_fetch
+from tensord._run import PartialRun, register_feed, register_fetch
 from tensord._session import Entry, Session, connect
 from tensord._tensor import Draft, Tensor
 
@@ -47,6 +47,7 @@ __all__ = [
     "NotFound",
     "OutOfRange",
     "Output",
+    "PartialRun",
     "PermissionDenied",
     "ResourceExhausted",
     "Session",

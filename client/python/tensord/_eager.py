@@ -8,7 +8,7 @@ from typing import Any
 
 from tensord import _literals, _native
 from tensord._errors import InvalidArgument
-from tensord._graph import Graph, Output
+from tensord._graph import Graph, Output, constant_value
 from tensord._link import Link
 from tensord._run import run
 from tensord._signatures import registry_of
@@ -36,6 +36,8 @@ def _graph_for(
 def apply(link: Link, op: str, inputs: Sequence[object], attributes: Mapping[str, object]) -> Any:
     """A Tensor, or a tuple of them from an op with several outputs."""
     signature = registry_of(link.daemon, link.session())[op]
+    if signature.name == "Const":
+        return apply(link, "Identity", [constant_value(inputs, attributes)], {})
     try:
         groups, encoded = signature.group(inputs), signature.attributes(attributes)
         operands = [[_literals.describe(value) for value in group] for group in groups]
@@ -49,4 +51,4 @@ def apply(link: Link, op: str, inputs: Sequence[object], attributes: Mapping[str
         for group, given in zip(groups, inputs, strict=True)
     )
     keys, fetches = _graph_for(signature.name, tuple(dtypes), lengths, encoded, len(outputs))
-    return run(link, fetches, dict(zip(keys, values, strict=True)), 0)
+    return run(link, fetches, dict(zip(keys, values, strict=True)))

@@ -18,7 +18,7 @@ from tensord import _literals
 from tensord._errors import InvalidArgument
 from tensord._link import Link
 from tensord._operators import Operators, Ops
-from tensord._signatures import dtype_name
+from tensord._signatures import dtype_name, op_key
 from tensord._tensor import Tensor
 
 if TYPE_CHECKING:
@@ -29,6 +29,18 @@ if TYPE_CHECKING:
 CONSTANT, GRADIENTS = "<constant>", "<gradients>"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_./-]{0,199}")
+
+
+def _typed(value: object, dtype: object) -> object:
+    name = _literals.describe(value).dtype if dtype is None else dtype_name(dtype)
+    return _literals.convert(value, name)
+
+
+def constant_value(inputs: Sequence[object], attributes: Mapping[str, object]) -> object:
+    """What the op Const would give. Its value travels as a tensor, and not as an attribute."""
+    if inputs or not {"value"} <= attributes.keys() <= {"value", "dtype"}:
+        raise InvalidArgument("Const takes no inputs, the attribute 'value', and maybe 'dtype'")
+    return _typed(attributes["value"], attributes.get("dtype"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,6 +150,9 @@ class Graph:
 
     def apply(self, op: str, /, *inputs: object, name: str = "", **attributes: object) -> Output:
         """Adds any op and returns its first output. A mistake fails the runs that need it."""
+        if op_key(op) == "const":
+            value = constant_value(inputs, attributes)
+            return self.apply("Identity", value, name=name or op)
         return Output(self, self._add(op, name or op, inputs, attributes))
 
     @property
@@ -165,9 +180,8 @@ class Graph:
 
     def constant(self, value: object, dtype: object = None) -> Output:
         """A copy of the value. Python's numbers are int32 and float32 by default."""
-        name = _literals.describe(value).dtype if dtype is None else dtype_name(dtype)
         with self.control_dependencies(None):
-            node = self._add(CONSTANT, "constant", [_literals.convert(value, name)], {})
+            node = self._add(CONSTANT, "constant", [_typed(value, dtype)], {})
         return self._waiting(Output(self, node))
 
     def _input(self, dtype: object, shape: Sequence[int | None] | None, name: str) -> Node:

@@ -8,6 +8,7 @@ Tensor = NewType("Tensor", object)
 View = NewType("View", object)
 Draft = NewType("Draft", object)
 Graph = NewType("Graph", object)
+PartialRun = NewType("PartialRun", object)
 # Valid while its graph is.
 Output = NewType("Output", object)
 
@@ -64,15 +65,24 @@ def apply(
 def constant(graph: Graph, value: Input, /) -> Output: ...
 def output_at(output: Output, index: int, /) -> Output: ...
 def gradients(y: Output, xs: tuple[Output, ...], /) -> list[Output]: ...
+def create_partial_run(
+    graph: Graph,
+    feeds: tuple[Output, ...],
+    fetches: tuple[Output, ...],
+    targets: tuple[Output, ...],
+    /,
+) -> PartialRun: ...
 def run(
     graph: Graph,
     feeds: tuple[tuple[Output, Input], ...],
     fetches: tuple[Output, ...],
     targets: tuple[Output, ...],
     timeout: float,
+    partial: PartialRun | None,
+    is_traced: bool,
     /,
-) -> list[Tensor]:
-    """A signal handler that raises cancels the run."""
+) -> tuple[list[Tensor], bytes]:
+    """The results, and the trace's JSON. A signal handler that raises cancels the run."""
 
 def describe(tensor: Tensor, /) -> tuple[str, str, Shape, str]:
     """The handle, dtype, shape and device."""

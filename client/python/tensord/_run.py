@@ -1,15 +1,17 @@
-"""Runs: nested fetches and feeds, and the classes that users register as either."""
+"""Runs, whole and partial, with nested fetches and feeds and the classes that users register."""
 
 from __future__ import annotations
 
 import copy
 import functools
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from tensord import _dtypes, _literals, _native
-from tensord._errors import InvalidArgument
-from tensord._graph import HandleHolder, Node, Output, Persistent
+from tensord._errors import FailedPrecondition, InvalidArgument
+from tensord._graph import Graph, HandleHolder, Node, Output, Persistent
 from tensord._inputs import Source
 from tensord._link import Link
 from tensord._replica import Built, Replica
@@ -17,6 +19,15 @@ from tensord._tensor import Tensor
 
 _Class = TypeVar("_Class")
 _Assemble: TypeAlias = Callable[[Iterator[Any]], Any]
+_Inputs: TypeAlias = "dict[_native.Output, _native.Input]"
+_File: TypeAlias = str | os.PathLike[str]
+
+# The library takes a timeout of 0 for none.
+_SHORTEST_TIMEOUT = 1e-6
+
+
+def seconds_of(timeout: float | None) -> float:
+    return 0 if timeout is None else timeout or _SHORTEST_TIMEOUT
 
 
 @functools.singledispatch
@@ -33,6 +44,15 @@ def _expand(key: object, value: Any) -> Mapping[Any, object]:
     return dict(zip(key, value, strict=True))
 
 
+@functools.singledispatch
+def _keys(key: object) -> Iterable[object]:
+    if not isinstance(key, list | tuple | dict):
+        raise InvalidArgument(
+            f"cannot declare a feed of type {type(key).__name__}: give register_feed its `keys`"
+        )
+    return key.values() if isinstance(key, dict) else key
+
+
 def register_fetch(
     kind: type[_Class], split: Callable[[_Class], tuple[object, Callable[[Any], object]]]
 ) -> None:
@@ -41,10 +61,17 @@ def register_fetch(
 
 
 def register_feed(
-    kind: type[_Class], expand: Callable[[_Class, Any], Mapping[Any, object]]
+    kind: type[_Class],
+    expand: Callable[[_Class, Any], Mapping[Any, object]],
+    keys: Callable[[_Class], Iterable[object]] | None = None,
 ) -> None:
-    """`expand(key, value)` gives the feeds that one with a key of this class stands for."""
+    """`expand(key, value)` gives the feeds that one with a key of this class stands for.
+
+    `keys(key)` gives their keys alone, for `Session.partial_run`, which has no values yet.
+    """
     _expand.register(kind, expand)
+    if keys:
+        _keys.register(kind, keys)
 
 
 def _flatten(fetch: Any, outputs: list[Output]) -> _Assemble:
@@ -81,16 +108,26 @@ def _pairs(feeds: Mapping[Any, object]) -> Iterator[tuple[Output, object]]:
             yield from _pairs(_expand(key, value))
 
 
+def _declared(key: object) -> Iterator[Output]:
+    if isinstance(key, Output):
+        yield key
+    else:
+        for inner in _keys(key):
+            yield from _declared(inner)
+
+
+def _kept(replica: Replica) -> _Inputs:
+    return {replica[node][0].output: tensor for node, tensor in replica.kept.copy().items()}
+
+
 class _Feeds:
     """What one run sends. It keeps the memory behind `inputs`."""
 
-    def __init__(self, link: Link, replica: Replica) -> None:
+    def __init__(self, link: Link, replica: Replica, kept: _Inputs) -> None:
         self._link, self._replica = link, replica
         self._sources: list[Source] = []
         self.assigned: dict[Node, _native.Tensor] = {}
-        self.inputs: dict[_native.Output, _native.Input] = {
-            replica[node][0].output: tensor for node, tensor in replica.kept.copy().items()
-        }
+        self.inputs = dict(kept)
 
     def add(self, output: Output, value: object) -> None:
         built = self._replica.find(output, self._link)
@@ -125,28 +162,100 @@ def _values(link: Link, wanted: Iterable[Built], results: Mapping[Built, Any]) -
             yield array if array.ndim else array[()]
 
 
-def run(link: Link, fetches: object, feeds: Mapping[Any, object], seconds: float) -> Any:
+def _replica_for(link: Link, graph: Graph, involved: Iterable[Output]) -> Replica:
+    for output in involved:
+        graph._own(output)
+    return Replica.of(graph, link)
+
+
+def _sort(wanted: list[Built]) -> tuple[dict[Built, _native.Output], tuple[_native.Output, ...]]:
+    """The fetches, each once, and the targets."""
+    fetched = {built: built.output for built in wanted if built.dtype}
+    return fetched, tuple(built.output for built in wanted if not built.dtype)
+
+
+def run(
+    link: Link,
+    fetches: object,
+    feeds: Mapping[Any, object],
+    timeout: float | None = None,
+    trace: _File | None = None,
+    partial: PartialRun | None = None,
+) -> Any:
     outputs: list[Output] = []
     assemble, pairs = _flatten(fetches, outputs), list(_pairs(feeds))
     involved = [*outputs, *(output for output, _ in pairs)]
-    if not involved:
+    if not involved and trace is None:
         return assemble(iter(()))
-    graph = involved[0].graph
-    for output in involved:
-        graph._own(output)
-    replica = Replica.of(graph, link)
+    graph = partial._graph if partial else involved[0].graph if involved else Graph()
+    replica = _replica_for(link, graph, involved)
     wanted = [replica.find(output, link) for output in outputs]
-    sent = _Feeds(link, replica)
+    sent = _Feeds(link, replica, partial._unsent if partial else _kept(replica))
     for output, value in pairs:
         sent.add(output, value)
-    fetched = [built for built in dict.fromkeys(wanted) if built.dtype]
-    targets = tuple(built.output for built in wanted if not built.dtype)
-    results = _native.run(
+    fetched, targets = _sort(wanted)
+    if trace is not None:
+        # A path that cannot be written fails before the run has any effect.
+        Path(trace).open("ab").close()
+    results, json = _native.run(
         replica.graph,
         tuple(sent.inputs.items()),
-        tuple(built.output for built in fetched),
+        tuple(fetched.values()),
         targets,
-        seconds,
+        seconds_of(timeout),
+        partial._opened() if partial else None,  # in no variable, which a traceback would keep
+        trace is not None,
     )
     replica.kept.update(sent.assigned)
+    if partial:
+        partial._unsent = {}
+    if trace is not None:
+        Path(trace).write_bytes(json)
     return assemble(_values(link, wanted, dict(zip(fetched, results, strict=True))))
+
+
+class PartialRun:
+    """One run of a graph, in rounds. The daemon keeps its values until it is closed or dropped."""
+
+    def __init__(self, link: Link, fetches: object, feeds: object) -> None:
+        outputs: list[Output] = []
+        _flatten(fetches, outputs)
+        if not outputs:
+            raise InvalidArgument("a partial run needs something to fetch")
+        keys = list(_declared(feeds))
+        self._link, self._graph = link, outputs[0].graph
+        replica = _replica_for(link, self._graph, [*outputs, *keys])
+        fetched, targets = _sort([replica.find(output, link) for output in outputs])
+        fed = dict.fromkeys(replica.find(key, link).output for key in keys)
+        # Persistent inputs that no round will feed go with the first.
+        self._unsent = {key: value for key, value in _kept(replica).items() if key not in fed}
+        self._capsule: _native.PartialRun | None = _native.create_partial_run(
+            replica.graph, (*fed, *self._unsent), tuple(fetched.values()), targets
+        )
+
+    def _opened(self) -> _native.PartialRun:
+        if (opened := self._capsule) is None:
+            raise FailedPrecondition("the partial run is closed")
+        return opened
+
+    def run(
+        self,
+        fetches: object,
+        feeds: Mapping[Any, object] | None = None,
+        *,
+        timeout: float | None = None,
+        trace: _File | None = None,
+    ) -> Any:
+        """One round, like `Session.run`. It executes every node that the feeds so far allow."""
+        self._opened()
+        return run(self._link, fetches, feeds or {}, timeout, trace, self)
+
+    def close(self) -> None:
+        """A round that another thread has under way still finishes."""
+        self._capsule, self._unsent = None, {}
+
+    def __enter__(self) -> PartialRun:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

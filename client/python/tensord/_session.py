@@ -21,9 +21,6 @@ from tensord._tensor import Draft, Tensor, checked_name, seconds_to_live
 
 _Result = TypeVar("_Result")
 
-# The library takes a timeout of 0 for none.
-_SHORTEST_TIMEOUT = 1e-6
-
 
 class Entry(NamedTuple):
     """Something resident in the daemon. A field that does not apply is empty, 0 or None."""
@@ -72,10 +69,6 @@ def _version(number: int, what: str) -> int:
     if number < 0:
         raise InvalidArgument(f"{what} must be 0 or more, but is {number}")
     return number
-
-
-def _seconds(timeout: float | None) -> float:
-    return 0 if timeout is None else timeout or _SHORTEST_TIMEOUT
 
 
 class Session:
@@ -162,7 +155,7 @@ class Session:
         Raises DeadlineExceeded after `timeout` seconds.
         """
         version = _version(newer_than, "newer_than")
-        seconds = _seconds(timeout)
+        seconds = _run.seconds_of(timeout)
         session = self._link.session()
         found = _interruptibly(lambda: _native.wait_bundle(session, name, version, seconds))
         return self._bundle(name, found)
@@ -177,12 +170,18 @@ class Session:
         feeds: Mapping[Any, object] | None = None,
         *,
         timeout: float | None = None,
+        trace: str | os.PathLike[str] | None = None,
     ) -> Any:
         """Computes outputs, alone or in nested lists, tuples and dicts, and returns the same form.
 
-        Raises DeadlineExceeded after `timeout` seconds. Ctrl-C cancels the run.
+        Raises DeadlineExceeded after `timeout` seconds. Ctrl-C cancels the run. `trace` is a file
+        to write the run's steps to, as Chrome trace JSON.
         """
-        return _run.run(self._link, fetches, feeds or {}, _seconds(timeout))
+        return _run.run(self._link, fetches, feeds or {}, timeout, trace)
+
+    def partial_run(self, fetches: object, feeds: object = ()) -> _run.PartialRun:
+        """Opens a run that is fed and fetched in rounds. Both are outputs, alone or nested."""
+        return _run.PartialRun(self._link, fetches, feeds)
 
     @property
     def ops(self) -> Ops[Any]:

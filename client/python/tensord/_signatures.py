@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import operator
 import re
+import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,8 +15,10 @@ from tensord import _dtypes, _native
 from tensord._errors import InvalidArgument, NotFound
 
 _ATTRIBUTE = re.compile(r"(\w+): ([^=,]+?)(?: = ([^,]*))?(?:, |$)")
-# The library's limit, checked here because a builder that fails ends its graph.
+# Limits are checked here, because a node that the library or the daemon refuses ends its graph.
 _LARGEST_RANK = 12
+_MOST_ARGUMENTS = 1 << 16  # inputs of a node, and likewise outputs
+_LONGEST_STRING = 1 << 20
 _PLAIN_KINDS = ("bool", "int", "float", "string", "shape")
 # What Python's own values may become. One later in the list can stand for any before it.
 _LITERAL_DTYPES = ("bool", "int32", "int64", "uint64", "float32", "complex64", _dtypes.STRING)
@@ -41,8 +44,21 @@ def dtype_name(dtype: object) -> str:
     return _dtypes.STRING if is_string else _dtypes.name_of(dtype)
 
 
+def _int64(value: Any) -> int:
+    number = operator.index(value)
+    if not -(2**63) <= number < 2**63:
+        raise ValueError("int64 cannot hold it")
+    return number
+
+
+def _string(value: object) -> str:
+    if not isinstance(value, str) or "\0" in value or len(value.encode()) > _LONGEST_STRING:
+        raise ValueError(f"it takes a string of up to {_LONGEST_STRING} bytes, with no NUL")
+    return value
+
+
 def _numbers(values: Any, least: int, longest: int) -> tuple[int, ...]:
-    numbers = tuple(-1 if value is None else operator.index(value) for value in values)
+    numbers = tuple(-1 if value is None else _int64(value) for value in values)
     if len(numbers) > longest or min(numbers, default=least) < least:
         raise ValueError(f"it takes up to {longest} numbers of at least {least}")
     return numbers
@@ -56,12 +72,14 @@ def _attribute_value(kind: str, value: Any) -> object:
     if kind == "dtype":
         return dtype_name(value)
     if kind == "int":
-        return operator.index(value)
+        return _int64(value)
     if kind == "float":
         return float(value)
-    if not isinstance(value, str if kind == "string" else bool | np.bool_):
-        raise TypeError(f"it takes a {kind}")
-    return value if kind == "string" else bool(value)
+    if kind == "string":
+        return _string(value)
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError("it takes a bool")
+    return bool(value)
 
 
 class Signature:
@@ -85,6 +103,8 @@ class Signature:
             if self._is_list(argument) and not isinstance(value, list | tuple):
                 raise InvalidArgument(f"input {position} must be a list")
             groups.append(list(value) if self._is_list(argument) else [value])
+        if sum(map(len, groups)) > _MOST_ARGUMENTS:
+            raise InvalidArgument(f"cannot have more than {_MOST_ARGUMENTS} inputs")
         return groups
 
     def attributes(self, values: Mapping[str, object]) -> tuple[_native.Attribute, ...]:
@@ -97,8 +117,9 @@ class Signature:
                 kind = "ints" if isinstance(value, list | tuple) else "dtype"
             try:
                 encoded.append((name, kind, _attribute_value(kind, value)))
-            except (TypeError, ValueError, InvalidArgument) as error:
-                raise InvalidArgument(f"attribute {name!r} cannot be {value!r}: {error}") from None
+            except (TypeError, ValueError, OverflowError, InvalidArgument) as error:
+                shown = reprlib.repr(value)
+                raise InvalidArgument(f"attribute {name!r} cannot be {shown}: {error}") from None
         return tuple(encoded)
 
     def infer(
@@ -134,12 +155,12 @@ class Signature:
                 raise InvalidArgument(f"needs the attribute {name!r}")
         dtype = known.get(argument.type, argument.type)
         count = int(known[argument.repeats]) if argument.repeats else 1
-        if not 0 <= count <= 1 << 20:
-            raise InvalidArgument(f"cannot have {count} outputs")
+        if not 0 <= count <= _MOST_ARGUMENTS:
+            raise InvalidArgument(f"cannot have {count} outputs: the limit is {_MOST_ARGUMENTS}")
         return dtype if isinstance(dtype, list) else [dtype] * count
 
 
-def _key(op: str) -> str:
+def op_key(op: str) -> str:
     return op.replace("_", "").lower()
 
 
@@ -147,12 +168,12 @@ class Registry:
     """One daemon's ops, found by name without regard to case or underscores."""
 
     def __init__(self, session: _native.Session) -> None:
-        self._ops = {_key(fields[0]): Signature(*fields) for fields in _native.list_ops(session)}
+        self._ops = {op_key(fields[0]): Signature(*fields) for fields in _native.list_ops(session)}
 
     def __getitem__(self, op: str) -> Signature:
-        if signature := self._ops.get(_key(op)):
+        if signature := self._ops.get(op_key(op)):
             return signature
-        near = difflib.get_close_matches(_key(op), self._ops, 1)
+        near = difflib.get_close_matches(op_key(op), self._ops, 1)
         hint = f": did you mean {self._ops[near[0]].name}?" if near else ""
         raise NotFound(f"the daemon has no op {op!r}{hint}")
 

@@ -96,7 +96,8 @@ static td_status begin_round(td_master_call *call, const td_plan_request *wanted
     }
     TD_TRY(borrow_partial_run(call, request->partial_run_handle));
     td_partial *partial = &((partial_run *)call->kept)->partial;
-    TD_TRY(td_partial_begin_round(partial, wanted->feeds, wanted->fetches, positions));
+    TD_TRY(td_partial_begin_round(partial, &(td_plan_request){wanted->feeds, wanted->fetches},
+                                  positions));
     return td_master_begin_run(call, &partial->execution, positions, request->options);
 }
 

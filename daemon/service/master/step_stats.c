@@ -48,7 +48,7 @@ static td_status describe_output(const td_value *value, td_scratch *scratch,
     return td_pattern_export(&value->shape, scratch, &tensor->shape);
 }
 
-static td_status observe(td_observer *observer, const td_step *step, const td_value *outputs,
+static td_status observe(td_observer *observer, const td_step *step, const td_kernel *kernel,
                          int64_t start, int64_t end) {
     td_step_stats *stats = (td_step_stats *)observer;
     Td__NodeExecStats *node = td_message_create(&td__node_exec_stats__descriptor, stats->scratch);
@@ -70,9 +70,9 @@ static td_status observe(td_observer *observer, const td_step *step, const td_va
     }
     for (size_t i = 0; i < node->n_output; i++) {
         node->output[i]->slot = (int32_t)i;
-        TD_TRY(describe_output(&outputs[i], stats->scratch, node->output[i]));
+        TD_TRY(describe_output(&kernel->outputs[i], stats->scratch, node->output[i]));
     }
-    stats->devices[stats->count] = step->node->device;
+    stats->devices[stats->count] = kernel->device;
     stats->nodes[stats->count++] = node;
     return TD_OK;
 }

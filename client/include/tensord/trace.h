@@ -1,0 +1,49 @@
+/* What a run did, step by step. Ask for one with td_step's `out_trace`. It never changes. */
+#ifndef TENSORD_TRACE_H
+#define TENSORD_TRACE_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <tensord/dtype.h>
+#include <tensord/status.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct td_trace td_trace;
+
+/* Later versions may add fields at the end of these two. */
+
+typedef struct td_trace_output {
+    td_dtype dtype; /* TD_RESOURCE for a variable; TD_NO_DTYPE on a branch that was not taken */
+    int rank;
+    const int64_t *shape;
+    uint64_t bytes;
+} td_trace_output;
+
+/* One step. Constants that were folded have none. */
+typedef struct td_trace_event {
+    const char *node; /* "a+b" for two that were fused */
+    const char *op;
+    const char *device; /* where it ran */
+    double start;       /* on CLOCK_MONOTONIC */
+    double duration;
+    size_t output_count;
+    const td_trace_output *const *outputs;
+} td_trace_event;
+
+/* In the order in which they ran, and NULL past the last. They last as long as the trace. */
+TD_API const td_trace_event *td_trace_event_at(const td_trace *trace, size_t index);
+
+/* Writes and flushes Chrome's trace format, which Perfetto draws with a track for each device. */
+TD_API TD_CHECKED td_status td_trace_write_json(const td_trace *trace, FILE *file);
+
+TD_API void td_trace_destroy(td_trace *trace);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
