@@ -7,6 +7,8 @@ tensord_library = library('tensord',
   'lib/node_names.c', 'lib/process.c', 'lib/run.c', 'lib/session.c', 'lib/tensor.c',
   'lib/trace.c', 'lib/upload.c', 'lib/view.c',
   'lib/spawn.c', 'lib/starter.c',
+  'lib/upload.c', 'lib/view.c',
+  'lib/backlog.c', 'lib/decline.c', 'lib/interrupt.c', 'lib/spawn.c', 'lib/starter.c',
   c_args: '-DTD_INSTALLED_DAEMON="@0@"'.format(
     get_option('prefix') / get_option('bindir') / 'tensord'),
   include_directories: client_includes,

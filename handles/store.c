@@ -21,11 +21,15 @@ td_status td_store_create(td_wakeup wakeup, td_store **out_store) {
     if (!store) {
         return td_out_of_memory();
     }
-    *store = (td_store){.wakeup = wakeup, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *store = (td_store){.wakeup = wakeup, .mutex = PTHREAD_MUTEX_INITIALIZER, .id = nonce};
     snprintf(store->id_prefix, sizeof store->id_prefix, "%012" PRIx64 "-", nonce >> 16);
     td_list_init(&store->watchers);
     *out_store = store;
     return TD_OK;
+}
+
+uint64_t td_store_id(const td_store *store) {
+    return store->id;
 }
 
 void td_store_destroy(td_store *store) {

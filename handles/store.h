@@ -17,6 +17,9 @@ TD_CHECKED td_status td_store_create(td_wakeup wakeup, td_store **out_store);
 /* Every holder and namespace must have ended. */
 void td_store_destroy(td_store *store);
 
+/* Random, so it tells this store from any other. */
+uint64_t td_store_id(const td_store *store);
+
 /* Removes the names whose time is up. Returns when the next one is, or TD_NEVER. */
 int64_t td_store_expire(td_store *store, int64_t now);
 

@@ -78,7 +78,8 @@ typedef struct td_expiries {
 } td_expiries;
 
 struct td_store {
-    char id_prefix[16]; /* random: so no handle of another daemon, or an earlier one, is ours */
+    uint64_t id;
+    char id_prefix[16]; /* from `id`: so no handle of another daemon, or an earlier one, is ours */
     td_wakeup wakeup;
 
     pthread_mutex_t mutex;

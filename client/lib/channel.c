@@ -1,5 +1,6 @@
 #include "client/lib/channel.h"
 
+#include "client/lib/interrupt.h"
 #include "proto/base/clock.h"
 #include "proto/base/error.h"
 #include "proto/socket.h"
@@ -53,15 +54,29 @@ static td_status explain_connect_failure(const td_address *address) {
     }
 }
 
+/* It waits only while the listener's queue is full. */
+static td_status connect_by(td_channel *channel, int64_t deadline) {
+    const td_address *address = &channel->address;
+    for (;;) {
+        /* This bounds connect alone, since no send blocks. A timeout of 0 would mean none. */
+        int64_t left = td_interrupt_deadline(deadline) - td_now();
+        struct timespec span = td_timespec(left > TD_MILLISECOND ? left : TD_MILLISECOND);
+        struct timeval timeout = {span.tv_sec, span.tv_nsec / TD_MICROSECOND};
+        setsockopt(channel->socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+        if (connect(channel->socket, (const struct sockaddr *)&address->local,
+                    sizeof address->local) == 0) {
+            return TD_OK;
+        }
+        if (errno != EINTR && (errno != EAGAIN || td_now() >= deadline)) {
+            return explain_connect_failure(address);
+        }
+        TD_TRY(td_interrupt_poll());
+    }
+}
+
 td_status td_channel_connect(td_channel *channel, int64_t patience) {
     const td_address *address = &channel->address;
-    /* This bounds connect alone, since no send blocks. */
-    struct timeval timeout = {.tv_sec = patience / TD_SECOND};
-    setsockopt(channel->socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
-    if (TEMP_FAILURE_RETRY(connect(channel->socket, (const struct sockaddr *)&address->local,
-                                   sizeof address->local)) != 0) {
-        return explain_connect_failure(address);
-    }
+    TD_TRY(connect_by(channel, td_now() + patience));
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (getsockopt(channel->socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
@@ -74,7 +89,6 @@ td_status td_channel_connect(td_channel *channel, int64_t patience) {
                        "TENSORD_ADDRESS",
                        peer.uid, address->local.sun_path);
     }
-    channel->peer = peer.pid;
     return TD_OK;
 }
 
@@ -91,12 +105,6 @@ void td_channel_reset_in_child(td_channel *channel) {
     channel->socket = -1;
     channel->descriptor_count = 0;
     channel->large.bytes = NULL;
-}
-
-/* A daemon in another pid namespace shows as 0, and then only the path can tell. */
-bool td_channel_same_peer(const td_channel *a, const td_channel *b) {
-    return a->peer == b->peer &&
-           (a->peer != 0 || strcmp(a->address.local.sun_path, b->address.local.sun_path) == 0);
 }
 
 int td_channel_wait(const td_channel *channel, int events, int64_t deadline) {

@@ -19,7 +19,6 @@ typedef struct td_frame {
 typedef struct td_channel {
     int socket; /* -1 for none */
     td_address address;
-    pid_t peer;
     int descriptors[TD_CHANNEL_MOST_DESCRIPTORS]; /* received and not yet claimed, oldest first */
     size_t descriptor_count;
     td_frame large; /* a frame too large for the buffer, while it arrives */
@@ -39,8 +38,6 @@ TD_CHECKED td_status td_channel_connect(td_channel *channel, int64_t patience);
 void td_channel_shut_down(td_channel *channel);
 /* Lets go of the socket in a forked child, and of whatever another thread was reading into. */
 void td_channel_reset_in_child(td_channel *channel);
-
-bool td_channel_same_peer(const td_channel *a, const td_channel *b);
 
 /* Takes and returns poll's events. Returns 0 at the deadline, or on a signal. */
 int td_channel_wait(const td_channel *channel, int events, int64_t deadline);

@@ -1,5 +1,8 @@
 #include "client/lib/connection.h"
 
+#include "client/lib/backlog.h"
+#include "client/lib/decline.h"
+#include "client/lib/interrupt.h"
 #include "proto/base/clock.h"
 #include "proto/message.h"
 
@@ -20,6 +23,11 @@ typedef struct follower {
     const td_pending *pending;
     pthread_cond_t bell;
 } follower;
+
+typedef struct abandoned_call {
+    td_list link;
+    uint32_t number;
+} abandoned_call;
 
 static void lock(td_connection *connection) {
     pthread_mutex_lock(&connection->lock);
@@ -46,13 +54,22 @@ static void forget_pending(td_connection *connection) {
     }
 }
 
+static void drop_leftovers(td_connection *connection) {
+    TD_LIST_EACH (link, &connection->abandoned) {
+        free(TD_CONTAINER(link, abandoned_call, link));
+    }
+    td_list_init(&connection->abandoned);
+    td_backlog_clear(&connection->backlog);
+    td_batch_deinit(&connection->releases);
+}
+
 static void end_with(td_connection *connection, td_status status, const char *reason) {
     lock(connection);
     if (!has_ended(connection)) {
         connection->failure = (td_error){status, strdup(reason)};
         td_channel_shut_down(&connection->channel);
         forget_pending(connection);
-        td_batch_deinit(&connection->releases);
+        drop_leftovers(connection);
         TD_LIST_EACH (link, &connection->followers) {
             wake(link);
         }
@@ -103,6 +120,16 @@ static td_pending *find_pending(td_connection *connection, uint32_t number) {
     return NULL;
 }
 
+static abandoned_call *find_abandoned(td_connection *connection, uint32_t number) {
+    TD_LIST_EACH (link, &connection->abandoned) {
+        abandoned_call *call = TD_CONTAINER(link, abandoned_call, link);
+        if (call->number == number) {
+            return call;
+        }
+    }
+    return NULL;
+}
+
 /* Moves the frame to its call. Unpacking is left to the thread that wants it. */
 static td_status deliver(td_connection *connection, td_frame *frame) {
     td_pending *pending = find_pending(connection, frame->header.call);
@@ -148,21 +175,33 @@ static td_status heed(td_connection *connection, const Td__Reply *notice) {
     return TD_OK;
 }
 
+/* A notice, or the reply to an abandoned call. */
+static td_status absorb(td_connection *connection, const td_frame *frame) {
+    td_scratch scratch = {0};
+    Td__Reply *reply;
+    td_status status = td_message_unpack(&td__reply__descriptor, frame->bytes,
+                                         frame->header.message_size, &scratch, &reply);
+    if (status == TD_OK && frame->header.call) {
+        td_decline_reply(connection, reply);
+    } else if (status == TD_OK) {
+        status = heed(connection, reply);
+    }
+    td_scratch_deinit(&scratch);
+    return status;
+}
+
 static td_status dispatch(td_connection *connection, td_frame *frame) {
-    td_status status;
-    if (frame->header.call) {
-        lock(connection);
-        status = deliver(connection, frame);
-        unlock(connection);
-    } else {
-        td_scratch scratch = {0};
-        Td__Reply *notice;
-        status = td_message_unpack(&td__reply__descriptor, frame->bytes, frame->header.message_size,
-                                   &scratch, &notice);
-        if (status == TD_OK) {
-            status = heed(connection, notice);
-        }
-        td_scratch_deinit(&scratch);
+    lock(connection);
+    abandoned_call *abandoned = find_abandoned(connection, frame->header.call);
+    bool is_awaited = frame->header.call && !abandoned;
+    td_status status = is_awaited ? deliver(connection, frame) : TD_OK;
+    if (abandoned) {
+        td_list_remove(&abandoned->link);
+        free(abandoned);
+    }
+    unlock(connection);
+    if (!is_awaited) {
+        status = absorb(connection, frame);
     }
     if (frame->is_owned) {
         free(frame->bytes);
@@ -223,7 +262,7 @@ static bool is_settled(const td_connection *connection, const td_pending *pendin
     return (pending && pending->reply.bytes) || has_ended(connection);
 }
 
-bool td_connection_wait(td_connection *connection, td_pending *pending, int64_t deadline) {
+static bool settle_by(td_connection *connection, const td_pending *pending, int64_t deadline) {
     lock(connection);
     bool in_time = true;
     while (in_time && !is_settled(connection, pending)) {
@@ -240,6 +279,49 @@ bool td_connection_wait(td_connection *connection, td_pending *pending, int64_t 
     return settled;
 }
 
+td_status td_connection_wait(td_connection *connection, td_pending *pending, int64_t deadline) {
+    while (!settle_by(connection, pending, td_interrupt_deadline(deadline))) {
+        if (td_now() >= deadline) {
+            return TD_DEADLINE_EXCEEDED;
+        }
+        TD_TRY(td_interrupt_poll());
+    }
+    return TD_OK;
+}
+
+bool td_connection_abandon(td_connection *connection, td_pending *pending) {
+    lock(connection);
+    bool is_due = !is_settled(connection, pending);
+    abandoned_call *call = is_due ? malloc(sizeof *call) : NULL;
+    if (call) {
+        call->number = pending->number;
+        td_list_remove(&pending->link);
+        td_list_append(&connection->abandoned, &call->link);
+    }
+    unlock(connection);
+    if (call) {
+        td_process_schedule_collection();
+    } else if (is_due) {
+        td_connection_end(connection, "the session ran out of memory in an interrupted call");
+    }
+    return call != NULL;
+}
+
+/* An idle session has no reader, and must not keep what a late reply holds. */
+static void read_late_replies(td_connection *connection) {
+    lock(connection);
+    while (!td_list_is_empty(&connection->abandoned) && !connection->has_reader &&
+           td_channel_wait(&connection->channel, POLLIN, 0)) {
+        lead(connection, 0, 0);
+        pass_the_lead(connection);
+    }
+    bool some_left = !td_list_is_empty(&connection->abandoned);
+    unlock(connection);
+    if (some_left) {
+        td_process_schedule_collection();
+    }
+}
+
 /* ---- Sending, with the send lock held ---- */
 
 /* The daemon stops reading a client whose replies pile up, so a sender that waits for room sees to
@@ -252,27 +334,53 @@ static void await_room(td_connection *connection, int64_t deadline) {
         pass_the_lead(connection);
     }
     unlock(connection);
-    if (!leads && deadline == TD_NEVER) {
+    if (!leads && deadline != 0) {
         td_channel_wait(&connection->channel, POLLOUT, td_now() + SENDER_RECHECK);
     }
 }
 
-/* A failure ends the connection. */
-static bool write_frame(td_connection *connection, struct iovec *parts, size_t count,
-                        int descriptor) {
-    int error;
-    while ((error = td_channel_send(&connection->channel, &parts, &count, &descriptor)) == EAGAIN) {
-        await_room(connection, TD_NEVER);
-    }
+static void fail_to_write(td_connection *connection, int error) {
     if (error == EPIPE || error == ECONNRESET) {
-        td_connection_wait(connection, NULL, td_now() + LAST_WORDS_PATIENCE);
+        settle_by(connection, NULL, td_now() + LAST_WORDS_PATIENCE);
     }
-    if (error && td_connection_is_open(connection)) {
+    if (td_connection_is_open(connection)) {
         errno = error;
         td_error_format_errno("cannot write to it");
         td_connection_lose(connection);
     }
-    return !error;
+}
+
+static bool put_off(td_connection *connection, const struct iovec *parts, size_t count) {
+    lock(connection);
+    bool is_kept = !has_ended(connection) && td_backlog_prepend(&connection->backlog, parts, count);
+    unlock(connection);
+    td_process_schedule_collection();
+    return is_kept;
+}
+
+/* Returns 0 or an errno. A thread cannot consult its interrupt check in the middle of a frame, so
+ * if the socket stays full until that is due, the rest goes to the backlog and this gives EAGAIN.
+ */
+static int write_frame(td_connection *connection, struct iovec *parts, size_t count,
+                       int descriptor) {
+    const void *stuck_at = NULL;
+    int64_t due = TD_NEVER;
+    int error;
+    while ((error = td_channel_send(&connection->channel, &parts, &count, &descriptor)) == EAGAIN) {
+        bool is_overdue = parts->iov_base == stuck_at && td_now() >= due;
+        if (is_overdue && descriptor < 0 && put_off(connection, parts, count)) {
+            return EAGAIN;
+        }
+        if (is_overdue || parts->iov_base != stuck_at) {
+            stuck_at = parts->iov_base;
+            due = td_interrupt_deadline(TD_NEVER);
+        }
+        await_room(connection, due);
+    }
+    if (error) {
+        fail_to_write(connection, error);
+    }
+    return error;
 }
 
 /* What starts a frame: its header, and a Request with releases alone. The call's own Request can
@@ -283,28 +391,56 @@ typedef struct frame_head {
 } frame_head;
 
 /* With the lock held. Returns the head as a part to send. */
-static struct iovec fill_head(td_connection *connection, frame_head *head) {
+static struct iovec fill_head(td_connection *connection, frame_head *head, bool with_releases) {
     Td__Request request = TD__REQUEST__INIT;
-    request.n_release = td_batch_peek(&connection->releases, &request.release);
+    request.n_release = with_releases ? td_batch_peek(&connection->releases, &request.release) : 0;
     size_t size = request.n_release ? td__request__pack(&request, head->releases) : 0;
     td_batch_drop(&connection->releases, request.n_release);
     head->header = (td_frame_header){.message_size = size};
     return (struct iovec){head, sizeof head->header + size};
 }
 
-/* With the lock held, which it lets go of meanwhile. */
-static void send_releases_alone(td_connection *connection) {
-    frame_head head;
-    struct iovec part = fill_head(connection, &head);
-    unlock(connection);
-    write_frame(connection, &part, 1, -1);
+/* Sends the backlog, then all but `spared` of the releases. False if the socket fills first. */
+static bool catch_up(td_connection *connection, size_t spared) {
+    int error = 0;
     lock(connection);
+    while (!has_ended(connection)) {
+        error = td_backlog_send(&connection->backlog, &connection->channel);
+        if (error || connection->releases.count <= spared) {
+            break;
+        }
+        frame_head head;
+        struct iovec part = fill_head(connection, &head, true);
+        td_backlog_append(&connection->backlog, &part, 1); /* failing, as td_batch_add does */
+    }
+    unlock(connection);
+    if (error && error != EAGAIN) {
+        fail_to_write(connection, error);
+    }
+    return error != EAGAIN;
+}
+
+/* ---- Sending ---- */
+
+/* Takes the send lock, and catches up. */
+static td_status take_turn(td_connection *connection, size_t spared) {
+    for (;;) {
+        TD_TRY(td_interrupt_lock(&connection->send_lock));
+        if (catch_up(connection, spared)) {
+            return TD_OK;
+        }
+        td_process_schedule_collection();
+        await_room(connection, td_interrupt_deadline(TD_NEVER));
+        pthread_mutex_unlock(&connection->send_lock);
+        TD_TRY(td_interrupt_poll());
+    }
 }
 
 static uint32_t add_pending(td_connection *connection, td_pending *pending) {
     do {
         pending->number = ++connection->last_number;
-    } while (pending->number == 0 || find_pending(connection, pending->number));
+    } while (pending->number == 0 || find_pending(connection, pending->number) ||
+             find_abandoned(connection, pending->number));
     pending->reply = (td_frame){0};
     td_list_append(&connection->pending[pending->number % TD_PENDING_BUCKETS], &pending->link);
     return pending->number;
@@ -318,42 +454,49 @@ td_status td_connection_send(td_connection *connection, td_pending *pending, str
     }
     TD_TRY(td_frame_check(message_size + RELEASES_SPACE, payload_size));
     bool is_small = sizeof(frame_head) + message_size + payload_size <= TD_SMALL_FRAME_SIZE;
-    pthread_mutex_lock(&connection->send_lock);
+    TD_TRY(take_turn(connection, is_small ? TD_BATCH_MOST : 0));
     lock(connection);
-    while (connection->releases.count > (is_small ? TD_BATCH_MOST : 0)) {
-        send_releases_alone(connection);
-    }
     frame_head head;
     bool sound = !has_ended(connection);
     if (sound) {
-        parts[0] = fill_head(connection, &head);
+        parts[0] = fill_head(connection, &head, is_small);
         head.header.message_size += message_size;
-        head.header.call = pending ? add_pending(connection, pending) : 0;
+        head.header.call = add_pending(connection, pending);
         head.header.payload_size = payload_size;
     }
     unlock(connection);
-    sound = sound && write_frame(connection, parts, part_count, descriptor);
+    int error = sound ? write_frame(connection, parts, part_count, descriptor) : EPIPE;
     pthread_mutex_unlock(&connection->send_lock);
-    return sound ? TD_OK : td_connection_check(connection);
+    if (error == EAGAIN) {
+        TD_TRY(take_turn(connection, SIZE_MAX));
+        pthread_mutex_unlock(&connection->send_lock);
+        return TD_OK;
+    }
+    return error ? td_connection_check(connection) : TD_OK;
 }
 
-/* Sends the batched releases, unless that would mean waiting. */
-static void offer_releases(td_connection *connection) {
+/* Catches up as far as it can without waiting, and leaves the rest to a collection. */
+static void offer(td_connection *connection) {
     if (pthread_mutex_trylock(&connection->send_lock) != 0) {
         td_process_schedule_collection();
         return;
     }
-    lock(connection);
-    while (connection->releases.count && td_channel_wait(&connection->channel, POLLOUT, 0)) {
-        send_releases_alone(connection);
-    }
-    bool some_left = connection->releases.count > 0;
-    unlock(connection);
-    if (some_left) {
+    if (!catch_up(connection, 0)) {
         await_room(connection, 0);
         td_process_schedule_collection();
     }
     pthread_mutex_unlock(&connection->send_lock);
+}
+
+void td_connection_post(td_connection *connection, struct iovec message) {
+    td_frame_header header = {.message_size = message.iov_len};
+    const struct iovec parts[] = {{&header, sizeof header}, message};
+    lock(connection);
+    bool is_kept = !has_ended(connection) && td_backlog_append(&connection->backlog, parts, 2);
+    unlock(connection);
+    if (is_kept) {
+        offer(connection);
+    }
 }
 
 void td_connection_release(td_connection *connection, uint64_t hold, uint64_t bytes) {
@@ -361,7 +504,7 @@ void td_connection_release(td_connection *connection, uint64_t hold, uint64_t by
     bool is_urgent = !has_ended(connection) && td_batch_add(&connection->releases, hold, bytes);
     unlock(connection);
     if (is_urgent) {
-        offer_releases(connection);
+        offer(connection);
     }
 }
 
@@ -373,11 +516,12 @@ static td_connection *connection_of(td_resident *resident) {
 
 static void collect(td_resident *resident) {
     td_connection *connection = connection_of(resident);
+    read_late_replies(connection);
     lock(connection);
-    bool has_releases = connection->releases.count > 0;
+    bool is_behind = connection->releases.count > 0 || !td_list_is_empty(&connection->backlog);
     unlock(connection);
-    if (has_releases) {
-        offer_releases(connection);
+    if (is_behind) {
+        offer(connection);
     }
 }
 
@@ -393,7 +537,7 @@ static void in_child(td_resident *resident) {
     td_connection *connection = connection_of(resident);
     connection->is_inherited = true;
     td_channel_reset_in_child(&connection->channel);
-    td_batch_drop(&connection->releases, connection->releases.count);
+    drop_leftovers(connection);
     td_list_init(&connection->followers);
     pthread_mutex_init(&connection->send_lock, NULL); /* its holder did not come along */
     unlock(connection);
@@ -418,6 +562,8 @@ td_status td_connection_init(td_connection *connection, const td_address *addres
     pthread_mutex_init(&connection->send_lock, NULL);
     pthread_mutex_init(&connection->lock, NULL);
     td_list_init(&connection->followers);
+    td_list_init(&connection->abandoned);
+    td_list_init(&connection->backlog);
     forget_pending(connection);
     td_channel_init(&connection->channel, address);
     TD_TRY(td_process_add(&connection->resident, &hooks));
@@ -432,7 +578,7 @@ void td_connection_deinit(td_connection *connection) {
     td_process_remove(&connection->resident);
     td_channel_deinit(&connection->channel);
     td_lease_release(connection->lease);
-    td_batch_deinit(&connection->releases);
+    drop_leftovers(connection);
     td_error_deinit(&connection->failure);
     pthread_mutex_destroy(&connection->lock);
     pthread_mutex_destroy(&connection->send_lock);

@@ -15,8 +15,8 @@ enum {
     TD_FRAME_HEAD_PARTS = 1, /* that td_connection_send fills in */
 };
 
-/* A call that awaits its reply. It must stay in place until td_connection_wait has returned true.
- */
+/* A call that awaits its reply. It must stay in place until td_connection_wait has succeeded, or
+ * it is abandoned. */
 typedef struct td_pending {
     td_list link;
     uint32_t number;
@@ -39,6 +39,8 @@ typedef struct td_connection {
     td_list followers; /* threads that wait while another reads */
     uint32_t last_number;
     td_list pending[TD_PENDING_BUCKETS];
+    td_list abandoned; /* calls whose replies are still to come, for nobody */
+    td_list backlog;
     td_batch releases;
 
     td_channel channel;
@@ -58,14 +60,23 @@ TD_CHECKED td_status td_connection_check(td_connection *connection);
 bool td_connection_is_open(td_connection *connection);
 
 /* Sends the batched releases and a frame, blocking while the socket is full. After the first
- * TD_FRAME_HEAD_PARTS, `parts` is a packed Request and then its payload; it is overwritten. A NULL
- * `pending` asks for no reply. `descriptor` may be -1. */
+ * TD_FRAME_HEAD_PARTS, `parts` is a packed Request and then its payload; it is overwritten.
+ * `descriptor` may be -1. If it is interrupted once `pending` has a number, the frame still goes.
+ */
 TD_CHECKED td_status td_connection_send(td_connection *connection, td_pending *pending,
                                         struct iovec *parts, size_t part_count, int descriptor);
 
-/* True once the reply has come or the connection has ended, and false at the deadline. A NULL
- * `pending` waits for the end alone. */
-bool td_connection_wait(td_connection *connection, td_pending *pending, int64_t deadline);
+/* Sends a packed Request that asks for no reply, ahead of any later frame. Never waits. */
+void td_connection_post(td_connection *connection, struct iovec message);
+
+/* Succeeds once the reply has come or the connection has ended. Otherwise gives Cancelled, or a
+ * bare DeadlineExceeded. A NULL `pending` waits for the end alone. */
+TD_CHECKED td_status td_connection_wait(td_connection *connection, td_pending *pending,
+                                        int64_t deadline);
+
+/* Lets go of `pending`, and declines its reply when that comes. False if it has come already, or
+ * never will. */
+bool td_connection_abandon(td_connection *connection, td_pending *pending);
 
 /* Gives up a hold on a tensor of `bytes`. Never waits for the daemon. */
 void td_connection_release(td_connection *connection, uint64_t hold, uint64_t bytes);

@@ -1,5 +1,6 @@
 #include "client/lib/exchange.h"
 
+#include "client/lib/decline.h"
 #include "proto/base/clock.h"
 #include "proto/base/shape.h"
 #include "proto/message.h"
@@ -15,7 +16,8 @@ void td_exchange_init(td_exchange *exchange, td_session *session) {
     exchange->descriptor = -1;
     exchange->parts = NULL;
     exchange->part_count = LEADING_PARTS;
-    exchange->is_awaited = false;
+    exchange->is_awaited = exchange->is_interrupted = false;
+    exchange->pending.number = 0;
     exchange->pending.reply = (td_frame){0};
     exchange->reply = NULL;
 }
@@ -27,27 +29,32 @@ struct iovec *td_exchange_add_payload(td_exchange *exchange, size_t count) {
     return exchange->parts ? exchange->parts + LEADING_PARTS : NULL;
 }
 
-static td_status transmit(td_exchange *exchange, const Td__Request *request, td_pending *pending) {
-    uint8_t *message =
-        td_scratch_allocate(&exchange->scratch, td__request__get_packed_size(request));
-    if (!message) {
-        return td_out_of_memory();
-    }
-    struct iovec leading[LEADING_PARTS];
-    struct iovec *parts = exchange->parts ? exchange->parts : leading;
-    parts[TD_FRAME_HEAD_PARTS] = (struct iovec){message, td__request__pack(request, message)};
-    return td_connection_send(&exchange->session->connection, pending, parts, exchange->part_count,
-                              exchange->descriptor);
+/* Gives a NULL base if memory runs out. */
+static struct iovec pack(td_scratch *scratch, const Td__Request *request) {
+    uint8_t *message = td_scratch_allocate(scratch, td__request__get_packed_size(request));
+    return (struct iovec){message, message ? td__request__pack(request, message) : 0};
 }
 
 td_status td_exchange_send(td_exchange *exchange, const Td__Request *request) {
-    TD_TRY(transmit(exchange, request, &exchange->pending));
-    exchange->is_awaited = true;
-    return TD_OK;
+    struct iovec leading[LEADING_PARTS];
+    struct iovec *parts = exchange->parts ? exchange->parts : leading;
+    parts[TD_FRAME_HEAD_PARTS] = pack(&exchange->scratch, request);
+    if (!parts[TD_FRAME_HEAD_PARTS].iov_base) {
+        return td_out_of_memory();
+    }
+    td_status status = td_connection_send(&exchange->session->connection, &exchange->pending, parts,
+                                          exchange->part_count, exchange->descriptor);
+    exchange->is_interrupted = status == TD_CANCELLED;
+    exchange->is_awaited = exchange->pending.number != 0;
+    return status;
+}
+
+td_status td_exchange_wait(td_exchange *exchange, int64_t deadline) {
+    return td_connection_wait(&exchange->session->connection, &exchange->pending, deadline);
 }
 
 bool td_exchange_poll(td_exchange *exchange, int64_t deadline) {
-    return td_connection_wait(&exchange->session->connection, &exchange->pending, deadline);
+    return td_exchange_wait(exchange, deadline) == TD_OK;
 }
 
 void td_exchange_cancel(td_exchange *exchange) {
@@ -62,7 +69,6 @@ static bool take_reply(td_exchange *exchange) {
     td_connection *connection = &exchange->session->connection;
     const td_frame *frame = &exchange->pending.reply;
     exchange->is_awaited = false;
-    td_exchange_poll(exchange, TD_NEVER);
     if (!frame->bytes || connection->is_inherited) {
         return false;
     }
@@ -75,6 +81,10 @@ static bool take_reply(td_exchange *exchange) {
 }
 
 td_status td_exchange_receive(td_exchange *exchange, Td__Reply__ResultCase expected) {
+    exchange->is_interrupted = !td_exchange_poll(exchange, TD_NEVER);
+    if (exchange->is_interrupted) {
+        return TD_CANCELLED;
+    }
     if (!take_reply(exchange)) {
         return td_connection_check(&exchange->session->connection);
     }
@@ -104,47 +114,29 @@ td_status td_exchange_locate(const td_exchange *exchange, const Td__Span *span,
     return TD_OK;
 }
 
-/* The shape is unchecked, but the size only decides how soon the release is sent. */
-static uint64_t rough_size(const Td__Tensor *tensor) {
-    uint64_t size = td_dtype_size(tensor->dtype);
-    for (size_t axis = 0; axis < tensor->n_shape; axis++) {
-        size *= (uint64_t)tensor->shape[axis];
+void td_exchange_abandon(td_exchange *exchange) {
+    if (!exchange->is_awaited) {
+        return;
     }
-    return size;
-}
-
-static void decline_tensors(td_connection *connection, Td__Tensor *const *tensors, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        const Td__Tensor *tensor = tensors[i];
-        if (tensor->hold) {
-            td_connection_release(connection, tensor->hold, rough_size(tensor));
-        }
-        if (tensor->contents_case == TD__TENSOR__CONTENTS_REGION && tensor->region->pin) {
-            td_lease_decline(connection->lease, tensor->region);
-        }
-    }
-}
-
-static void decline_rest(td_connection *connection, const Td__Reply *reply) {
-    if (reply->result_case == TD__REPLY__RESULT_TENSORS) {
-        decline_tensors(connection, reply->tensors->tensors, reply->tensors->n_tensors);
-    } else if (reply->result_case == TD__REPLY__RESULT_BUNDLE) {
-        decline_tensors(connection, reply->bundle->members, reply->bundle->n_members);
-    } else if (reply->result_case == TD__REPLY__RESULT_REGION && reply->region->pin) {
-        td_lease_decline(connection->lease, reply->region);
+    if (td_connection_abandon(&exchange->session->connection, &exchange->pending)) {
+        exchange->is_awaited = false;
+        td_exchange_cancel(exchange);
+    } else {
+        take_reply(exchange);
     }
 }
 
 void td_exchange_settle(td_exchange *exchange) {
-    if (exchange->is_awaited) {
-        take_reply(exchange);
+    if (exchange->is_awaited && !exchange->is_interrupted) {
+        td_exchange_poll(exchange, TD_NEVER);
     }
+    td_exchange_abandon(exchange);
 }
 
 void td_exchange_deinit(td_exchange *exchange) {
     td_exchange_settle(exchange);
     if (exchange->reply) {
-        decline_rest(&exchange->session->connection, exchange->reply);
+        td_decline_reply(&exchange->session->connection, exchange->reply);
     }
     if (exchange->pending.reply.is_owned) {
         free(exchange->pending.reply.bytes);
@@ -161,10 +153,10 @@ td_status td_session_call(td_session *session, const Td__Request *request) {
 }
 
 void td_session_notify(td_session *session, const Td__Request *request) {
-    if (td_connection_is_open(&session->connection)) {
-        td_exchange exchange;
-        td_exchange_init(&exchange, session);
-        transmit(&exchange, request, NULL);
-        td_exchange_deinit(&exchange);
+    td_scratch scratch = {0};
+    struct iovec message = pack(&scratch, request);
+    if (message.iov_base) {
+        td_connection_post(&session->connection, message);
     }
+    td_scratch_deinit(&scratch);
 }

@@ -19,7 +19,8 @@ typedef struct td_exchange {
     int descriptor;     /* to send with the request, or -1 */
     struct iovec *parts;
     size_t part_count;
-    bool is_awaited; /* sent, and not received yet */
+    bool is_awaited;     /* sent, and not received yet */
+    bool is_interrupted; /* in its latest send or receive */
     td_pending pending;
     Td__Reply *reply;
     max_align_t space[2048 / sizeof(max_align_t)]; /* enough that a small call needs no heap */
@@ -27,7 +28,9 @@ typedef struct td_exchange {
 
 /* Borrows the session. */
 void td_exchange_init(td_exchange *exchange, td_session *session);
-/* Each waits for the reply, if one is due. */
+/* Cancels the call, if its reply is due, and does not wait. What that brings is given back. */
+void td_exchange_abandon(td_exchange *exchange);
+/* Each waits for the reply, if one is due, but abandons a call that is interrupted. */
 void td_exchange_settle(td_exchange *exchange);
 void td_exchange_deinit(td_exchange *exchange);
 
@@ -37,10 +40,13 @@ struct iovec *td_exchange_add_payload(td_exchange *exchange, size_t count);
 
 /* Nothing of the request or its payload is needed afterwards. */
 TD_CHECKED td_status td_exchange_send(td_exchange *exchange, const Td__Request *request);
+/* See td_connection_wait. */
+TD_CHECKED td_status td_exchange_wait(td_exchange *exchange, int64_t deadline);
 /* Whether td_exchange_receive would return at once, by the deadline. */
 bool td_exchange_poll(td_exchange *exchange, int64_t deadline);
 void td_exchange_cancel(td_exchange *exchange);
-/* Waits, and sets `reply`. Fails with the daemon's error, or if the result is of another kind. */
+/* Waits, and sets `reply`. Fails with the daemon's error, or if the result is of another kind.
+ * After an interrupt that leaves `is_awaited` set, here or in the send, it may be called again. */
 TD_CHECKED td_status td_exchange_receive(td_exchange *exchange, Td__Reply__ResultCase expected);
 
 /* Sends, then receives. */
@@ -53,5 +59,5 @@ TD_CHECKED td_status td_exchange_locate(const td_exchange *exchange, const Td__S
 
 /* A whole exchange for a call with no result. */
 TD_CHECKED td_status td_session_call(td_session *session, const Td__Request *request);
-/* Sends a request that asks for no reply, unless the connection has ended. */
+/* Sends a request that asks for no reply, unless the connection has ended. Never waits. */
 void td_session_notify(td_session *session, const Td__Request *request);

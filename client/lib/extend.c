@@ -3,11 +3,18 @@
 #include "client/lib/tensor.h"
 #include "client/lib/upload.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* A chunk ends at the first place past this where it can. It is far under the limit on a message,
  * and keeps the daemon from spending long on one request. */
 enum { CHUNK_SIZE = 1 << 20, CONSTANT_OVERHEAD = 64 };
+
+/* An Extend for the first `count` unsent nodes. */
+struct td_chunk {
+    td_upload upload;
+    size_t count;
+};
 
 static td_node *node_of(td_list *link) {
     return TD_CONTAINER(link, td_node, link);
@@ -55,20 +62,50 @@ static td_status send_chunk(td_graph *graph, td_upload *upload, size_t count) {
                                        &extend.constants[extend.n_constants++]));
         }
     }
-    TD_TRY(td_upload_send(upload, TD_REQUEST(EXTEND, .extend = &extend)));
-    return td_exchange_receive(&upload->exchange, TD_NO_RESULT);
+    return td_upload_send(upload, TD_REQUEST(EXTEND, .extend = &extend));
+}
+
+bool td_graph_end_chunk(td_graph *graph) {
+    struct td_chunk *chunk = graph->chunk;
+    if (chunk) {
+        td_upload_deinit(&chunk->upload);
+        graph->chunk = NULL;
+        free(chunk);
+        return true;
+    }
+    return false;
+}
+
+/* Only its reply says whether the daemon has a chunk's nodes, so one that is interrupted stays with
+ * the graph, and the next call goes on waiting for it. */
+static td_status extend_once(td_graph *graph, size_t *out_count) {
+    td_status status = TD_OK;
+    if (!graph->chunk) {
+        graph->chunk = malloc(sizeof *graph->chunk);
+        if (!graph->chunk) {
+            return td_out_of_memory();
+        }
+        graph->chunk->count = measure_chunk(graph);
+        td_upload_init(&graph->chunk->upload, graph->session);
+        status = send_chunk(graph, &graph->chunk->upload, graph->chunk->count);
+    }
+    td_exchange *exchange = &graph->chunk->upload.exchange;
+    if (status == TD_OK) {
+        status = td_exchange_receive(exchange, TD_NO_RESULT);
+    }
+    *out_count = graph->chunk->count;
+    if (!exchange->is_awaited || !exchange->is_interrupted) {
+        td_graph_end_chunk(graph);
+    }
+    return status;
 }
 
 /* A chunk that is refused stays unsent, so a failure that passes, such as a lack of memory, does
  * not spoil the graph. */
 td_status td_graph_send(td_graph *graph) {
     while (!graph->is_in_daemon || !td_list_is_empty(&graph->unsent)) {
-        size_t count = measure_chunk(graph);
-        td_upload upload;
-        td_upload_init(&upload, graph->session);
-        td_status status = send_chunk(graph, &upload, count);
-        td_upload_deinit(&upload);
-        TD_TRY(status);
+        size_t count = 0;
+        TD_TRY(extend_once(graph, &count));
         graph->is_in_daemon = true;
         for (size_t i = 0; i < count; i++) {
             td_node *node = node_of(td_list_pop(&graph->unsent));

@@ -1,6 +1,7 @@
 #include "client/lib/graph.h"
 
 #include "client/lib/attribute.h"
+#include "client/lib/interrupt.h"
 #include "client/lib/tensor.h"
 #include "client/lib/upload.h"
 #include "proto/message.h"
@@ -14,8 +15,10 @@ td_status td_graph_create(td_session *session, td_graph **out_graph) {
     if (!graph) {
         return td_out_of_memory();
     }
-    *graph =
-        (td_graph){td_session_retain(session), ++session->last_graph, PTHREAD_MUTEX_INITIALIZER};
+    /* The lock refuses an interrupt check that uses the graph while its own thread is sending it.
+     */
+    *graph = (td_graph){td_session_retain(session), ++session->last_graph,
+                        PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP};
     td_list_init(&graph->unsent);
     *out_graph = graph;
     return TD_OK;
@@ -27,7 +30,7 @@ void td_graph_destroy(td_graph *graph) {
         return;
     }
     pthread_mutex_unlock(&graph->lock);
-    if (graph->is_in_daemon) {
+    if (td_graph_end_chunk(graph) || graph->is_in_daemon) {
         Td__DropGraph drop = TD__DROP_GRAPH__INIT;
         drop.graph = graph->number;
         td_session_notify(graph->session, TD_REQUEST(DROP_GRAPH, .drop_graph = &drop));
@@ -52,7 +55,7 @@ td_status td_graph_lock(td_graph *graph) {
     if (graph->session->connection.is_inherited) {
         return td_connection_check(&graph->session->connection);
     }
-    pthread_mutex_lock(&graph->lock);
+    TD_TRY(td_annotate(td_interrupt_lock(&graph->lock), "locking the graph"));
     td_status status = td_annotate(td_error_raise(&graph->failure), "building the graph");
     if (status != TD_OK) {
         pthread_mutex_unlock(&graph->lock);
@@ -110,7 +113,10 @@ td_graph *td_graph_of(size_t count, td_output *const *outputs) {
 }
 
 void td_graph_set_device(td_graph *graph, const char *device) {
-    if (td_graph_lock(graph) == TD_OK) {
+    td_interrupt interrupt = td_set_interrupt((td_interrupt){0}); /* it could not report one */
+    td_status status = td_graph_lock(graph);
+    td_set_interrupt(interrupt);
+    if (status == TD_OK) {
         free(graph->device);
         graph->device = device ? strdup(device) : NULL;
         conclude(graph, device && !graph->device ? td_out_of_memory() : TD_OK, NULL);
@@ -198,7 +204,8 @@ td_output *td_constant(td_graph *graph, td_input value) {
     td_tensor *tensor = NULL;
     td_status status = graph ? td_annotate(capture(graph->session, value, &tensor), "constant")
                              : TD_INVALID_ARGUMENT;
-    if (td_graph_lock(graph) != TD_OK) {
+    /* An interrupt does not spoil the graph. */
+    if (status == TD_CANCELLED || td_graph_lock(graph) != TD_OK) {
         td_tensor_release(tensor);
         return NULL;
     }

@@ -42,9 +42,11 @@ struct td_graph {
     td_list unsent;
     td_scratch definitions; /* of the unsent */
     _Atomic uint32_t last_partial_run;
+    struct td_chunk *chunk; /* of the unsent, if one is on its way */
 };
 
-/* Fails, and leaves it unlocked, if the graph has failed or belongs to the parent process. */
+/* Fails, and leaves it unlocked, if the graph has failed or belongs to the parent process, or if
+ * the wait is interrupted. */
 TD_CHECKED td_status td_graph_lock(td_graph *graph);
 void td_graph_unlock(td_graph *graph);
 
@@ -81,6 +83,8 @@ td_output *td_graph_add(td_graph *graph, const td_node_plan *plan);
 
 /* Sends the nodes that the daemon does not have yet. */
 TD_CHECKED td_status td_graph_send(td_graph *graph);
+/* Lets go of the chunk that is on its way, and says whether there was one. */
+bool td_graph_end_chunk(td_graph *graph);
 
 /* Adds a node that is not among the unsent. A NULL `name` makes one from `stem`: the stem itself
  * if `stem_may_stand` and it is free, and otherwise the stem and a number. */

@@ -10,7 +10,7 @@
 static td_status ask(td_exchange *exchange, td_session *session, const Td__Request *request,
                      Td__Reply__ResultCase expected) {
     td_exchange_init(exchange, session);
-    td_lease_flush(session->connection.lease);
+    TD_TRY(td_lease_flush(session->connection.lease));
     return td_exchange_call(exchange, request, expected);
 }
 

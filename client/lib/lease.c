@@ -1,6 +1,7 @@
 #include "client/lib/lease.h"
 
 #include "client/lib/batch.h"
+#include "client/lib/interrupt.h"
 #include "client/lib/process.h"
 #include "proto/base/error.h"
 #include "proto/frame.h"
@@ -18,6 +19,9 @@
 
 /* How long a fork waits for a daemon that has stopped reading the lease. */
 enum { FORK_PATIENCE_MILLISECONDS = 1000 };
+
+/* How often a flush that waits for room looks for an interrupt. */
+enum { FLUSH_RECHECK_MILLISECONDS = 50 };
 
 static_assert(TD_BATCH_MOST * 10 + 32 <= TD_MAX_LEASE_PACKET, "a batch of varints fits a packet");
 
@@ -230,14 +234,17 @@ void td_lease_decline(td_lease *lease, const Td__Region *region) {
     pthread_mutex_unlock(&lease->lock);
 }
 
-void td_lease_flush(td_lease *lease) {
-    pthread_mutex_lock(&lease->lock);
-    while (!send_unpins(lease)) {
-        pthread_mutex_unlock(&lease->lock);
-        await_room(lease, -1);
+td_status td_lease_flush(td_lease *lease) {
+    for (;;) {
         pthread_mutex_lock(&lease->lock);
+        bool is_sent = send_unpins(lease);
+        pthread_mutex_unlock(&lease->lock);
+        if (is_sent) {
+            return TD_OK;
+        }
+        await_room(lease, FLUSH_RECHECK_MILLISECONDS);
+        TD_TRY(td_interrupt_poll());
     }
-    pthread_mutex_unlock(&lease->lock);
 }
 
 /* ---- Pins ---- */

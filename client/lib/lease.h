@@ -21,7 +21,7 @@ TD_CHECKED td_status td_lease_add_arena(td_lease *lease, const Td__Arena *notice
 void td_lease_decline(td_lease *lease, const Td__Region *region);
 
 /* Returns once every unpin so far is sent, or the daemon is gone. */
-void td_lease_flush(td_lease *lease);
+TD_CHECKED td_status td_lease_flush(td_lease *lease);
 
 /* Bytes that the daemon will not reuse. Zeroed is none. It must not be moved. */
 typedef struct td_pin {

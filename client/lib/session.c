@@ -1,6 +1,7 @@
 #include "client/lib/session.h"
 
 #include "client/lib/exchange.h"
+#include "client/lib/interrupt.h"
 #include "client/lib/starter.h"
 #include "proto/base/clock.h"
 
@@ -15,22 +16,33 @@ const char *td_version(void) {
 }
 
 td_session *td_session_retain(td_session *session) {
-    atomic_fetch_add_explicit(&session->references, 1, memory_order_relaxed);
+    if (session) {
+        atomic_fetch_add_explicit(&session->references, 1, memory_order_relaxed);
+    }
     return session;
 }
 
 void td_session_release(td_session *session) {
-    if (atomic_fetch_sub(&session->references, 1) == 1) {
+    if (session && atomic_fetch_sub(&session->references, 1) == 1) {
         td_connection_deinit(&session->connection);
         free(session);
     }
+}
+
+uint64_t td_daemon_id(const td_session *session) {
+    return session->daemon_id;
 }
 
 static td_status greet(td_exchange *exchange) {
     Td__Hello hello = TD__HELLO__INIT;
     hello.version = TD_PROTOCOL_VERSION;
     TD_TRY(td_exchange_send(exchange, TD_REQUEST(HELLO, .hello = &hello)));
-    if (!td_exchange_poll(exchange, td_now() + CONNECT_PATIENCE_SECONDS * TD_SECOND)) {
+    td_status status = td_exchange_wait(exchange, td_now() + CONNECT_PATIENCE_SECONDS * TD_SECOND);
+    if (status == TD_CANCELLED) {
+        td_exchange_abandon(exchange);
+        return status;
+    }
+    if (status == TD_DEADLINE_EXCEEDED) {
         td_error_format("it did not answer in %d seconds", CONNECT_PATIENCE_SECONDS);
         td_connection_lose(&exchange->session->connection);
     }
@@ -42,6 +54,7 @@ static td_status greet(td_exchange *exchange) {
                        "same version of both",
                        welcome->daemon_version, welcome->version, TD_VERSION, TD_PROTOCOL_VERSION);
     }
+    exchange->session->daemon_id = welcome->daemon_id;
     return TD_OK;
 }
 
@@ -84,6 +97,7 @@ static td_status open_on_demand(td_starter *starter, td_session **out_session) {
     td_status status;
     while ((status = open_session(starter->address, out_session)) == TD_UNAVAILABLE) {
         TD_TRY(td_starter_advance(starter));
+        TD_TRY(td_interrupt_poll());
     }
     return status;
 }
@@ -110,13 +124,12 @@ void td_disconnect(td_session *session) {
 
 td_status td_flush(td_session *session) {
     Td__Empty empty = TD__EMPTY__INIT;
-    td_lease_flush(session->connection.lease);
+    TD_TRY(td_lease_flush(session->connection.lease));
     return td_session_call(session, TD_REQUEST(PING, .ping = &empty));
 }
 
 td_status td_stop_daemon(td_session *session) {
     Td__Empty empty = TD__EMPTY__INIT;
     TD_TRY(td_session_call(session, TD_REQUEST(STOP, .stop = &empty)));
-    td_connection_wait(&session->connection, NULL, TD_NEVER);
-    return TD_OK;
+    return td_connection_wait(&session->connection, NULL, TD_NEVER);
 }

@@ -9,8 +9,6 @@
 struct td_session {
     atomic_size_t references;
     _Atomic uint32_t last_graph;
+    uint64_t daemon_id;
     td_connection connection;
 };
-
-td_session *td_session_retain(td_session *session);
-void td_session_release(td_session *session);

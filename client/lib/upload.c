@@ -24,7 +24,7 @@ typedef struct item {
     size_t size;
     td_pin *region; /* for a copy of `data` */
     /* Unpins and another session's releases could overtake the request, so these are kept until
-     * its reply. */
+     * its reply. An abandoned request lets go of them sooner, and at worst fails. */
     td_contents *contents;
     td_tensor *tensor;
 } item;
@@ -159,7 +159,7 @@ static td_status add_handle(item *input, const char *handle) {
 /* Whether another session's handle is good here. If that session has ended, so may the handle. */
 static bool shares_handle(td_session *session, const td_tensor *tensor) {
     td_connection *holder = &tensor->session->connection;
-    return td_channel_same_peer(&holder->channel, &session->connection.channel) &&
+    return tensor->session->daemon_id == session->daemon_id &&
            (!tensor->contents || td_connection_is_open(holder));
 }
 
@@ -269,6 +269,9 @@ static td_status fill_some_regions(td_upload *upload, allocation *calls, td_list
     for (size_t i = 0; i < count; i++) {
         if (status == TD_OK) {
             status = fill_region(&calls[i]);
+        }
+        if (status == TD_CANCELLED) {
+            td_exchange_abandon(&calls[i].exchange);
         }
         td_exchange_deinit(&calls[i].exchange);
     }

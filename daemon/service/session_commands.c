@@ -20,6 +20,7 @@ td_status td_command_hello(td_request *request) {
     }
     welcome->version = TD_PROTOCOL_VERSION;
     welcome->daemon_version = TD_VERSION;
+    welcome->daemon_id = td_store_id(td_request_store(request));
     int lease = td_connection_take_descriptor(client->connection);
     if (lease >= 0) {
         TD_TRY(td_lease_socket_open(&request->job.service->leases, lease, client->holder.process,

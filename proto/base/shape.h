@@ -4,7 +4,6 @@
 #include "proto/base/dtype.h"
 
 enum {
-    TD_MAX_RANK = 12,
     TD_UNKNOWN_SIZE = -1, /* as a rank or a dimension, in a pattern that shapes are matched to */
 };
 

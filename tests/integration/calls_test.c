@@ -200,6 +200,24 @@ START_TEST(a_disconnect_ends_runs_and_leaves_objects_safe_to_use) {
 }
 END_TEST
 
+START_TEST(a_retained_session_outlives_its_disconnect) {
+    td_session *retained = td_session_retain(connect_again());
+    td_disconnect(retained);
+    await_stat("sessions", 1);
+    assert_fails(td_flush(retained), TD_UNAVAILABLE, "disconnected");
+    td_session_release(retained);
+}
+END_TEST
+
+START_TEST(sessions_have_the_same_id_only_with_the_same_daemon) {
+    td_session *second = connect_again();
+    ck_assert_uint_eq(td_daemon_id(second), td_daemon_id(session));
+    daemon_restart(NULL);
+    ck_assert_uint_ne(td_daemon_id(second), td_daemon_id(session));
+    td_disconnect(second);
+}
+END_TEST
+
 Suite *test_suite(void) {
     return SUITE_OF("calls", step_setup, step_teardown, many_threads_share_a_session_and_a_graph,
                     waiting_threads_hold_up_no_other_call,
@@ -208,5 +226,7 @@ Suite *test_suite(void) {
                     a_run_can_be_cancelled_and_a_finished_one_is_unaffected,
                     every_call_fails_clearly_once_the_daemon_is_gone,
                     a_write_to_a_dead_daemon_raises_no_signal,
-                    a_disconnect_ends_runs_and_leaves_objects_safe_to_use);
+                    a_disconnect_ends_runs_and_leaves_objects_safe_to_use,
+                    a_retained_session_outlives_its_disconnect,
+                    sessions_have_the_same_id_only_with_the_same_daemon);
 }

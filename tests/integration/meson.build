@@ -24,6 +24,7 @@ foreach name, extra : {
   'graph': [],
   'handle_runs': [],
   'holds': [],
+  'interrupts': [],
   'lifecycle': [],
   'on_demand': [],
   'partial': [],

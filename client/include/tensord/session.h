@@ -2,6 +2,8 @@
 #ifndef TENSORD_SESSION_H
 #define TENSORD_SESSION_H
 
+#include <stdbool.h>
+#include <stdint.h>
 #include <tensord/status.h>
 
 #ifdef __cplusplus
@@ -30,12 +32,32 @@ TD_API TD_CHECKED td_status td_connect_existing(const char *address, td_session 
  * valid, and nothing that it ends or leaves behind affects its parent. */
 TD_API void td_disconnect(td_session *session);
 
+/* Keeps the pointer valid past td_disconnect, which gives up the reference that connecting made. So
+ * one thread may disconnect while others still call, and their calls fail with Unavailable. */
+TD_API td_session *td_session_retain(td_session *session);
+TD_API void td_session_release(td_session *session);
+
+/* A random number that the daemon chose at its start. Sessions with the same one share handles. */
+TD_API uint64_t td_daemon_id(const td_session *session);
+
 /* Returns once the daemon has seen every release so far. Without it they go with the next call, or
  * within 100 ms; those of large tensors go at once. */
 TD_API TD_CHECKED td_status td_flush(td_session *session);
 
 /* Asks the daemon to exit, as SIGTERM does, and waits until it has closed the connection. */
 TD_API TD_CHECKED td_status td_stop_daemon(td_session *session);
+
+/* A way to end a thread's waits early. Zeroed is none. */
+typedef struct td_interrupt {
+    bool (*check)(void *context);
+    void *context;
+} td_interrupt;
+
+/* Sets the calling thread's interrupt, and returns the one it had. While a call of this thread's
+ * waits, for whatever reason, it calls `check` about every 50 ms. On true the call fails with
+ * Cancelled, and may or may not take effect. The session stays usable, and whatever a late reply
+ * brings is released. `check` may itself call the library. */
+TD_API td_interrupt td_set_interrupt(td_interrupt interrupt);
 
 #ifdef __cplusplus
 }

@@ -8,9 +8,6 @@ static const char graph_name[] = "tensord.graph";
 static const char output_name[] = "tensord.output";
 static const char partial_name[] = "tensord.partial_run";
 
-/* How long Ctrl-C may go unnoticed in a run. */
-static const double seconds_between_signal_checks = 0.05;
-
 static void destroy_graph(PyObject *capsule) {
     td_graph *graph = PyCapsule_GetPointer(capsule, graph_name);
     TD_PY_WITHOUT_GIL(td_graph_destroy(graph));
@@ -193,25 +190,9 @@ static PyObject *from_results(size_t count, td_tensor **results) {
     return list;
 }
 
-/* A signal whose handler raises cancels the run. */
 static PyObject *run_step(td_graph *graph, const td_step *step, td_tensor **results) {
-    td_call *call;
     td_status status;
-    TD_PY_WITHOUT_GIL(status = td_run_start(graph, step, &call));
-    if (status != TD_OK) {
-        return td_py_raise(status);
-    }
-    bool is_done = false;
-    while (!is_done && PyErr_CheckSignals() == 0) {
-        TD_PY_WITHOUT_GIL(is_done = td_call_poll(call, seconds_between_signal_checks));
-    }
-    if (!is_done) {
-        TD_PY_WITHOUT_GIL(td_call_cancel(call));
-    }
-    TD_PY_WITHOUT_GIL(status = td_call_finish(call, is_done ? results : NULL));
-    if (!is_done) {
-        return NULL;
-    }
+    TD_PY_WITHOUT_GIL(status = td_run(graph, step, results));
     return status == TD_OK ? from_results(step->fetch_count, results) : td_py_raise(status);
 }
 

@@ -55,7 +55,7 @@ static PyObject *collect(PyObject *capsule, td_status walk(td_session *, PyObjec
         return list;
     }
     Py_DECREF(list);
-    return PyErr_Occurred() ? NULL : td_py_raise(status);
+    return td_py_raise(status);
 }
 
 static PyObject *list_entries(PyObject *Py_UNUSED(module), PyObject *capsule) {

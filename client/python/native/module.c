@@ -1,7 +1,24 @@
 /* The module itself, and the conversions that its parts share. */
 #include "client/python/native/native.h"
 
+#include <unistd.h>
+
+static bool handler_raised(void *Py_UNUSED(context)) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    bool has_raised = PyErr_Occurred() || PyErr_CheckSignals() != 0;
+    PyGILState_Release(gil);
+    return has_raised;
+}
+
+/* Only the main thread runs handlers, so the others sleep undisturbed. */
+td_interrupt td_py_interrupt(void) {
+    return (td_interrupt){gettid() == getpid() ? handler_raised : NULL};
+}
+
 PyObject *td_py_raise(td_status status) {
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
     /* Copied first: running Python code may call the library, which ends the message's life. */
     PyObject *message = PyUnicode_FromString(td_error_message());
     PyObject *errors = message ? PyImport_ImportModule("tensord._errors") : NULL;
@@ -54,6 +71,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                                      .m_size = -1};
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddStringConstant(module, "version", td_version()) != 0 ||
+                   PyModule_AddIntConstant(module, "max_rank", TD_MAX_RANK) != 0 ||
                    PyModule_AddFunctions(module, td_py_dlpack_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_graph_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_inspect_methods) != 0 ||

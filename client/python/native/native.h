@@ -20,14 +20,20 @@ typedef struct td_py_shape {
     int64_t sizes[TD_PY_LARGEST_RANK];
 } td_py_shape;
 
+/* What makes this thread's waits run Python's signal handlers, and end if one raises. */
+td_interrupt td_py_interrupt(void);
+
 #define TD_PY_WITHOUT_GIL(statement)                                                               \
     do {                                                                                           \
+        td_interrupt td_py_outer_ = td_set_interrupt(td_py_interrupt());                           \
         PyThreadState *td_py_thread_ = PyEval_SaveThread();                                        \
         statement;                                                                                 \
         PyEval_RestoreThread(td_py_thread_);                                                       \
+        td_set_interrupt(td_py_outer_);                                                            \
     } while (0)
 
-/* Raises the tensord.Error for this thread's latest failure, and returns NULL. */
+/* Raises the tensord.Error for this thread's latest failure, unless a signal handler has raised
+ * already, and returns NULL. */
 PyObject *td_py_raise(td_status status);
 
 PyObject *td_py_tuple(int count, const int64_t *numbers);

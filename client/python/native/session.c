@@ -3,11 +3,10 @@
 
 static const char session_name[] = "tensord.session";
 
-/* One thread may disconnect while another is entering a call. The graph, which stays empty and is
- * never sent, keeps the session's memory until the capsule goes, so such a call just fails. */
+/* The session is retained until the capsule goes, since one thread may disconnect while another is
+ * entering a call. */
 typedef struct connection {
     td_session *session;
-    td_graph *anchor;
     bool is_disconnected;
 } connection;
 
@@ -20,7 +19,7 @@ static void end_connection(connection *self) {
 
 static void destroy_connection(connection *self) {
     end_connection(self);
-    td_graph_destroy(self->anchor);
+    td_session_release(self->session);
     PyMem_Free(self);
 }
 
@@ -47,9 +46,7 @@ static PyObject *connect_session(PyObject *Py_UNUSED(module), PyObject *argument
     }
     td_status status;
     TD_PY_WITHOUT_GIL(status = td_connect(address, &self->session));
-    if (status == TD_OK) {
-        status = td_graph_create(self->session, &self->anchor);
-    }
+    td_session_retain(self->session);
     PyObject *capsule =
         status == TD_OK ? PyCapsule_New(self, session_name, destroy_capsule) : td_py_raise(status);
     if (!capsule) {
@@ -65,6 +62,12 @@ static PyObject *disconnect(PyObject *Py_UNUSED(module), PyObject *capsule) {
     }
     end_connection(self);
     Py_RETURN_NONE;
+}
+
+static PyObject *daemon_id(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    td_session *session;
+    return td_py_to_session(capsule, &session) ? PyLong_FromUnsignedLongLong(td_daemon_id(session))
+                                               : NULL;
 }
 
 static PyObject *flush(PyObject *Py_UNUSED(module), PyObject *capsule) {
@@ -206,6 +209,7 @@ static PyObject *wait_bundle(PyObject *Py_UNUSED(module), PyObject *arguments) {
 PyMethodDef td_py_session_methods[] = {
     {"connect", connect_session, METH_VARARGS},
     {"disconnect", disconnect, METH_O},
+    {"daemon_id", daemon_id, METH_O},
     {"flush", flush, METH_O},
     {"put", put, METH_VARARGS},
     {"get", get, METH_VARARGS},

@@ -34,18 +34,12 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def _identify(session: _native.Session) -> str:
-    """The random number that the daemon chose at its start, which begins each handle's id."""
-    handle = _native.describe(_native.put(session, ("uint8", (0,), 0), None, None, 0))[0]
-    return handle.split(";")[1].partition("-")[0]
-
-
 class Link:
     def __init__(self, address: str | None) -> None:
         self._session = _native.connect(address)
         self._process = _process
         self.is_closed = False
-        self.daemon = _identify(self._session)
+        self.daemon = _native.daemon_id(self._session)
         # Fixed now, for a child or an unpickler with another environment or working directory.
         address = address or os.environ.get("TENSORD_ADDRESS") or None
         self.address = (
@@ -63,7 +57,7 @@ class Link:
 
     def _reconnect(self) -> _native.Session:
         session = _native.connect(self.address)
-        if _identify(session) != self.daemon:
+        if _native.daemon_id(session) != self.daemon:
             _native.disconnect(session)
             raise Unavailable("the session's daemon has gone, and another has its address")
         return session

@@ -1,4 +1,7 @@
-"""libtensord's calls. Each releases the GIL, and raises a `tensord.Error` if it fails."""
+"""libtensord's calls. Each releases the GIL, and raises a `tensord.Error` if it fails.
+
+One that waits in the main thread runs signal handlers, and ends if one raises.
+"""
 
 from typing import NewType, TypeAlias
 
@@ -23,9 +26,11 @@ Bundle: TypeAlias = tuple[int, list[tuple[str, Tensor]]]
 Attribute: TypeAlias = tuple[str, str, object]
 
 version: str
+max_rank: int
 
 def connect(address: str | None, /) -> Session: ...
 def disconnect(session: Session, /) -> None: ...
+def daemon_id(session: Session, /) -> int: ...
 def flush(session: Session, /) -> None: ...
 def put(
     session: Session, value: Input, name: str | None, device: str | None, ttl: float, /

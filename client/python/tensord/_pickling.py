@@ -18,7 +18,7 @@ PICKLE_LEASE_SECONDS = 60.0
 _MOMENT = 1e-6
 
 # The sessions that hold unpickled tensors, by daemon.
-_links: dict[str, Link] = {}
+_links: dict[int, Link] = {}
 
 
 def _lease(tensor: Tensor, *, is_loaded_once: bool = False) -> tuple[Any, ...]:
@@ -45,7 +45,7 @@ def _raise(error: Error) -> NoReturn:
     raise error
 
 
-def _link_to(address: str | None, daemon: str) -> Link:
+def _link_to(address: str | None, daemon: int) -> Link:
     if daemon not in _links:
         link = Link(address)
         if link.daemon != daemon:
@@ -56,7 +56,7 @@ def _link_to(address: str | None, daemon: str) -> Link:
 
 
 def _load(
-    address: str | None, daemon: str, handle: str, lease: str, is_loaded_once: bool
+    address: str | None, daemon: int, handle: str, lease: str, is_loaded_once: bool
 ) -> Tensor:
     link = _link_to(address, daemon)
     session = link.session()

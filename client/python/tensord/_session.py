@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import operator
 import os
-import queue
-import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, NamedTuple, NoReturn, SupportsIndex, TypeVar
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple, NoReturn, SupportsIndex
 
 from tensord import _dtypes, _eager, _native, _run
 from tensord._bundle import Bundle
@@ -18,8 +16,6 @@ from tensord._link import Link
 from tensord._memory import Shape
 from tensord._operators import Ops
 from tensord._tensor import Draft, Tensor, checked_name, seconds_to_live
-
-_Result = TypeVar("_Result")
 
 
 class Entry(NamedTuple):
@@ -37,34 +33,6 @@ class Entry(NamedTuple):
     version: int
 
 
-def _interruptibly(call: Callable[[], _Result]) -> _Result:
-    """Makes a call that may block for long, such that Ctrl-C still raises.
-
-    The library's waits ignore signals, so the main thread, where Python handles them, leaves the
-    call to another. An abandoned call ends with its answer or its session.
-    """
-    if threading.current_thread() is not threading.main_thread():
-        return call()
-    outcomes: queue.SimpleQueue[_Result | Exception] = queue.SimpleQueue()
-
-    def run() -> None:
-        try:
-            outcomes.put(call())
-        except Exception as error:
-            outcomes.put(error)
-
-    thread = threading.Thread(target=run, name="tensord-wait", daemon=True)
-    try:
-        thread.start()
-    except RuntimeError:  # at exit, or at the limit on threads
-        return call()
-    outcome = outcomes.get()
-    thread.join()
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
-
-
 def _version(number: int, what: str) -> int:
     if number < 0:
         raise InvalidArgument(f"{what} must be 0 or more, but is {number}")
@@ -76,7 +44,7 @@ class Session:
 
     def __init__(self, address: str | os.PathLike[str] | None = None) -> None:
         path = None if address is None else os.fspath(address)
-        self._link = _interruptibly(lambda: Link(path))
+        self._link = Link(path)
 
     def put(
         self,
@@ -157,7 +125,7 @@ class Session:
         version = _version(newer_than, "newer_than")
         seconds = _run.seconds_of(timeout)
         session = self._link.session()
-        found = _interruptibly(lambda: _native.wait_bundle(session, name, version, seconds))
+        found = _native.wait_bundle(session, name, version, seconds)
         return self._bundle(name, found)
 
     def _bundle(self, name: str, found: _native.Bundle) -> Bundle:

@@ -16,7 +16,6 @@ from tensord._errors import InvalidArgument, NotFound
 
 _ATTRIBUTE = re.compile(r"(\w+): ([^=,]+?)(?: = ([^,]*))?(?:, |$)")
 # Limits are checked here, because a node that the library or the daemon refuses ends its graph.
-_LARGEST_RANK = 12
 _MOST_ARGUMENTS = 1 << 16  # inputs of a node, and likewise outputs
 _LONGEST_STRING = 1 << 20
 _PLAIN_KINDS = ("bool", "int", "float", "string", "shape")
@@ -66,7 +65,7 @@ def _numbers(values: Any, least: int, longest: int) -> tuple[int, ...]:
 
 def _attribute_value(kind: str, value: Any) -> object:
     if kind == "shape":
-        return None if value is None else _numbers(value, -1, _LARGEST_RANK)
+        return None if value is None else _numbers(value, -1, _native.max_rank)
     if kind == "ints":
         return _numbers(value, -(2**63), 64)
     if kind == "dtype":
@@ -178,8 +177,8 @@ class Registry:
         raise NotFound(f"the daemon has no op {op!r}{hint}")
 
 
-_registries: dict[str, Registry] = {}
+_registries: dict[int, Registry] = {}
 
 
-def registry_of(daemon: str, session: _native.Session) -> Registry:
+def registry_of(daemon: int, session: _native.Session) -> Registry:
     return _registries.get(daemon) or _registries.setdefault(daemon, Registry(session))

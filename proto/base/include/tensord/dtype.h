@@ -1,4 +1,4 @@
-/* The element types of tensors. */
+/* The element types of tensors, and the limit on their rank. */
 #ifndef TENSORD_DTYPE_H
 #define TENSORD_DTYPE_H
 
@@ -8,6 +8,8 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+enum { TD_MAX_RANK = 12 };
 
 /* Numbered as TensorFlow's DataType. */
 typedef enum td_dtype {
