@@ -162,6 +162,21 @@ def test_a_write_in_pytorch_changes_only_its_own_view(session, take, count):
         assert session.get(tensor.handle).numpy().sum() == count
 
 
+def test_pytorch_may_write_to_arrays_made_before_its_import_however_many(daemon):
+    output = daemon.run(f"""
+        medium, large = session.put(np.ones(4096)), session.put(np.ones({LARGE}))
+        arrays = [medium.numpy() for _ in range(16400)] + [large.numpy()]
+        assert sum("memfd:" in line for line in open("/proc/self/maps")) < 16400
+        assert not any(array.flags.writeable for array in arrays)
+        import torch, warnings
+        warnings.simplefilter("ignore")
+        for index in (0, -2, -1):
+            print(torch.from_numpy(arrays[index]).add_(1).min().item())
+        print(arrays[1].max(), arrays[-3].max(), medium.eval().max(), large.eval().max())
+    """)
+    assert output.split() == ["2.0"] * 3 + ["1.0"] * 4
+
+
 @pytest.mark.parametrize("count", [4, LARGE])
 def test_pytorch_fills_a_draft_and_cannot_change_it_after_the_commit(session, count):
     draft = session.empty(count, torch.bfloat16)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import math
 import weakref
 from typing import Any, NoReturn
 
@@ -12,12 +12,15 @@ import numpy.typing as npt
 from tensord import _dtypes, _native
 from tensord._errors import InvalidArgument, NotFound, Unavailable
 from tensord._link import Link
-from tensord._memory import DLPACK_CPU, Array, Memory, Shape, read_strings
+from tensord._memory import DLPACK_CPU, Array, Memory, Shape, memory_of, read_strings
 from tensord._operators import Operators
 
-# A private view takes one of the 65,000 or so mappings that a process may have.
-_MOST_GUARDED_ARRAYS = 16384
-_guarded_arrays: weakref.WeakSet[Memory] = weakref.WeakSet()
+# A private view takes one of the 65,000 or so mappings that a process may have, unless it is so
+# small that the library copies it. Once arrays have taken their share, only large ones get more.
+_SMALLEST_MAPPED_BYTES = 16 << 10
+_MOST_MAPPED_ARRAYS = 16384
+_ALWAYS_MAPPED_BYTES = 1 << 20
+_mapped_arrays: weakref.WeakSet[Memory] = weakref.WeakSet()
 
 
 def seconds_to_live(ttl: float | None) -> float:
@@ -102,11 +105,14 @@ class Tensor(_Elements, Operators["Tensor"]):
         """A read-only view, with no copy, that outlives the tensor, the session and the daemon."""
         if self._dtype == _dtypes.STRING:
             return self.eval()
-        # torch.from_numpy ignores read-only, and a write to a read-only page ends the process.
-        may_be_written = "torch" in sys.modules and len(_guarded_arrays) < _MOST_GUARDED_ARRAYS
-        memory = self._map(is_private=may_be_written)
-        if may_be_written:
-            _guarded_arrays.add(memory)
+        # Never read-only pages: torch.from_numpy ignores the flag, and a write ends the process.
+        size = math.prod(self._shape) * _dtypes.carrier(self._dtype).itemsize
+        is_mapped = size >= _SMALLEST_MAPPED_BYTES
+        if is_mapped and size < _ALWAYS_MAPPED_BYTES and len(_mapped_arrays) >= _MOST_MAPPED_ARRAYS:
+            return memory_of(self.eval(), self._dtype).numpy()
+        memory = self._map(is_private=True)
+        if is_mapped:
+            _mapped_arrays.add(memory)
         return memory.numpy()
 
     def eval(self) -> Array:
