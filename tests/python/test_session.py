@@ -1,5 +1,9 @@
 """Names, holds, views and limits."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensord
@@ -114,3 +118,33 @@ def test_a_3_gib_tensor_is_filled_in_place_and_read_without_a_copy(daemon, sessi
     values, peak_kib = output.splitlines()
     assert values == f"{3 << 30} 1 2 3 4"
     assert int(peak_kib) < 256 << 10
+
+
+def devices_in_use(pid):
+    """The file systems of all that a process has mapped or open, unlinked files included."""
+    mappings = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    devices = {os.makedev(*(int(n, 16) for n in line.split()[3].split(":"))) for line in mappings}
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            if int(descriptor.name) > 2:  # the others are the test runner's
+                devices.add(descriptor.stat().st_dev)
+    return devices
+
+
+def test_tensors_take_nothing_from_the_shared_memory_mount(daemon):
+    mount = Path("/dev/shm").stat().st_dev
+    script = """
+        draft = session.empty(96 << 20, "uint8")  # more than a container's mount holds by default
+        draft.numpy()[:] = 1
+        views = [draft.commit().numpy(), session.put(draft.numpy()).numpy()]
+        input(f"{sum(view.min() for view in views)}\\n")
+        from multiprocessing.heap import Arena
+        control = Arena(4096)
+        input("on the mount\\n")
+    """
+    with daemon.client(script) as client:
+        assert client.stdout.readline() == "2\n"
+        assert mount not in devices_in_use(client.pid) | devices_in_use(daemon.process.pid)
+        print(file=client.stdin, flush=True)
+        assert client.stdout.readline() == "on the mount\n"
+        assert mount in devices_in_use(client.pid)
