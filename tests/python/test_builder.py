@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -111,12 +112,21 @@ def test_a_graph_carries_on_after_any_mistake(session, g):
         assert session.run(x + 1) == 2, message
 
 
-def test_threads_add_control_dependencies_while_others_run(session, g):
-    one = g.constant(1)
+def test_a_thread_adds_control_dependencies_while_others_run(session, g):
+    one, is_done = g.constant(1), threading.Event()
 
-    def add_and_run(number):
-        with g.control_dependencies([one + 1]):
-            return session.run(one * number)
+    def keep_running():
+        while not is_done.is_set():
+            session.run(one)
 
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(add_and_run, range(1000))) == list(range(1000))
+    total = one
+    for _ in range(3000):
+        with g.control_dependencies([total]):
+            total = total + one
+    with ThreadPoolExecutor(4) as pool:
+        runners = [pool.submit(keep_running) for _ in range(4)]
+        try:
+            assert session.run(total) == 3001
+        finally:
+            is_done.set()
+    assert not any(runner.exception() for runner in runners)
