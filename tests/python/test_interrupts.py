@@ -1,8 +1,10 @@
 """Ctrl-C ends any wait, even for a stopped daemon, and leaves nothing behind."""
 
+import fcntl
 import os
 import pickle
 import signal
+import socket
 import threading
 from contextlib import contextmanager
 
@@ -76,3 +78,27 @@ def test_a_handler_that_returns_may_use_the_session_and_the_wait_goes_on(session
 def test_a_handler_may_close_the_session_that_it_interrupts(daemon, session):
     with stopped(daemon), pytest.raises(tensord.Unavailable), alarm(lambda *_: session.close()):
         session.put("x" * (4 << 20))
+
+
+def test_ctrl_c_ends_a_connect_to_a_full_queue(tmp_path_factory):
+    address = str(tmp_path_factory.mktemp("full") / "socket")
+    with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as first:
+        listener.bind(address)
+        listener.listen(0)
+        first.connect(address)
+        with pytest.raises(KeyboardInterrupt) as raised, alarm(signal.default_int_handler):
+            tensord.connect(address)
+    assert raised.value.__context__ is None  # it did not first give up with Unavailable
+
+
+def test_ctrl_c_ends_a_wait_for_another_process_to_start_the_daemon(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.delenv("TENSORD_ADDRESS", raising=False)
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(home))
+    monkeypatch.setenv("TENSORD_DAEMON", str(home / "absent"))
+    (home / "tensord").mkdir(0o700)
+    with (home / "tensord/socket.log").open("w") as log:
+        fcntl.flock(log, fcntl.LOCK_EX)
+        with pytest.raises(KeyboardInterrupt) as raised, alarm(signal.default_int_handler):
+            tensord.connect()
+    assert raised.value.__context__ is None
