@@ -8,9 +8,11 @@ import sys
 import tempfile
 import venv
 from pathlib import Path
-from zipfile import ZipFile
+from zipfile import ZIP_STORED, ZipFile
 
 import pytest
+
+from tests.tools.repair_wheel import repair
 
 ROOT = Path(__file__).parents[2]
 PATIENCE_SECONDS = 900
@@ -74,8 +76,7 @@ def from_wheel(workshop, wheel):
 
 @pytest.fixture(scope="module")
 def from_repaired_wheel(workshop, wheel):
-    run("auditwheel", "repair", "--zip-compression-level=0", "--wheel-dir", workshop, wheel)
-    (repaired,) = workshop.glob("tensord-*manylinux*.whl")
+    repaired = repair(wheel, workshop, ZIP_STORED)
     return install(workshop / "from repaired wheel", repaired)
 
 
@@ -135,3 +136,19 @@ def test_the_repaired_wheel_loads_only_the_c_runtime_from_the_system(from_repair
         borrowed = {name for name, path in libraries.items() if "/tensord.libs/" not in path}
         assert "libc.so.6" in borrowed
         assert {name for name in borrowed if not C_RUNTIME.fullmatch(name)} == set()
+
+
+def test_the_repaired_wheel_has_the_licence_of_each_library_that_it_carries(from_repaired_wheel):
+    (metadata,) = from_repaired_wheel.glob("lib/*/site-packages/tensord-*.dist-info")
+    carried = {}
+    for notice in metadata.glob("licenses/*/copyright"):
+        package = notice.parent.name
+        assert notice.read_bytes() == Path("/usr/share/doc", package, "copyright").read_bytes()
+        assert f"/licenses/{package}/copyright,sha256=" in (metadata / "RECORD").read_text()
+        carried |= {Path(file).name: notice for file in run("dpkg", "-L", package).splitlines()}
+    libraries = [path.name for path in (metadata.parent / "tensord.libs").iterdir()]
+    originals = [re.sub(r"-[0-9a-f]{8}\.", ".", name) for name in libraries]
+    assert any(name.startswith("libuv.") for name in originals)
+    assert [name for name in originals if name not in carried] == []
+    (fortran,) = (name for name in originals if name.startswith("libgfortran."))
+    assert "GNU GENERAL PUBLIC LICENSE" in (carried[fortran].parent / "GPL-3").read_text()
