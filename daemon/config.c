@@ -75,6 +75,17 @@ static td_status parse_seconds(const option *self, const char *text, void *field
     return TD_OK;
 }
 
+static td_status parse_fraction(const option *self, const char *text, void *field) {
+    (void)self;
+    char *end;
+    double fraction = strtod(text, &end);
+    if (*end || !(fraction > 0 && fraction <= 1)) {
+        return td_invalid("\"%s\" is not a number above 0 and at most 1", text);
+    }
+    *(double *)field = fraction;
+    return TD_OK;
+}
+
 #define FIELD(name) offsetof(td_config, name)
 
 static const option options[] = {
@@ -82,6 +93,8 @@ static const option options[] = {
      parse_text, FIELD(socket)},
     {"memory-limit", "SIZE", "most bytes of tensors; K, M, G, T are powers of 1024 (default: 80%)",
      parse_size, FIELD(memory_limit)},
+    {"gpu-memory-fraction", "F", "most of each GPU's memory to take, as needed (default: 0.9)",
+     parse_fraction, FIELD(gpu_memory_fraction)},
     {"threads", "N", "compute threads (default: one for each usable core)", parse_count,
      FIELD(threads), MAX_THREADS},
     {"cpu-devices", "N", "logical CPU devices (default: 1)", parse_count, FIELD(cpu_devices),
@@ -109,6 +122,7 @@ static td_config defaults(void) {
     cpu_set_t cores;
     int threads = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
     return (td_config){.memory_limit = memory / 5 * 4,
+                       .gpu_memory_fraction = 0.9,
                        .threads = threads,
                        .cpu_devices = 1,
                        .grpc_grace = 300 * TD_SECOND,

@@ -10,6 +10,7 @@
 typedef struct td_config {
     const char *socket; /* NULL for the default */
     size_t memory_limit;
+    double gpu_memory_fraction;
     int threads;
     int cpu_devices;
     const char *grpc; /* NULL for none */

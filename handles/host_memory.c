@@ -70,7 +70,7 @@ void td_host_memory_init(td_memory *memory, td_host *host, const char *device) {
 }
 
 td_status td_host_init(td_host *host, size_t limit, td_wakeup wakeup) {
-    *host = (td_host){.quota.limit = limit, .wakeup = wakeup};
+    *host = (td_host){.quota = {limit, "--memory-limit"}, .wakeup = wakeup};
     return td_host_pool_create(limit, wakeup, &host->pool);
 }
 

@@ -1,5 +1,6 @@
 #include "handles/memory.h"
 
+#include "handles/allowance.h"
 #include "proto/base/error.h"
 #include "proto/base/text.h"
 
@@ -9,9 +10,9 @@ static td_status charge(td_quota *quota, size_t size) {
         if (size > quota->limit - used) {
             return td_fail(TD_RESOURCE_EXHAUSTED,
                            "cannot allocate %s: %s of the memory limit of %s is in use; delete "
-                           "tensors or raise --memory-limit",
+                           "tensors or raise %s",
                            td_size_text(size).text, td_size_text(used).text,
-                           td_size_text(quota->limit).text);
+                           td_size_text(quota->limit).text, quota->flag);
         }
     } while (!atomic_compare_exchange_weak(&quota->used, &used, used + size));
     return TD_OK;
@@ -26,6 +27,9 @@ static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buf
         return status;
     }
     atomic_init(&buffer->references, 1);
+    atomic_init(&buffer->is_frozen, false);
+    atomic_init(&buffer->replica, NULL);
+    atomic_init(&buffer->allowance, NULL);
     buffer->memory = memory;
     buffer->size = size;
     memory->used += size;
@@ -47,7 +51,46 @@ void td_buffer_release(td_buffer *buffer) {
     }
     td_memory *memory = buffer->memory;
     size_t size = buffer->size;
+    td_buffer_release(buffer->replica);
+    if (buffer->allowance) {
+        td_allowance_refund(buffer);
+    }
     memory->interface->free(buffer);
     memory->used -= size;
     memory->quota->used -= size;
+}
+
+td_status td_buffer_copy(const td_buffer *source, td_memory *memory, td_buffer **out_buffer) {
+    td_buffer *copy;
+    TD_TRY(td_buffer_allocate(memory, source->size, &copy));
+    const td_memory *copier = td_memory_is_host(memory) ? source->memory : memory;
+    td_status status = copier->interface->copy(copy, source);
+    if (status != TD_OK) {
+        td_buffer_release(copy);
+        return status;
+    }
+    *out_buffer = copy;
+    return TD_OK;
+}
+
+td_status td_buffer_replicate(td_buffer *source, td_memory *memory, td_buffer **out_buffer) {
+    if (!source->is_frozen || td_memory_is_host(memory)) {
+        return td_buffer_copy(source, memory, out_buffer);
+    }
+    td_buffer *last = source;
+    for (td_buffer *next; (next = last->replica); last = next) {
+        if (next->memory == memory) {
+            *out_buffer = td_buffer_retain(next);
+            return TD_OK;
+        }
+    }
+    td_buffer *copy;
+    TD_TRY(td_buffer_copy(source, memory, &copy));
+    td_buffer_freeze(copy);
+    if (!atomic_compare_exchange_strong(&last->replica, &(td_buffer *){NULL},
+                                        td_buffer_retain(copy))) {
+        td_buffer_release(copy); /* another thread got there first, so this one is not kept */
+    }
+    *out_buffer = copy;
+    return TD_OK;
 }

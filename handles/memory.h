@@ -1,6 +1,8 @@
 /* The memory of one device, and the buffers allocated from it. Any thread. */
 #pragma once
 
+#include "proto/base/cancel.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -8,19 +10,27 @@
 #include <tensord/status.h>
 
 typedef struct td_memory td_memory;
+typedef struct td_allowance td_allowance;
+
+enum { TD_MAX_GPUS = 16 };
 
 /* Bytes that several owners may share. Only a sole owner may write them. */
 typedef struct td_buffer {
     atomic_int references;
     td_memory *memory;
-    void *data; /* aligned to at least 16 bytes */
+    void *data; /* an address on its device, aligned to at least 16 bytes */
     size_t size;
     void *block; /* the memory's own record of it */
+
+    atomic_bool is_frozen;               /* see td_buffer_freeze */
+    _Atomic(struct td_buffer *) replica; /* a frozen copy on a GPU, which may have its own */
+    _Atomic(td_allowance *) allowance;   /* that it is charged to, if any */
 } td_buffer;
 
 /* A bound on the bytes of live buffers, shared by the memories that draw on the same hardware. */
 typedef struct td_quota {
     size_t limit;
+    const char *flag; /* that sets it */
     atomic_size_t used;
 } td_quota;
 
@@ -36,10 +46,13 @@ typedef struct td_memory_interface {
     /* Sets `data` and `block`. A `shareable` buffer can be exported however small it is. */
     td_status (*allocate)(td_memory *memory, size_t size, bool shareable, td_buffer **out_buffer);
     void (*free)(td_buffer *buffer);
-    /* Fills a buffer of this memory from one of the same size. */
+    /* Fills a buffer from one of the same size. Either is of this memory; a host's memory is only
+     * asked if both are in the host's. */
     td_status (*copy)(td_buffer *to, const td_buffer *from);
     /* False if other processes cannot map the buffer. */
     bool (*export)(const td_buffer *buffer, td_region *out_region);
+    /* See td_memory_finish. NULL if work is done by the time that its call returns. */
+    td_status (*finish)(td_memory *memory, const td_cancel *cancel, bool may_block);
 } td_memory_interface;
 
 struct td_memory {
@@ -47,8 +60,26 @@ struct td_memory {
     void *state;        /* the interface's */
     const char *device; /* its full name */
     td_quota *quota;
+
+    /* A GPU's memory has these. Allocating from it and copying to or from it may block. */
+    td_memory *host; /* where its bytes go to be read */
+    int index;       /* among the GPUs */
+    size_t capacity; /* of the hardware */
+
     atomic_size_t used;
 };
+
+/* Whether the daemon's own code can read it. */
+static inline bool td_memory_is_host(const td_memory *memory) {
+    return !memory->host;
+}
+
+/* Waits for the device's work so far, so that its buffers hold what they stand for. Another process
+ * must not be shown one before this. Fails if the device has. */
+TD_CHECKED static inline td_status td_memory_finish(td_memory *memory, const td_cancel *cancel,
+                                                    bool may_block) {
+    return memory->interface->finish ? memory->interface->finish(memory, cancel, may_block) : TD_OK;
+}
 
 /* The contents are undefined. Fails with ResourceExhausted, before allocating, past the quota. */
 TD_CHECKED td_status td_buffer_allocate(td_memory *memory, size_t size, td_buffer **out_buffer);
@@ -64,8 +95,22 @@ static inline td_buffer *td_buffer_retain(td_buffer *buffer) {
 void td_buffer_release(td_buffer *buffer);
 
 static inline bool td_buffer_is_exclusive(const td_buffer *buffer) {
-    return atomic_load_explicit(&buffer->references, memory_order_acquire) == 1;
+    return atomic_load_explicit(&buffer->references, memory_order_acquire) == 1 &&
+           !atomic_load_explicit(&buffer->is_frozen, memory_order_relaxed);
 }
+
+/* From now on it is never written, not even by a sole owner. So a copy that is made of it on a GPU
+ * is kept with it, and a constant is uploaded once. */
+static inline void td_buffer_freeze(td_buffer *buffer) {
+    buffer->is_frozen = true;
+}
+
+/* A buffer of its own with the same bytes. */
+TD_CHECKED td_status td_buffer_copy(const td_buffer *source, td_memory *memory,
+                                    td_buffer **out_buffer);
+/* The same, but that of a frozen buffer may be shared. */
+TD_CHECKED td_status td_buffer_replicate(td_buffer *source, td_memory *memory,
+                                         td_buffer **out_buffer);
 
 static inline bool td_buffer_export(const td_buffer *buffer, td_region *out_region) {
     return buffer->memory->interface->export(buffer, out_region);

@@ -1,5 +1,6 @@
 handles = declare_dependency(
   link_with: static_library('handles',
+    'allowance.c',
     'bundle.c',
     'expiry.c',
     'handle.c',

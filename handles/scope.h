@@ -14,6 +14,7 @@ typedef enum td_sharing {
 typedef struct td_scope_rules {
     td_sharing sharing;
     td_status missing_handle; /* NotFound, but TensorFlow's clients expect InvalidArgument */
+    td_allowance *allowance;  /* the program's, or NULL for no bound on its share of a GPU */
 } td_scope_rules;
 
 typedef struct td_scope {

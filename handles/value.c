@@ -5,13 +5,16 @@
 
 #include <string.h>
 
+static td_status describe(td_status status, td_dtype dtype, const td_shape *shape) {
+    return td_annotate(status, "%s %s", td_dtype_name(dtype), td_shape_text(shape).text);
+}
+
 /* `extra` bytes follow the elements. */
 static td_status allocate(td_value *value, td_memory *memory, td_dtype dtype, const td_shape *shape,
                           size_t extra) {
     size_t size = (size_t)td_shape_count(shape) * td_dtype_size(dtype) + extra;
     td_buffer *buffer;
-    TD_TRY(td_annotate(td_buffer_allocate(memory, size, &buffer), "%s %s", td_dtype_name(dtype),
-                       td_shape_text(shape).text));
+    TD_TRY(describe(td_buffer_allocate(memory, size, &buffer), dtype, shape));
     *value = (td_value){.dtype = dtype, .buffer = buffer, .shape = *shape};
     return TD_OK;
 }
@@ -59,14 +62,14 @@ td_status td_value_init_from(td_value *value, td_memory *memory, td_dtype dtype,
 
 td_status td_value_init_copy(td_value *value, td_memory *memory, const td_value *source) {
     if (source->dtype == TD_STRING) {
-        return init_strings(value, memory, &source->shape, td_value_data(source));
+        return init_strings(value, td_memory_is_host(memory) ? memory : memory->host,
+                            &source->shape, td_value_data(source));
     }
-    TD_TRY(allocate(value, memory, source->dtype, &source->shape, 0));
-    td_status status = memory->interface->copy(value->buffer, source->buffer);
-    if (status != TD_OK) {
-        td_value_deinit(value);
-    }
-    return status;
+    td_buffer *buffer;
+    TD_TRY(
+        describe(td_buffer_copy(source->buffer, memory, &buffer), source->dtype, &source->shape));
+    *value = (td_value){.dtype = source->dtype, .buffer = buffer, .shape = source->shape};
+    return TD_OK;
 }
 
 void td_value_deinit(td_value *value) {
@@ -102,6 +105,28 @@ td_status td_value_replace_with_copy(td_value *value, td_memory *memory) {
     td_value_deinit(value);
     *value = copy;
     return TD_OK;
+}
+
+td_status td_value_move(td_value *value, td_memory *memory) {
+    if (value->buffer->memory == memory) {
+        return TD_OK;
+    }
+    if (value->dtype == TD_STRING) {
+        return td_memory_is_host(memory) ? td_value_replace_with_copy(value, memory) : TD_OK;
+    }
+    td_buffer *buffer;
+    TD_TRY(
+        describe(td_buffer_replicate(value->buffer, memory, &buffer), value->dtype, &value->shape));
+    td_buffer_release(value->buffer);
+    value->buffer = buffer;
+    return TD_OK;
+}
+
+td_status td_value_move_to_host(td_value *value, bool may_block) {
+    if (value->dtype == TD_RESOURCE || td_value_is_on_host(value)) {
+        return TD_OK;
+    }
+    return may_block ? td_value_move(value, value->buffer->memory->host) : TD_DEFERRED;
 }
 
 td_status td_value_gather_strings(td_value *value) {

@@ -52,6 +52,13 @@ static inline td_value td_value_take(td_value *value) {
 /* Gives the value a buffer of its own in `memory`. On failure it is unchanged. */
 TD_CHECKED td_status td_value_replace_with_copy(td_value *value, td_memory *memory);
 
+/* Brings the value to `memory` if it is elsewhere; its buffer there may be shared. Strings stay on
+ * the host. On failure it is unchanged. */
+TD_CHECKED td_status td_value_move(td_value *value, td_memory *memory);
+
+/* Brings it to the host, if it is on a GPU. */
+TD_CHECKED td_status td_value_move_to_host(td_value *value, bool may_block);
+
 /* A stored string tensor keeps the bytes of its strings in its own buffer, after the elements.
  * Ops may leave elements that point anywhere; this gathers them into a new buffer. */
 TD_CHECKED td_status td_value_gather_strings(td_value *value);
@@ -60,8 +67,14 @@ static inline bool td_value_is_empty(const td_value *value) {
     return !value->buffer;
 }
 
+/* An address on its device. */
 static inline void *td_value_data(const td_value *value) {
     return value->buffer->data;
+}
+
+/* For a value that has a buffer. */
+static inline bool td_value_is_on_host(const td_value *value) {
+    return td_memory_is_host(value->buffer->memory);
 }
 
 static inline int64_t td_value_count(const td_value *value) {

@@ -1,8 +1,10 @@
 #include "kernels/invoke.h"
 
 #include "handles/variable.h"
+#include "kernels/placement.h"
 
 #include <assert.h>
+#include <math.h>
 #include <string.h>
 
 /* Copying takes about a nanosecond for this many bytes, when the pages are cold. */
@@ -20,6 +22,7 @@ typedef struct invocation {
     td_kernel *kernel;
     const td_binding *binding;
     double *budget;
+    td_device *home; /* the node's device, which may not be where it runs */
     opened variables[TD_MAX_VARIABLE_INPUTS];
     int variable_count;
 } invocation;
@@ -115,6 +118,20 @@ static td_status open_variables(invocation *call) {
     return TD_OK;
 }
 
+/* Returns a variable to its GPU after the CPU has written it. If there is no room it stays, whole,
+ * and the next op brings it. */
+static void send_home(const invocation *call, td_value *value) {
+    if (call->kernel->device != call->home && !call->budget && !td_value_is_empty(value)) {
+        td_value moved = td_value_share(value);
+        if (td_value_move(&moved, &call->home->memory) == TD_OK &&
+            td_kernel_charge(call->kernel, moved.buffer) == TD_OK) {
+            td_value_deinit(value);
+            *value = td_value_take(&moved);
+        }
+        td_value_deinit(&moved);
+    }
+}
+
 static void close_variables(invocation *call, bool succeeded) {
     for (int i = 0; i < call->variable_count; i++) {
         opened *entry = &call->variables[i];
@@ -124,6 +141,9 @@ static void close_variables(invocation *call, bool succeeded) {
             *input = td_value_take(&entry->old_strings);
         }
         td_value_deinit(&entry->old_strings);
+        if (entry->is_checked_out && succeeded) {
+            send_home(call, input);
+        }
         if (entry->is_checked_out) {
             td_variable_check_in(entry->variable, input);
         }
@@ -160,22 +180,39 @@ static td_status gather_drafts(const invocation *call) {
     return TD_OK;
 }
 
+static bool stays_on_host(const td_kernel *kernel, const td_argument *argument,
+                          const td_value *input) {
+    return kernel->device->host && (kernel->op->flags & TD_OP_TAKES_HOST_SCALARS) &&
+           argument->use == TD_USE_VALUE && td_value_is_on_host(input) &&
+           td_value_count(input) == 1;
+}
+
+static double copy_cost(const td_value *value, const td_memory *memory) {
+    return td_value_is_on_host(value) && td_memory_is_host(memory)
+               ? (double)value->buffer->size / BYTES_PER_NANOSECOND
+               : INFINITY; /* a GPU's driver may block */
+}
+
 /* Copies the inputs that are on another device, and the variables whose bytes a reader shares. */
 static td_status place_inputs(const invocation *call) {
-    for (int i = 0; i < call->kernel->input_count; i++) {
+    td_kernel *kernel = call->kernel;
+    for (int i = 0; i < kernel->input_count; i++) {
         const td_argument *argument = &call->binding->inputs[i];
-        td_value *input = &call->kernel->inputs[i];
+        td_value *input = &kernel->inputs[i];
         bool is_unread = argument->is_shape_only || argument->use == TD_USE_PEEK ||
                          argument->use == TD_USE_ASSIGN;
         if (is_unread || input->dtype == TD_RESOURCE || td_value_is_empty(input)) {
             continue;
         }
-        td_memory *memory = memory_for(call->kernel, argument);
+        td_memory *memory = memory_for(kernel, argument);
         bool is_overwritten = argument->use == TD_USE_UPDATE && !needs_draft(argument);
-        if (input->buffer->memory != memory ||
-            (is_overwritten && !td_buffer_is_exclusive(input->buffer))) {
-            TD_TRY(spend(call, (double)input->buffer->size / BYTES_PER_NANOSECOND));
-            TD_TRY(td_value_replace_with_copy(input, memory));
+        if (input->buffer->memory == memory
+                ? is_overwritten && !td_buffer_is_exclusive(input->buffer)
+                : !stays_on_host(kernel, argument, input)) {
+            TD_TRY(spend(call, copy_cost(input, memory)));
+            TD_TRY(is_overwritten ? td_value_replace_with_copy(input, memory)
+                                  : td_value_move(input, memory));
+            TD_TRY(td_kernel_charge(kernel, input->buffer));
         }
     }
     return TD_OK;
@@ -206,6 +243,9 @@ static double elements_cost(const td_value *value) {
 
 static double cost(const invocation *call) {
     const td_kernel *kernel = call->kernel;
+    if (kernel->device->host) {
+        return INFINITY;
+    }
     double elements = 0, text_size = 0, strings = 0;
     for (int i = 0; i < kernel->input_count; i++) {
         const td_value *input = &kernel->inputs[i];
@@ -248,6 +288,27 @@ static td_status allocate_outputs(const invocation *call) {
         }
         TD_TRY(td_value_init(output, memory_for(kernel, &call->binding->outputs[i]), output->dtype,
                              &output->shape));
+        TD_TRY(td_kernel_charge(kernel, output->buffer));
+    }
+    return TD_OK;
+}
+
+/* Settles where the op runs, brings its inputs there, and applies its shape rule. */
+static td_status prepare(const invocation *call, bool *out_has_work) {
+    td_kernel *kernel = call->kernel;
+    td_device *home = call->home;
+    bool is_suited = !home->host || td_suits_device(call->binding, home);
+    if (!is_suited || (home->host && td_is_shape_arithmetic(call->binding, kernel))) {
+        kernel->device = home->host;
+    }
+    TD_TRY(place_inputs(call));
+    if (kernel->op->shape) {
+        TD_TRY(kernel->op->shape(kernel));
+    }
+    TD_TRY(find_work(call, out_has_work));
+    if (kernel->device != home && is_suited && *out_has_work && !td_has_small_outputs(kernel)) {
+        kernel->device = home; /* a few integers make a large tensor, as in a Fill or a Range */
+        return place_inputs(call);
     }
     return TD_OK;
 }
@@ -258,13 +319,9 @@ static td_status execute(invocation *call) {
     if (call->binding->signature->has_variables) {
         TD_TRY(open_variables(call));
     }
-    TD_TRY(place_inputs(call));
-    if (kernel->op->shape) {
-        TD_TRY(kernel->op->shape(kernel));
-    }
-    td_status (*run)(td_kernel *) = kernel->op->run[kernel->device->backend];
     bool has_work;
-    TD_TRY(find_work(call, &has_work));
+    TD_TRY(prepare(call, &has_work));
+    td_status (*run)(td_kernel *) = kernel->op->run[kernel->device->backend];
     if (!run || !has_work) {
         return TD_OK;
     }
@@ -307,7 +364,7 @@ td_status td_invoke(td_kernel *kernel, const td_binding *binding, double *budget
     const td_cancel *cancel = kernel->cancel;
     kernel->cancel = binding->signature->writes_variables ? NULL : cancel;
 
-    invocation call = {kernel, binding, budget};
+    invocation call = {kernel, binding, budget, kernel->device};
     td_status status = execute(&call);
     close_variables(&call, status == TD_OK);
     td_kernel_free_temporaries(kernel);

@@ -9,7 +9,8 @@
  *
  * The caller sets the kernel's `node`, `device`, `cancel`, its fields for stateful ops, and
  * `inputs` and `outputs`, with room for the binding's. It deinitialises the inputs afterwards. An
- * input that it does not share may be overwritten. After a failure the outputs are empty.
+ * input that it does not share may be overwritten. After a failure the outputs are empty. `device`
+ * is left as where the op ran: see placement.h. Work on a GPU may still be pending.
  *
  * `budget`, unless NULL, is the nanoseconds that this thread may still spend. An op that would pass
  * it, or would wait, returns TD_DEFERRED: call again with the inputs as they were left. */

@@ -1,5 +1,8 @@
 #include "kernels/kernel.h"
 
+#include "handles/allowance.h"
+#include "handles/scope.h"
+
 #include <string.h>
 
 struct td_temporary {
@@ -19,22 +22,36 @@ void td_kernel_forward(td_kernel *kernel, int output, const td_value *value,
     kernel->outputs[output] = shared;
 }
 
-td_status td_kernel_allocate(td_kernel *kernel, int output, const td_shape *shape) {
-    td_value *value = &kernel->outputs[output];
-    return td_value_init(value, &kernel->device->memory, value->dtype, shape);
+td_status td_kernel_charge(const td_kernel *kernel, td_buffer *buffer) {
+    return kernel->scope ? td_allowance_charge(kernel->scope->rules.allowance, buffer) : TD_OK;
 }
 
-td_status td_kernel_temporary(td_kernel *kernel, int64_t count, size_t size, void *out_data) {
+td_status td_kernel_allocate(td_kernel *kernel, int output, const td_shape *shape) {
+    td_value *value = &kernel->outputs[output];
+    TD_TRY(td_value_init(value, &kernel->device->memory, value->dtype, shape));
+    return td_kernel_charge(kernel, value->buffer);
+}
+
+static td_status add_temporary(td_kernel *kernel, td_memory *memory, int64_t count, size_t size,
+                               void *out_data) {
     size_t bytes;
     struct td_temporary *temporary = td_scratch_allocate(&kernel->scratch, sizeof *temporary);
     if (!temporary || __builtin_mul_overflow(count, size, &bytes)) {
         return td_out_of_memory();
     }
-    TD_TRY(td_buffer_allocate(&kernel->device->memory, bytes, &temporary->buffer));
+    TD_TRY(td_buffer_allocate(memory, bytes, &temporary->buffer));
     temporary->next = kernel->temporaries;
     kernel->temporaries = temporary;
     memcpy(out_data, &temporary->buffer->data, sizeof(void *));
-    return TD_OK;
+    return td_kernel_charge(kernel, temporary->buffer);
+}
+
+td_status td_kernel_temporary(td_kernel *kernel, int64_t count, size_t size, void *out_data) {
+    return add_temporary(kernel, &kernel->device->memory, count, size, out_data);
+}
+
+td_status td_kernel_host_temporary(td_kernel *kernel, int64_t count, size_t size, void *out_data) {
+    return add_temporary(kernel, kernel->device->host_memory, count, size, out_data);
 }
 
 void td_kernel_free_temporaries(td_kernel *kernel) {

@@ -42,10 +42,16 @@ void td_kernel_forward(td_kernel *kernel, int output, const td_value *value, con
 /* Allocates an output whose shape the shape rule left unknown. */
 TD_CHECKED td_status td_kernel_allocate(td_kernel *kernel, int output, const td_shape *shape);
 
-/* Working space that grows with the data: it counts against the memory limit, is not cleared, and
- * is freed when the op ends. `out_data` points at a pointer. */
+/* Working space on the kernel's device that grows with the data: it counts against the memory
+ * limit, is not cleared, and is freed when the op ends. `out_data` points at a pointer. */
 TD_CHECKED td_status td_kernel_temporary(td_kernel *kernel, int64_t count, size_t size,
                                          void *out_data);
+/* The same, in host memory whatever the device. */
+TD_CHECKED td_status td_kernel_host_temporary(td_kernel *kernel, int64_t count, size_t size,
+                                              void *out_data);
+
+/* Counts a buffer that was allocated for the kernel against its session's share of a GPU. */
+TD_CHECKED td_status td_kernel_charge(const td_kernel *kernel, td_buffer *buffer);
 
 /* Read an int32 or int64 `host` input. `what` names it in errors. */
 TD_CHECKED td_status td_kernel_read_scalar(const td_kernel *kernel, int input, const char *what,

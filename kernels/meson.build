@@ -1,4 +1,5 @@
 subdir('cpu')
+subdir('cuda')
 subdir('ops')
 
 kernels = declare_dependency(
@@ -8,11 +9,13 @@ kernels = declare_dependency(
     'gradient.c',
     'invoke.c',
     'kernel.c',
+    'placement.c',
     'registry.c',
     'signature.c',
     'tensor_proto.c',
     op_sources,
     cpu_sources,
+    cuda_sources,
     link_with: cpu_libraries,
-    dependencies: [handles, proto, cpu_dependencies]),
-  dependencies: [handles, proto, cpu_dependencies])
+    dependencies: [handles, proto, cpu_dependencies, cuda_driver]),
+  dependencies: [handles, proto, cpu_dependencies, cuda_driver])

@@ -27,6 +27,7 @@
 #pragma once
 
 #include "kernels/device.h"
+#include "proto/base/dtype.h"
 
 typedef struct td_kernel td_kernel;
 typedef struct td_gradient td_gradient;
@@ -47,6 +48,9 @@ typedef enum td_op_flags {
     TD_OP_MUST_BE_FED = 1 << 5,
     /* Its output is a new handle, which a fetch of it keeps for the session. */
     TD_OP_MAKES_HANDLE = 1 << 6,
+    /* On a GPU, an input of one element that is in host memory stays there: the kernel passes it
+     * by value. */
+    TD_OP_TAKES_HOST_SCALARS = 1 << 7,
 } td_op_flags;
 
 typedef struct td_op {
@@ -63,7 +67,8 @@ typedef struct td_op {
     td_status (*shape)(td_kernel *kernel);
 
     /* Fills the outputs. It also runs when they have no elements. One that writes a variable must
-     * fail before it writes, or not at all. */
+     * fail before it writes, or not at all. An op with no kernel for its node's GPU runs on the
+     * CPU, as does one that has a string or a `cpu_only` dtype among its arguments. */
     td_status (*run[TD_BACKEND_COUNT])(td_kernel *kernel);
 
     /* Roughly the nanoseconds that the kernel will take on one core, which decides where it runs.
@@ -77,7 +82,14 @@ typedef struct td_op {
     /* How it fails on a resource variable with no value, if not with NotFound. TensorFlow's ops
      * differ in this, and programs catch what each one raises. */
     td_status if_uninitialised;
+
+    td_dtype_set cpu_only;
 } td_op;
+
+/* The `run` of an op whose kernel suits every device: it reaches elements, other than those of
+ * `host` arguments, only through kernels/primitives. */
+#define TD_ANY_DEVICE(function)                                                                    \
+    { function, function }
 
 /* The ops of one file in kernels/ops. */
 typedef struct td_op_family {

@@ -86,6 +86,19 @@ static bool is_dead(const td_frame *frame, const td_step *step) {
     return dead;
 }
 
+static td_device *devices_of(const td_execution *execution) {
+    return execution->program->runtime->devices.all;
+}
+
+/* A run ends when its work does, so that a GPU's failure is reported to the run that met it. */
+static td_status finish_devices(td_execution *execution) {
+    for (uint64_t *busy = &execution->busy_devices; *busy; *busy &= *busy - 1) {
+        TD_TRY(td_memory_finish(&devices_of(execution)[__builtin_ctzll(*busy)].memory,
+                                execution->cancel, execution->scope.may_block));
+    }
+    return TD_OK;
+}
+
 static td_status invoke(td_execution *execution, const td_step *step, double *budget) {
     td_frame *frame = execution->frame;
     td_kernel kernel = {.node = step->name,
@@ -96,6 +109,9 @@ static td_status invoke(td_execution *execution, const td_step *step, double *bu
                         .scope = &execution->scope,
                         .counter = &step->node->counter,
                         .resource = &frame->resources[step->index]};
+    if (kernel.device->host) {
+        execution->busy_devices |= UINT64_C(1) << (kernel.device - devices_of(execution));
+    }
     td_observer *observer = execution->observer;
     int64_t start = observer ? td_now() : 0;
     TD_TRY(td_annotate(td_invoke(&kernel, step->binding, budget), "node \"%s\" (%s)", step->name,
@@ -144,7 +160,8 @@ static td_status settle_fetch(td_execution *execution, size_t position) {
         return td_invalid("fetch \"%s:%d\" does not have a value: its branch was not taken",
                           fetch->edge.node->name, fetch->edge.index);
     }
-    return td_value_dereference(result, execution->scope.may_block);
+    TD_TRY(td_value_dereference(result, execution->scope.may_block));
+    return td_value_move_to_host(result, execution->scope.may_block);
 }
 
 td_status td_execution_continue(td_execution *execution, double *budget) {
@@ -154,6 +171,7 @@ td_status td_execution_continue(td_execution *execution, double *budget) {
         TD_TRY(td_cancel_check(execution->cancel));
         TD_TRY(run_step(execution, agenda->steps[agenda->next_step], budget));
     }
+    TD_TRY(finish_devices(execution));
     for (; agenda->next_fetch < agenda->fetch_count; agenda->next_fetch++) {
         TD_TRY(settle_fetch(execution, position_of(execution, agenda->next_fetch)));
     }

@@ -34,6 +34,7 @@ typedef struct td_execution {
     const td_cancel *cancel;
     td_agenda agenda;
     td_observer *observer; /* NULL, or set by the caller */
+    uint64_t busy_devices; /* a bit for each GPU, by its place, that it has not waited for */
     bool has_inputs;       /* the next step's are in the frame already */
 } td_execution;
 

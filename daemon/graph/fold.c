@@ -36,8 +36,9 @@ bool td_fold_constants(td_plan *plan, const td_step *step, td_operand *out_outpu
     for (int i = 0; i < binding->input_count; i++) {
         values[i] = td_value_share(step->inputs[i].constant);
     }
+    td_device *device = step->node->device;
     td_kernel kernel = {.node = step->name,
-                        .device = step->node->device,
+                        .device = device->host ? device->host : device,
                         .inputs = values,
                         .outputs = values + binding->input_count};
     double budget = FOLD_BUDGET;

@@ -1,6 +1,7 @@
 #include "daemon/graph/program.h"
 
 #include "daemon/graph/plan_cache.h"
+#include "handles/allowance.h"
 #include "proto/base/error.h"
 
 #include <stdlib.h>
@@ -34,6 +35,7 @@ void td_program_release(td_program *program) {
     td_plan_cache_clear(program);
     td_namespace_deinit(&program->private_names, program->runtime->store);
     td_constants_deinit(program->constants);
+    td_allowance_release(program->rules.allowance);
     td_map_clear(&program->nodes);
     td_scratch_deinit(&program->scratch);
     pthread_mutex_destroy(&program->mutex);
@@ -70,6 +72,7 @@ td_status td_constant_add(td_constant **list, td_scratch *scratch, td_value *val
         td_value_deinit(value);
         return td_out_of_memory();
     }
+    td_buffer_freeze(value->buffer);
     *constant = (td_constant){*list, td_value_take(value)};
     *list = constant;
     return TD_OK;

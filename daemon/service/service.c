@@ -3,17 +3,21 @@
 #include "daemon/service/client.h"
 #include "daemon/service/master/master.h"
 #include "kernels/cpu/device.h"
+#include "kernels/cuda/device.h"
+
+static int64_t earlier(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
 
 static int64_t do_chores(void *context, int64_t now) {
     td_service *service = context;
-    int64_t expiry = td_store_expire(service->runtime.store, now);
+    int64_t next = td_store_expire(service->runtime.store, now);
     if (service->sessions == 0) {
         td_loop_wake(service->loop); /* the last name may have gone: see idle.h */
     }
-    int64_t grace = td_master_expire(service->master, now);
-    int64_t trim = td_host_trim(&service->host, now);
-    int64_t next = expiry < grace ? expiry : grace;
-    return next < trim ? next : trim;
+    next = earlier(next, td_master_expire(service->master, now));
+    next = earlier(next, td_host_trim(&service->host, now));
+    return earlier(next, td_devices_trim_gpus(&service->runtime.devices, now));
 }
 
 td_status td_service_init(td_service *service, td_loop *loop, const td_config *config) {
@@ -30,6 +34,7 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
     TD_TRY(td_registry_init(&service->runtime.registry));
     td_devices_add_cpus(&service->runtime.devices, config->cpu_devices, &service->host,
                         service->pool);
+    TD_TRY(td_devices_add_gpus(&service->runtime.devices, config->gpu_memory_fraction, wakeup));
     TD_TRY(td_master_create(service, config, &service->master));
     return td_janitor_start(&service->janitor);
 }
@@ -59,5 +64,6 @@ void td_service_deinit(td_service *service) {
     td_host_leave(&service->host); /* only pinned bytes are left, and their views go on */
     td_lease_sockets_deinit(&service->leases);
     td_pins_deinit(&service->pins);
+    td_devices_remove_gpus(&service->runtime.devices);
     td_host_deinit(&service->host);
 }

@@ -19,10 +19,20 @@ td_status td_command_allocate(td_request *request) {
     td_memory *memory;
     td_buffer *buffer;
     TD_TRY(find_memory(request, allocate->device, &memory));
+    memory = td_memory_is_host(memory) ? memory : memory->host; /* the client fills host pages */
     TD_TRY(td_buffer_allocate_shareable(memory, allocate->size, &buffer));
     td_status status = td_request_give_draft(request, buffer, region);
     td_buffer_release(buffer);
     return status;
+}
+
+static td_status move(td_request *request, td_value *value, td_memory *memory) {
+    if (value->buffer->size > TD_MAX_COPY_ON_LOOP || !td_value_is_on_host(value) ||
+        !td_memory_is_host(memory)) {
+        TD_TRY(td_job_leave_loop(&request->job));
+    }
+    TD_TRY(td_value_move(value, memory));
+    return td_memory_finish(memory, NULL, true);
 }
 
 td_status td_command_put(td_request *request) {
@@ -33,12 +43,11 @@ td_status td_command_put(td_request *request) {
     td_memory *memory;
     TD_TRY(find_memory(request, put->device, &memory));
     Td__NamedInput input = {.name = "", .input = put->input}, *inputs = &input;
-    TD_TRY(td_request_read_inputs(request, &inputs, 1, memory));
+    TD_TRY(td_request_read_inputs(request, &inputs, 1,
+                                  td_memory_is_host(memory) ? memory : memory->host));
     td_value *value = request->inputs;
     if (*put->device && value->buffer->memory != memory) {
-        TD_TRY(value->buffer->size > TD_MAX_COPY_ON_LOOP ? td_job_leave_loop(&request->job)
-                                                         : TD_OK);
-        TD_TRY(td_value_replace_with_copy(value, memory));
+        TD_TRY(move(request, value, memory));
     }
     Td__Tensor **tensors;
     td_found found;

@@ -234,6 +234,9 @@ td_status td_request_give_tensor(td_request *request, td_found *found, bool cont
     item->hold = found->hold;
     td_status status = describe_tensor(request, found, tensor);
     if (status == TD_OK && contents) {
+        status = td_value_move_to_host(&found->value, request->job.may_block);
+    }
+    if (status == TD_OK && contents) {
         status = give_contents(request, found, item, tensor);
     }
     td_value_deinit(&found->value);

@@ -101,10 +101,10 @@ static td_status destroy_run(td_kernel *kernel) {
     return TD_OK;
 }
 
-#define ASSIGN .shape = assign_shape, .run = {assign_run}, .cost = td_cost_constant
+#define ASSIGN .shape = assign_shape, .run = TD_ANY_DEVICE(assign_run), .cost = td_cost_constant
 #define IS_INITIALISED                                                                             \
     .outputs = "is_initialized: host bool", .flags = TD_OP_STOPS_GRADIENT,                         \
-    .run = {is_initialised_run}, .cost = td_cost_constant
+    .run = TD_ANY_DEVICE(is_initialised_run), .cost = td_cost_constant
 
 static const td_op ops[] = {
     {"VariableV2", "A variable, which ops read when they run.", NULL, "ref: ref dtype",
@@ -127,12 +127,12 @@ static const td_op ops[] = {
      IS_INITIALISED},
     {"VariableShape", "The shape of a resource variable's value.", "input: shape read resource",
      "output: host out_type", "out_type: index = int32", TD_OP_STOPS_GRADIENT, dimensions_shape,
-     .run = {dimensions_run}, .cost = td_cost_constant},
+     .run = TD_ANY_DEVICE(dimensions_run), .cost = td_cost_constant},
     {"DisableCopyOnRead", "Only checks that a variable has a value, since reads never copy.",
      "resource: shape read resource", .if_uninitialised = TD_FAILED_PRECONDITION},
     {"DestroyResourceOp", "Deletes a resource. A later run may make another of its name.",
      "resource: resource", NULL, "ignore_lookup_error: bool = true", TD_OP_STATEFUL,
-     .run = {destroy_run}},
+     .run = TD_ANY_DEVICE(destroy_run)},
 };
 
 TD_OP_FAMILY(variable, "Variables", ops);

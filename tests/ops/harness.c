@@ -57,6 +57,7 @@ static td_status guarded_copy(td_buffer *to, const td_buffer *from) {
 void ops_setup(void) {
     static const td_memory_interface interface = {guarded_allocate, guarded_free, guarded_copy};
     quota.limit = (size_t)4 << 30;
+    quota.flag = "--memory-limit";
     device = (td_device){.memory = {&interface, .device = "test", .quota = &quota}};
     device.host_memory = &device.memory;
     counter = 0;
