@@ -9,4 +9,7 @@ test_main = declare_dependency(
 subdir('unit')
 subdir('ops')
 subdir('integration')
+if has_cuda
+  subdir('cuda')
+endif
 subdir('bench')

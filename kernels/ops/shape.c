@@ -140,7 +140,7 @@ static const td_op ops[] = {
         .attrs = "T: any, out_type: index = int32",
         .flags = TD_OP_STOPS_GRADIENT,
         .shape = shapes_shape,
-        .run = TD_ANY_DEVICE(shapes_run),
+        .run = {shapes_run},
         .cost = td_array_cost,
     },
     {
@@ -151,7 +151,7 @@ static const td_op ops[] = {
         .attrs = "N: int, T: any, out_type: index = int32",
         .flags = TD_OP_STOPS_GRADIENT,
         .shape = shapes_shape,
-        .run = TD_ANY_DEVICE(shapes_run),
+        .run = {shapes_run},
         .cost = td_array_cost,
     },
     {
@@ -161,7 +161,7 @@ static const td_op ops[] = {
         .outputs = "output: host out_type",
         .attrs = "T: any, out_type: index = int32",
         .flags = TD_OP_STOPS_GRADIENT,
-        .run = TD_ANY_DEVICE(size_run),
+        .run = {size_run},
         .cost = td_array_cost,
     },
     {
@@ -171,7 +171,7 @@ static const td_op ops[] = {
         .outputs = "output: host int32",
         .attrs = "T: any",
         .flags = TD_OP_STOPS_GRADIENT,
-        .run = TD_ANY_DEVICE(rank_run),
+        .run = {rank_run},
         .cost = td_array_cost,
     },
     {

@@ -79,7 +79,15 @@ void ops_teardown(void) {
     ck_assert_msg(quota.used == 0, "%zu bytes of buffers leaked", (size_t)quota.used);
 }
 
-static td_value *keep(size_t count) {
+td_device *ops_device(void) {
+    return &device;
+}
+
+const td_registry *ops_registry(void) {
+    return &registry;
+}
+
+td_value *ops_values(size_t count) {
     kept_values *record = td_scratch_array(&kept, 1, sizeof *record + count * sizeof(td_value));
     if (!record) {
         abort();
@@ -91,13 +99,13 @@ static td_value *keep(size_t count) {
 }
 
 td_value *tensor_from(td_dtype dtype, td_shape shape, const void *elements) {
-    td_value *value = keep(1);
+    td_value *value = ops_values(1);
     assert_ok(td_value_init_from(value, &device.memory, dtype, &shape, elements));
     return value;
 }
 
 static td_value *make_variable(const td_value *initial, bool is_ref) {
-    td_value *input = keep(1), contents;
+    td_value *input = ops_values(1), contents;
     *input = (td_value){TD_RESOURCE, is_ref};
     assert_ok(td_variable_create("variable", initial->dtype, &initial->shape, &input->resource));
     assert_ok(td_value_init_copy(&contents, &device.memory, initial));
@@ -114,12 +122,12 @@ td_value *resource_variable(const td_value *initial) {
 }
 
 td_value *variable_contents(const td_value *variable) {
-    td_value *contents = keep(1);
+    td_value *contents = ops_values(1);
     assert_ok(td_variable_read((td_variable *)variable->resource, true, contents));
     return contents;
 }
 
-static td_status bind(const char *op, op_inputs inputs, td_attrs attrs, td_binding *out_binding) {
+td_status bind_op(const char *op, op_inputs inputs, td_attrs attrs, td_binding *out_binding) {
     const td_signature *signature = td_registry_find(&registry, op);
     td_argument *sources = td_scratch_array(&kept, inputs.count, sizeof *sources);
     ck_assert_msg(signature && sources, "there is no op %s", op);
@@ -138,7 +146,7 @@ static td_status bind(const char *op, op_inputs inputs, td_attrs attrs, td_bindi
  * `expendable`, on copies that it may overwrite. */
 static td_status invoke(const td_binding *binding, op_inputs inputs, const td_cancel *cancel,
                         bool expendable, td_value *outputs) {
-    td_value *copies = keep(inputs.count), *witnesses = keep(inputs.count);
+    td_value *copies = ops_values(inputs.count), *witnesses = ops_values(inputs.count);
     for (size_t i = 0; i < inputs.count; i++) {
         if (inputs.items[i]->dtype == TD_RESOURCE) {
             copies[i] = td_value_share(inputs.items[i]);
@@ -167,11 +175,11 @@ static td_status invoke(const td_binding *binding, op_inputs inputs, const td_ca
 td_status run_op_until(const char *op, op_inputs inputs, td_attrs attrs, const td_cancel *cancel,
                        td_value **out_outputs) {
     td_binding binding;
-    TD_TRY(bind(op, inputs, attrs, &binding));
-    td_value *outputs = keep(binding.output_count);
+    TD_TRY(bind_op(op, inputs, attrs, &binding));
+    td_value *outputs = ops_values(binding.output_count);
     TD_TRY(invoke(&binding, inputs, cancel, false, outputs));
     if (binding.signature->op->flags & TD_OP_IN_PLACE) {
-        td_value *in_place = keep(binding.output_count);
+        td_value *in_place = ops_values(binding.output_count);
         assert_ok(invoke(&binding, inputs, NULL, true, in_place));
         for (int i = 0; i < binding.output_count; i++) {
             assert_same(&in_place[i], &outputs[i]);

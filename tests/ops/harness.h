@@ -1,6 +1,7 @@
 /* Runs one op in this process, as the daemon's executor would, with no graph and no daemon. */
 #pragma once
 
+#include "kernels/binding.h"
 #include "kernels/kernel.h"
 #include "tests/support/suite.h"
 
@@ -10,10 +11,14 @@ void ops_teardown(void);
 /* Frees every value so far, for a test that makes many large ones. */
 void ops_forget_values(void);
 
+td_device *ops_device(void);
+const struct td_registry *ops_registry(void);
+
 #define SHAPE(...) ((td_shape){sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
 #define SCALAR ((td_shape){0})
 
 /* Every value here belongs to the harness, and lasts until teardown. */
+td_value *ops_values(size_t count); /* empty ones */
 td_value *tensor_from(td_dtype dtype, td_shape shape, const void *elements);
 #define floats(shape, ...) tensor_from(TD_FLOAT32, shape, (const float[]){__VA_ARGS__})
 #define doubles(shape, ...) tensor_from(TD_FLOAT64, shape, (const double[]){__VA_ARGS__})
@@ -33,6 +38,9 @@ typedef struct op_inputs {
 #define INPUTS(...)                                                                                \
     ((op_inputs){(td_value *const[]){__VA_ARGS__},                                                 \
                  sizeof((td_value *const[]){__VA_ARGS__}) / sizeof(td_value *)})
+
+TD_CHECKED td_status bind_op(const char *op, op_inputs inputs, td_attrs attrs,
+                             td_binding *out_binding);
 
 /* Points `*out_outputs`, unless that is NULL, at the op's outputs. Every buffer is allocated full
  * of a poison pattern and between guard bytes, which are checked. An op that may work in place is

@@ -1,0 +1,26 @@
+# These find the driver on the library path: the stand-in here, or a real one.
+standin_environment = {}
+standin_libraries = []
+
+gpu_harness = declare_dependency(
+  link_with: [op_numbers, static_library('gpu-harness', 'conformance.c', 'guarded_gpu.c',
+    dependencies: op_harness)],
+  dependencies: op_harness)
+
+# Each is cases/NAME.c, and a test of its own.
+conformance_families = [
+  'passing',
+]
+
+family_sources = []
+family_list = ''
+foreach name : conformance_families
+  family_sources += 'cases' / name + '.c'
+  family_list += 'DECLARE(@0@) '.format(name)
+endforeach
+conformance_test = executable('conformance_test', 'conformance_test.c', family_sources,
+  c_args: '-DCONFORMANCE_FAMILIES=' + family_list, dependencies: gpu_harness)
+foreach name : conformance_families + 'every_cuda_kernel_has_a_case'
+  test('conformance of ' + name, conformance_test, env: standin_environment + {'CK_RUN_CASE': name},
+    depends: standin_libraries, suite: 'cuda', timeout: 600)
+endforeach
