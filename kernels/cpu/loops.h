@@ -6,7 +6,7 @@
 
 #include "kernels/cpu/isa.h"
 #include "kernels/formulas/list.h"
-#include "proto/base/dtype.h"
+#include "kernels/primitives/map.h"
 
 typedef void td_block_loop(void *const *results, const void *const *operands, int64_t count);
 typedef void td_convert_loop(void *to, const void *from, int64_t count);
@@ -54,14 +54,6 @@ typedef struct td_copy_loops {
 
 TD_ISA_DECLARE(const td_arithmetic_loops, td_arithmetic_loops);
 TD_ISA_DECLARE(const td_copy_loops, td_copy_loops);
-
-/* The dtype in which arithmetic on a stored one is done. */
-static inline td_dtype td_compute_dtype(td_dtype dtype) {
-    if (td_dtype_in(dtype, TD_DTYPE_BIT(TD_FLOAT16) | TD_DTYPE_BIT(TD_BFLOAT16) | TD_FLOAT8S)) {
-        return TD_FLOAT32;
-    }
-    return dtype == TD_BOOL ? TD_UINT8 : dtype;
-}
 
 /* For a real dtype or bool: the loops of its compute dtype. */
 static inline const td_typed_loops *td_loops_for(td_dtype dtype) {

@@ -1,7 +1,6 @@
 #include "kernels/cpu/map.h"
 
 #include "kernels/cpu/convert.h"
-#include "kernels/cpu/subnormals.h"
 
 #include <string.h>
 
@@ -33,7 +32,7 @@ typedef struct operand_walk {
 } operand_walk;
 
 typedef struct map_plan {
-    const td_map *map;
+    const td_block_map *map;
     int64_t block; /* in elements */
     int walk_count;
     operand_walk walks[TD_MAP_MAX_OPERANDS];
@@ -87,7 +86,7 @@ static size_t widest_element(const td_array *arrays, int count, size_t widest) {
     return widest;
 }
 
-static void plan_init(map_plan *plan, const td_map *map) {
+static void plan_init(map_plan *plan, const td_block_map *map) {
     size_t widest = widest_element(map->operands, map->operand_count, 1);
     widest = widest_element(map->results, map->result_count, widest);
     plan->map = map;
@@ -172,7 +171,7 @@ static int64_t block_length(const map_plan *plan, int64_t begin, int64_t end) {
     return length;
 }
 
-static void compute_block(const td_map *map, const void *const *operands, int64_t begin,
+static void compute_block(const td_block_map *map, const void *const *operands, int64_t begin,
                           int64_t count) {
     stage stages[TD_MAP_MAX_RESULTS];
     void *targets[TD_MAP_MAX_RESULTS], *results[TD_MAP_MAX_RESULTS];
@@ -193,8 +192,7 @@ static void compute_block(const td_map *map, const void *const *operands, int64_
 
 static void run_range(void *context, int64_t begin, int64_t end) {
     const map_plan *plan = context;
-    const td_map *map = plan->map;
-    uint64_t mode = map->flushes_subnormals ? td_subnormals_flush() : 0;
+    const td_block_map *map = plan->map;
     stage stages[TD_MAP_MAX_OPERANDS];
     const char *repeated[TD_MAP_MAX_OPERANDS] = {0};
     for (int i = 0; i < plan->walk_count; i++) {
@@ -213,9 +211,6 @@ static void run_range(void *context, int64_t begin, int64_t end) {
                                       : load(walk, &map->operands[i], begin, count, &stages[i]);
         }
         compute_block(map, operands, begin, count);
-    }
-    if (map->flushes_subnormals) {
-        td_float_mode_set(mode);
     }
 }
 
@@ -237,10 +232,7 @@ static const void *load_directly(const td_array *operand, int64_t count, stage *
 }
 
 /* Planning would be most of the cost of a small map, so the simple ones go without. */
-static bool run_directly(const td_map *map, int64_t count) {
-    if (map->flushes_subnormals) {
-        return false;
-    }
+static bool run_directly(const td_block_map *map, int64_t count) {
     stage stages[TD_MAP_MAX_OPERANDS];
     const void *operands[TD_MAP_MAX_OPERANDS] = {0};
     void *results[TD_MAP_MAX_RESULTS] = {0};
@@ -260,7 +252,7 @@ static bool run_directly(const td_map *map, int64_t count) {
     return true;
 }
 
-void td_map_run_here(const td_map *map) {
+void td_block_map_run_here(const td_block_map *map) {
     int64_t count = td_shape_count(map->results[0].shape);
     if (count > 0 && !run_directly(map, count)) {
         map_plan plan;
@@ -269,13 +261,40 @@ void td_map_run_here(const td_map *map) {
     }
 }
 
-td_status td_map_run(const td_map *map, const td_kernel *kernel) {
+td_status td_block_map_run(const td_block_map *map, const td_kernel *kernel) {
     int64_t count = td_shape_count(map->results[0].shape);
     if (count <= TD_MAP_GRAIN) {
-        td_map_run_here(map);
+        td_block_map_run_here(map);
         return TD_OK;
     }
     map_plan plan;
     plan_init(&plan, map);
     return td_kernel_for(kernel, count, TD_MAP_GRAIN, run_range, &plan);
+}
+
+static void convert_range(void *context, int64_t begin, int64_t end) {
+    const td_map *map = context;
+    const td_array *from = &map->operands[0], *to = &map->result;
+    (map->kind == TD_MAP_TRUNCATE ? td_convert_truncating : td_convert)(
+        (char *)to->data + begin * td_dtype_size(to->stored), to->stored,
+        (const char *)from->data + begin * td_dtype_size(from->stored), from->stored, end - begin);
+}
+
+td_status td_cpu_map(const td_map *map, const td_kernel *kernel) {
+    if (map->kind == TD_MAP_CONVERT || map->kind == TD_MAP_TRUNCATE) {
+        return td_kernel_for(kernel, td_shape_count(map->result.shape), TD_MAP_GRAIN, convert_range,
+                             (void *)map);
+    }
+    /* Set field by field: clearing the whole of it is a good part of a scalar's cost. */
+    td_block_map blocks;
+    blocks.loop = map->kind == TD_MAP_SELECT
+                      ? td_loops_for_size(td_dtype_size(map->result.stored))->select
+                      : td_loops_for(map->operands[0].computed)->formulas[map->formula];
+    blocks.operand_count = map->operand_count;
+    blocks.result_count = 1;
+    for (int i = 0; i < map->operand_count; i++) {
+        blocks.operands[i] = map->operands[i];
+    }
+    blocks.results[0] = map->result;
+    return td_block_map_run(&blocks, kernel);
 }

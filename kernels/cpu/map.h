@@ -7,38 +7,19 @@
 
 #include "kernels/cpu/convert.h"
 #include "kernels/cpu/loops.h"
-#include "kernels/kernel.h"
+#include "kernels/primitives/map.h"
 
 enum {
-    TD_MAP_MAX_OPERANDS = 4,
     TD_MAP_MAX_RESULTS = 2,
     TD_MAP_GRAIN = 1 << 16, /* elements: about as long as it takes to wake a thread */
 };
 
-typedef struct td_array {
-    void *data;
-    const td_shape *shape;
-    td_dtype stored, computed;
-} td_array;
-
 /* The results have one shape, to which every operand's broadcasts. A result may be an operand. */
-typedef struct td_map {
+typedef struct td_block_map {
     td_block_loop *loop;
     int operand_count, result_count;
-    bool flushes_subnormals;
     td_array operands[TD_MAP_MAX_OPERANDS], results[TD_MAP_MAX_RESULTS];
-} td_map;
-
-/* A value that the loop takes in its compute dtype. */
-static inline td_array td_array_computed(const td_value *value) {
-    return (td_array){td_value_data(value), &value->shape, value->dtype,
-                      td_compute_dtype(value->dtype)};
-}
-
-/* A value that the loop takes as it is. */
-static inline td_array td_array_stored(const td_value *value) {
-    return (td_array){td_value_data(value), &value->shape, value->dtype, value->dtype};
-}
+} td_block_map;
 
 /* A run of elements in the computed dtype: in place, or else converted into `space`. */
 static inline const void *td_array_read(const td_array *array, int64_t offset, int64_t count,
@@ -52,7 +33,7 @@ static inline const void *td_array_read(const td_array *array, int64_t offset, i
 }
 
 /* Uses the kernel's threads, and fails only if it is cancelled. */
-TD_CHECKED td_status td_map_run(const td_map *map, const td_kernel *kernel);
+TD_CHECKED td_status td_block_map_run(const td_block_map *map, const td_kernel *kernel);
 
 /* On this thread alone. */
-void td_map_run_here(const td_map *map);
+void td_block_map_run_here(const td_block_map *map);

@@ -40,8 +40,7 @@ static td_status store_totals(const td_kernel *kernel, const td_array *totals,
     if (totals->data == output->data) {
         return TD_OK;
     }
-    td_map map = {td_loops_for(output->computed)->formulas[TD_FORMULA_identity], 1, 1,
-                  .operands = {*totals}, .results = {*output}};
+    td_map map = {TD_FORMULA_identity, 1, .operands = {*totals}, .result = *output};
     return td_map_run(&map, kernel);
 }
 
@@ -61,9 +60,8 @@ static td_status divide_rows(td_kernel *kernel, const td_segments *segments, con
         sizes[i] = sizes[i] == 0 ? 1 : segments->divisor == TD_BY_COUNT ? sizes[i] : sqrt(sizes[i]);
     }
     divisors.computed = rows->computed;
-    td_map map = {td_loops_for(rows->computed)->formulas[TD_FORMULA_divide], 2, 1,
-                  .operands = {*rows, divisors}, .results = {*quotients}};
-    map.operands[0].shape = map.results[0].shape = &matrix;
+    td_map map = {TD_FORMULA_divide, 2, .operands = {*rows, divisors}, .result = *quotients};
+    map.operands[0].shape = map.result.shape = &matrix;
     return td_map_run(&map, kernel);
 }
 

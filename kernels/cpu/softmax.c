@@ -29,11 +29,12 @@ typedef struct softmax_job {
 } softmax_job;
 
 static void apply(td_formula formula, td_array result, const td_array *operands, int count) {
-    td_map map = {td_loops_for(result.computed)->formulas[formula], count, 1, .results = {result}};
+    td_block_map map = {td_loops_for(result.computed)->formulas[formula], count, 1,
+                        .results = {result}};
     for (int i = 0; i < count; i++) {
         map.operands[i] = operands[i];
     }
-    td_map_run_here(&map);
+    td_block_map_run_here(&map);
 }
 
 #define APPLY(formula, result, ...)                                                                \
@@ -126,9 +127,9 @@ static void run_rows(void *context, int64_t begin, int64_t end) {
 }
 
 static td_status copy(const td_kernel *kernel, td_array result, td_array operand) {
-    td_map map = {td_loops_for(result.computed)->formulas[TD_FORMULA_identity], 1, 1,
-                  .operands = {operand}, .results = {result}};
-    return td_map_run(&map, kernel);
+    td_block_map map = {td_loops_for(result.computed)->formulas[TD_FORMULA_identity], 1, 1,
+                        .operands = {operand}, .results = {result}};
+    return td_block_map_run(&map, kernel);
 }
 
 /* The value's own elements if they are as a job needs them for `shape`, or else space for such. */

@@ -3,12 +3,8 @@
 #pragma once
 
 #include "kernels/formulas/inline.h"
+#include "kernels/formulas/libc.h"
 #include "kernels/formulas/list.h"
-
-#include <math.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <string.h>
 
 #define TD_MATH_float32(name) name##f
 #define TD_MATH_float64(name) name

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "kernels/formulas/inline.h"
-
-#include <stdint.h>
+#include "kernels/formulas/libc.h"
 
 enum { TD_PHILOX_WORDS = 4 };
 

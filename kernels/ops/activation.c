@@ -1,22 +1,20 @@
 /* Activation functions, and the ops that compute their gradients. */
-#include "kernels/cpu/map.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/elementwise.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/map.h"
 
 enum { ALPHA };
 
 /* Alpha is the formula's last operand. */
 static td_status leaky_run(td_kernel *kernel) {
     td_array output = td_array_computed(&kernel->outputs[0]);
-    td_map map = {td_loops_for(output.stored)->formulas[td_kernel_formula(kernel)],
-                  kernel->input_count + 1, 1, .results = {output}};
+    td_map map = {td_kernel_formula(kernel), kernel->input_count + 1, .result = output};
     for (int i = 0; i < kernel->input_count; i++) {
         map.operands[i] = td_array_computed(&kernel->inputs[i]);
     }
     float alpha = kernel->attrs[ALPHA].real;
-    td_shape scalar = {0};
-    map.operands[kernel->input_count] = (td_array){&alpha, &scalar, TD_FLOAT32, output.computed};
+    map.operands[kernel->input_count] = td_array_scalar(&alpha, TD_FLOAT32, output.computed);
     return td_map_run(&map, kernel);
 }
 

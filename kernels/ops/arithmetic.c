@@ -78,11 +78,11 @@ static td_status join_strings(td_kernel *kernel) {
     joining job = {td_value_data(output)};
     TD_TRY(td_kernel_temporary(kernel, count, sizeof *job.tails, &job.tails));
     TD_TRY(td_kernel_temporary(kernel, count, sizeof *job.starts, &job.starts));
-    td_map map = {
+    td_block_map map = {
         copy_strings, 2, 2,
         .operands = {td_array_stored(&kernel->inputs[0]), td_array_stored(&kernel->inputs[1])},
         .results = {td_array_stored(output), {job.tails, &output->shape, TD_STRING, TD_STRING}}};
-    TD_TRY(td_map_run(&map, kernel));
+    TD_TRY(td_block_map_run(&map, kernel));
     for (int64_t i = 0; i < count; i++) {
         job.starts[i] = size;
         if (__builtin_add_overflow(size, job.joined[i].size + job.tails[i].size, &size)) {

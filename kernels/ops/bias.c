@@ -2,6 +2,7 @@
 #include "kernels/cpu/fold.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/map.h"
 
 #include <string.h>
 
@@ -49,9 +50,9 @@ static td_status add_run(td_kernel *kernel) {
     while (aligned.rank < value->shape.rank - channel_axis(kernel)) {
         aligned.dims[aligned.rank++] = 1;
     }
-    td_map map = {td_loops_for(value->dtype)->formulas[TD_FORMULA_add], 2, 1,
+    td_map map = {TD_FORMULA_add, 2,
                   .operands = {td_array_computed(value), td_array_computed(&kernel->inputs[1])},
-                  .results = {td_array_computed(&kernel->outputs[0])}};
+                  .result = td_array_computed(&kernel->outputs[0])};
     map.operands[1].shape = &aligned;
     return td_map_run(&map, kernel);
 }

@@ -1,7 +1,7 @@
 /* Changing a tensor's dtype. */
-#include "kernels/cpu/map.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/map.h"
 
 enum { TRUNCATE };
 
@@ -18,21 +18,14 @@ static td_status cast_shape(td_kernel *kernel) {
     return td_shape_like_input(kernel);
 }
 
-static void cast_range(void *context, int64_t begin, int64_t end) {
-    const td_kernel *kernel = context;
-    const td_value *input = &kernel->inputs[0], *output = &kernel->outputs[0];
-    const char *from = (const char *)td_value_data(input) + begin * td_dtype_size(input->dtype);
-    char *to = (char *)td_value_data(output) + begin * td_dtype_size(output->dtype);
-    if (kernel->attrs[TRUNCATE].flag) {
-        td_convert_truncating(to, output->dtype, from, input->dtype, end - begin);
-    } else {
-        td_convert(to, output->dtype, from, input->dtype, end - begin);
-    }
-}
-
 static td_status cast_run(td_kernel *kernel) {
-    return td_kernel_for(kernel, td_value_count(&kernel->inputs[0]), TD_MAP_GRAIN, cast_range,
-                         kernel);
+    td_map map = {
+        .kind = kernel->attrs[TRUNCATE].flag ? TD_MAP_TRUNCATE : TD_MAP_CONVERT,
+        .operand_count = 1,
+        .operands = {td_array_stored(&kernel->inputs[0])},
+        .result = td_array_stored(&kernel->outputs[0]),
+    };
+    return td_map_run(&map, kernel);
 }
 
 static void cast_gradient(td_gradient *gradient) {

@@ -58,25 +58,24 @@ static td_status equality_run(td_kernel *kernel) {
     if (kernel->inputs[0].dtype != TD_STRING) {
         return td_elementwise_run(kernel);
     }
-    td_map map = {
+    td_block_map map = {
         when_equal ? strings_equal : strings_differ,
         .operand_count = 2,
         .result_count = 1,
         .operands = {td_array_stored(&kernel->inputs[0]), td_array_stored(&kernel->inputs[1])},
         .results = {td_array_stored(&kernel->outputs[0])},
     };
-    return td_map_run(&map, kernel);
+    return td_block_map_run(&map, kernel);
 }
 
 static td_status select_by(const td_kernel *kernel, const td_shape *condition_shape) {
     const td_value *inputs = kernel->inputs;
     td_map map = {
-        td_loops_for_size(td_dtype_size(inputs[1].dtype))->select,
+        .kind = TD_MAP_SELECT,
         .operand_count = 3,
-        .result_count = 1,
         .operands = {td_array_stored(&inputs[0]), td_array_stored(&inputs[1]),
                      td_array_stored(&inputs[2])},
-        .results = {td_array_stored(&kernel->outputs[0])},
+        .result = td_array_stored(&kernel->outputs[0]),
     };
     map.operands[0].shape = condition_shape;
     return td_map_run(&map, kernel);

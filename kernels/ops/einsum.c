@@ -7,6 +7,7 @@
 #include "kernels/gradient.h"
 #include "kernels/ops/equation.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/map.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -276,10 +277,10 @@ static td_status multiply_elements(const td_kernel *kernel, const td_product *pr
     td_shape a = {3, {batch, product->rows, 1}}, b = {3, {batch, 1, product->columns}};
     td_shape c = {3, {batch, product->rows, product->columns}};
     td_dtype stored = product->dtype, computed = td_compute_dtype(stored);
-    td_map map = {td_loops_for(stored)->formulas[TD_FORMULA_multiply], 2, 1,
+    td_map map = {TD_FORMULA_multiply, 2,
                   .operands = {{(void *)product->a, &a, stored, computed},
                                {(void *)product->b, &b, stored, computed}},
-                  .results = {{product->c, &c, stored, computed}}};
+                  .result = {product->c, &c, stored, computed}};
     return td_map_run(&map, kernel);
 }
 

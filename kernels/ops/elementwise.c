@@ -32,14 +32,13 @@ td_status td_elementwise_run(td_kernel *kernel) {
     const td_value *output = &kernel->outputs[0];
     /* Set field by field: clearing the whole of it is a good part of a scalar's cost. */
     td_map map;
-    map.loop = td_loops_for(kernel->inputs[0].dtype)->formulas[td_kernel_formula(kernel)];
+    map.kind = TD_MAP_FORMULA;
+    map.formula = td_kernel_formula(kernel);
     map.operand_count = kernel->input_count;
-    map.result_count = 1;
-    map.flushes_subnormals = false;
     for (int i = 0; i < kernel->input_count; i++) {
         map.operands[i] = td_array_computed(&kernel->inputs[i]);
     }
-    map.results[0] = output->dtype == TD_BOOL ? td_array_stored(output) : td_array_computed(output);
+    map.result = output->dtype == TD_BOOL ? td_array_stored(output) : td_array_computed(output);
     return td_map_run(&map, kernel);
 }
 

@@ -1,7 +1,7 @@
 /* Padding a tensor with reflections of itself, and summing those back. */
-#include "kernels/cpu/map.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/map.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -137,8 +137,7 @@ static td_status add_to_original(td_kernel *kernel, const reflection *part) {
     TD_TRY(pack(kernel, &part->box, &part->margin, &terms));
     td_array sum = {sums.data, &part->box, dtype, td_compute_dtype(dtype)}, term = sum;
     term.data = terms.data;
-    td_map map = {td_loops_for(dtype)->formulas[TD_FORMULA_add], 2, 1, .operands = {sum, term},
-                  .results = {sum}};
+    td_map map = {TD_FORMULA_add, 2, .operands = {sum, term}, .result = sum};
     TD_TRY(td_map_run(&map, kernel));
     return copy(kernel, &part->box, &part->original, &sums);
 }

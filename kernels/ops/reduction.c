@@ -56,11 +56,10 @@ static td_status reduction_run(td_kernel *kernel) {
 static td_status store_quotients(const td_kernel *kernel, td_array totals, int64_t divisor) {
     const td_value *output = &kernel->outputs[0];
     td_map map = {
-        td_loops_for(totals.computed)->formulas[TD_FORMULA_divide],
+        TD_FORMULA_divide,
         .operand_count = 2,
-        .result_count = 1,
-        .operands = {totals, {&divisor, &(td_shape){0}, TD_INT64, totals.computed}},
-        .results = {{td_value_data(output), &output->shape, output->dtype, totals.computed}},
+        .operands = {totals, td_array_scalar(&divisor, TD_INT64, totals.computed)},
+        .result = {td_value_data(output), &output->shape, output->dtype, totals.computed},
     };
     return td_map_run(&map, kernel);
 }

@@ -16,9 +16,9 @@ static td_status assign_shape(td_kernel *kernel) {
 
 static td_status assign_run(td_kernel *kernel) {
     td_array variable = td_array_computed(&kernel->inputs[0]);
-    td_map map = {td_loops_for(variable.stored)->formulas[td_kernel_formula(kernel)], 2, 1,
+    td_map map = {td_kernel_formula(kernel), 2,
                   .operands = {variable, td_array_computed(&kernel->inputs[1])},
-                  .results = {variable}};
+                  .result = variable};
     return td_map_run(&map, kernel);
 }
 

@@ -5,16 +5,25 @@
  * Every choice is between values already computed, so loops over these functions vectorise. */
 #pragma once
 
+/* GPU kernels use these too. NVRTC has no C library: its caller declares what is needed. */
+#ifndef __CUDACC_RTC__
 #include <stdint.h>
 #include <string.h>
+#endif
 
-static inline uint32_t td_float_bits(float value) {
+#ifdef __CUDACC__
+#define TD_SMALL_INLINE static __host__ __device__ __forceinline__
+#else
+#define TD_SMALL_INLINE static inline
+#endif
+
+TD_SMALL_INLINE uint32_t td_float_bits(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
     return bits;
 }
 
-static inline float td_float_from_bits(uint32_t bits) {
+TD_SMALL_INLINE float td_float_from_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);
     return value;
@@ -29,7 +38,7 @@ typedef struct td_small_format {
     uint32_t nan;
 } td_small_format;
 
-static inline float td_small_float_widen(uint32_t bits, td_small_format format) {
+TD_SMALL_INLINE float td_small_float_widen(uint32_t bits, td_small_format format) {
     uint32_t sign = (bits << (32 - format.width)) & TD_FLOAT_SIGN_BIT;
     uint32_t magnitude = bits & ((1U << (format.width - 1)) - 1);
     uint32_t aligned = magnitude << (23 - format.fraction_width);
@@ -42,11 +51,11 @@ static inline float td_small_float_widen(uint32_t bits, td_small_format format) 
 }
 
 /* Drops the low bits of a number, rounding to nearest even. */
-static inline uint32_t td_round_bits(uint32_t bits, uint32_t dropped) {
+TD_SMALL_INLINE uint32_t td_round_bits(uint32_t bits, uint32_t dropped) {
     return (bits + (1U << (dropped - 1)) - 1 + ((bits >> dropped) & 1)) >> dropped;
 }
 
-static inline uint32_t td_small_float_narrow(float value, td_small_format format) {
+TD_SMALL_INLINE uint32_t td_small_float_narrow(float value, td_small_format format) {
     uint32_t sign = (td_float_bits(value) & TD_FLOAT_SIGN_BIT) >> (32 - format.width);
     uint32_t magnitude = td_float_bits(value) & ~TD_FLOAT_SIGN_BIT;
     uint32_t dropped = 23 - format.fraction_width;
@@ -63,11 +72,11 @@ static inline uint32_t td_small_float_narrow(float value, td_small_format format
 }
 
 #define TD_SMALL_FLOAT(name, type, ...)                                                            \
-    static inline float td_##name##_to_float(type bits) {                                          \
+    TD_SMALL_INLINE float td_##name##_to_float(type bits) {                                        \
         const td_small_format format = {__VA_ARGS__};                                              \
         return td_small_float_widen(bits, format);                                                 \
     }                                                                                              \
-    static inline type td_float_to_##name(float value) {                                           \
+    TD_SMALL_INLINE type td_float_to_##name(float value) {                                         \
         const td_small_format format = {__VA_ARGS__};                                              \
         return (type)td_small_float_narrow(value, format);                                         \
     }
@@ -79,11 +88,11 @@ TD_SMALL_FLOAT(float8_e4m3fn, uint8_t, 8, 3, 7, 0x7f, 0x7f)
 #undef TD_SMALL_FLOAT
 
 /* A bfloat16 is the top half of a float. */
-static inline float td_bfloat16_to_float(uint16_t bits) {
+TD_SMALL_INLINE float td_bfloat16_to_float(uint16_t bits) {
     return td_float_from_bits((uint32_t)bits << 16);
 }
 
-static inline uint16_t td_float_to_bfloat16(float value) {
+TD_SMALL_INLINE uint16_t td_float_to_bfloat16(float value) {
     uint32_t bits = td_float_bits(value);
     uint32_t nan = (bits >> 16) | 0x40;
     uint32_t rounded = td_round_bits(bits, 16);
