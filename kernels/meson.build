@@ -10,6 +10,7 @@ kernels = declare_dependency(
     'invoke.c',
     'kernel.c',
     'placement.c',
+    'primitives/strided.c',
     'registry.c',
     'signature.c',
     'tensor_proto.c',

@@ -1,7 +1,7 @@
 #include "kernels/cpu/segments.h"
 
 #include "kernels/cpu/fold.h"
-#include "kernels/cpu/strided.h"
+#include "kernels/primitives/strided.h"
 
 #include <float.h>
 #include <math.h>

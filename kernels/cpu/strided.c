@@ -1,6 +1,6 @@
 /* A copy is first reduced to as few axes as describe it. Two of them form a plane, which is cut
  * into tiles that fit the first-level cache; threads take runs of tiles. */
-#include "kernels/cpu/strided.h"
+#include "kernels/primitives/strided.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -22,8 +22,6 @@ enum {
     SHORT_ROW = 8,
     SHORT_FILL = 64,
 };
-
-const char td_zero_element[MAX_ELEMENT_BYTES] = {0};
 
 typedef struct copy_axis {
     int64_t size;
@@ -282,8 +280,8 @@ static td_status run_plan(const td_kernel *kernel, copy_plan *plan) {
     return td_kernel_for(kernel, tiles, divide_up(GRAIN_BYTES, tile_bytes), copy_tiles, plan);
 }
 
-td_status td_strided_copy(const td_kernel *kernel, size_t element_size, int rank,
-                          const int64_t *dims, const td_layout *to, const td_layout *from) {
+td_status td_cpu_strided_copy(const td_kernel *kernel, size_t element_size, int rank,
+                              const int64_t *dims, const td_layout *to, const td_layout *from) {
     assert(rank <= TD_STRIDED_MAX_RANK);
     for (int axis = 0; axis < rank; axis++) {
         if (dims[axis] == 0) {
@@ -305,38 +303,19 @@ td_status td_strided_copy(const td_kernel *kernel, size_t element_size, int rank
     return run_plan(kernel, &plan);
 }
 
-td_status td_strided_fill(const td_kernel *kernel, size_t element_size, int rank,
-                          const int64_t *dims, const td_layout *to, const void *element) {
+td_status td_cpu_strided_fill(const td_kernel *kernel, size_t element_size, int rank,
+                              const int64_t *dims, const td_layout *to, const void *element) {
     td_layout from = {.data = (void *)element};
-    return td_strided_copy(kernel, element_size, rank, dims, to, &from);
+    return td_cpu_strided_copy(kernel, element_size, rank, dims, to, &from);
 }
 
-td_status td_fill_value(const td_kernel *kernel, td_value *value, const void *element) {
-    td_layout to;
-    td_layout_init(&to, value);
-    return td_strided_fill(kernel, td_dtype_size(value->dtype), value->shape.rank,
-                           value->shape.dims, &to, element);
-}
-
-void td_layout_init_dense(td_layout *layout, void *data, const td_shape *shape) {
-    layout->data = data;
-    layout->offset = 0;
-    int64_t stride = 1;
-    for (int axis = shape->rank - 1; axis >= 0; axis--) {
-        layout->strides[axis] = stride;
-        stride *= shape->dims[axis];
+td_status td_cpu_copy_parts(const td_kernel *kernel, const td_parts *parts) {
+    int64_t column = 0;
+    for (const td_value *part = parts->items; part < parts->items + parts->count; part++) {
+        TD_TRY(td_copy_part(kernel, parts, part, column));
+        column += td_shape_span(&part->shape, parts->axis, part->shape.rank);
+        /* A small copy does not look, and there may be very many. */
+        TD_TRY(td_cancel_check(kernel->cancel));
     }
-}
-
-void td_layout_init(td_layout *layout, const td_value *value) {
-    td_layout_init_dense(layout, td_value_data(value), &value->shape);
-}
-
-void td_layout_init_broadcast(td_layout *layout, const td_value *value, int rank) {
-    *layout = (td_layout){td_value_data(value)};
-    int64_t stride = 1;
-    for (int axis = rank - 1, own = value->shape.rank - 1; axis >= 0 && own >= 0; axis--, own--) {
-        layout->strides[axis] = value->shape.dims[own] == 1 ? 0 : stride;
-        stride *= value->shape.dims[own];
-    }
+    return TD_OK;
 }

@@ -18,6 +18,8 @@ cuda_sources = files(
 
 # Each NAME.cu, with the NAME.c that launches its kernels.
 cuda_modules = [
+  'parts',
+  'strided',
 ]
 
 # nvcc may be a link or a wrapper, so ask it where the rest of the toolkit is.

@@ -1,9 +1,9 @@
 /* What the families that move elements and compute shapes have in common. */
 #pragma once
 
-#include "kernels/cpu/strided.h"
 #include "kernels/gradient.h"
 #include "kernels/kernel.h"
+#include "kernels/primitives/strided.h"
 
 /* ---- Shape rules ---- */
 

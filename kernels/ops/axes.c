@@ -1,7 +1,7 @@
 /* Arithmetic on shapes and lists of axes, which gradients do at run time. All in host memory. */
-#include "kernels/cpu/strided.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/strided.h"
 
 #include <inttypes.h>
 

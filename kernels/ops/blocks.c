@@ -1,8 +1,8 @@
 /* Ops that cut a tensor's spatial axes into blocks, and move the positions within a block to the
  * batch or the depth. Each has an inverse, which is also its gradient. */
-#include "kernels/cpu/strided.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/strided.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,11 +3,11 @@
  */
 #include "kernels/cpu/fold.h"
 #include "kernels/cpu/gemm.h"
-#include "kernels/cpu/strided.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/equation.h"
 #include "kernels/ops/families.h"
 #include "kernels/primitives/map.h"
+#include "kernels/primitives/strided.h"
 
 #include <inttypes.h>
 #include <string.h>

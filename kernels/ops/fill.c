@@ -1,8 +1,8 @@
 /* Ops that make a tensor from a shape and a few numbers. */
 #include "kernels/cpu/generate.h"
-#include "kernels/cpu/strided.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/strided.h"
 
 #include <math.h>
 

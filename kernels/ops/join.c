@@ -1,34 +1,10 @@
 /* Ops that join tensors along an axis, or take one apart. */
-#include "kernels/cpu/strided.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/strided.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-typedef enum direction { JOINING, SPLITTING } direction;
-
-/* Copies between `whole` and the parts that lie side by side along its `axis`. Each is seen as a
- * matrix whose rows start at that axis, so it makes no difference whether a part has the axis. */
-static td_status copy_parts(const td_kernel *kernel, direction way, const td_value *whole, int axis,
-                            const td_value *parts, int count) {
-    const td_shape *shape = &whole->shape;
-    size_t element_size = td_dtype_size(whole->dtype);
-    int64_t rows = td_shape_span(shape, 0, axis);
-    td_layout wide = {td_value_data(whole), 0, {td_shape_span(shape, axis, shape->rank), 1}};
-    td_layout narrow = {.strides = {0, 1}};
-    for (const td_value *part = parts; part < parts + count; part++) {
-        int64_t columns = td_shape_span(&part->shape, axis, part->shape.rank);
-        narrow.data = td_value_data(part);
-        narrow.strides[0] = columns;
-        TD_TRY(td_strided_copy(kernel, element_size, 2, (int64_t[]){rows, columns},
-                               way == JOINING ? &wide : &narrow, way == JOINING ? &narrow : &wide));
-        wide.offset += columns;
-        /* A small copy does not look, and there may be very many. */
-        TD_TRY(td_cancel_check(kernel->cancel));
-    }
-    return TD_OK;
-}
 
 /* The gradient of every output, with room for one more edge. The caller frees it. */
 static td_edge *collect_upstream(td_gradient *gradient) {
@@ -86,7 +62,8 @@ static td_status concat_shape(td_kernel *kernel) {
 static td_status concat_run(td_kernel *kernel) {
     int count = kernel->input_count - 1, axis;
     TD_TRY(td_array_read_axis(kernel, count, kernel->outputs[0].shape.rank, &axis));
-    return copy_parts(kernel, JOINING, &kernel->outputs[0], axis, kernel->inputs, count);
+    return td_copy_parts(kernel,
+                         &(td_parts){TD_JOINING, &kernel->outputs[0], axis, kernel->inputs, count});
 }
 
 static void concat_gradient(td_gradient *gradient) {
@@ -157,7 +134,8 @@ static td_status pack_run(td_kernel *kernel) {
     const td_value *whole = &kernel->outputs[0];
     int axis;
     TD_TRY(td_axis_resolve(kernel->attrs[AXIS_ATTR].integer, whole->shape.rank, &axis));
-    return copy_parts(kernel, JOINING, whole, axis, kernel->inputs, kernel->input_count);
+    return td_copy_parts(kernel,
+                         &(td_parts){TD_JOINING, whole, axis, kernel->inputs, kernel->input_count});
 }
 
 static void pack_gradient(td_gradient *gradient) {
@@ -195,7 +173,8 @@ static td_status unpack_run(td_kernel *kernel) {
     const td_value *whole = &kernel->inputs[0];
     int axis;
     TD_TRY(td_axis_resolve(kernel->attrs[AXIS_ATTR].integer, whole->shape.rank, &axis));
-    return copy_parts(kernel, SPLITTING, whole, axis, kernel->outputs, kernel->output_count);
+    return td_copy_parts(
+        kernel, &(td_parts){TD_SPLITTING, whole, axis, kernel->outputs, kernel->output_count});
 }
 
 static void unpack_gradient(td_gradient *gradient) {
@@ -298,7 +277,8 @@ static td_status split_run(td_kernel *kernel) {
     const td_value *whole;
     int axis;
     TD_TRY(read_split(kernel, &whole, &axis));
-    return copy_parts(kernel, SPLITTING, whole, axis, kernel->outputs, kernel->output_count);
+    return td_copy_parts(
+        kernel, &(td_parts){TD_SPLITTING, whole, axis, kernel->outputs, kernel->output_count});
 }
 
 static void split_gradient(td_gradient *gradient) {

@@ -1,7 +1,7 @@
 /* Ops that repeat a tensor or reorder its axes. */
-#include "kernels/cpu/strided.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/strided.h"
 
 #include <inttypes.h>
 

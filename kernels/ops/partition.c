@@ -1,7 +1,7 @@
 /* Ops that deal the rows of a tensor out to several, or interleave several into one. */
-#include "kernels/cpu/strided.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/indexing.h"
+#include "kernels/primitives/strided.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Ops that turn the order of elements around. Each undoes itself. */
-#include "kernels/cpu/strided.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/strided.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,9 @@
 /* Ops that write slices of a variable or a tensor by index. Repeated indices apply in order, and
  * every index is checked before anything is written. */
-#include "kernels/cpu/strided.h"
 #include "kernels/ops/elementwise.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/indexing.h"
+#include "kernels/primitives/strided.h"
 
 enum { TARGET, INDICES, UPDATES };
 

@@ -1,8 +1,8 @@
 /* Ops that reduce the rows of a tensor by groups, which a tensor of ids gives. */
 #include "kernels/cpu/segments.h"
-#include "kernels/cpu/strided.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/indexing.h"
+#include "kernels/primitives/strided.h"
 
 #include <inttypes.h>
 

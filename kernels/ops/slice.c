@@ -1,7 +1,7 @@
 /* Ops that cut a box out of a tensor, or set a tensor in a larger one. Each undoes the other. */
-#include "kernels/cpu/strided.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/strided.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* NumPy's basic indexing, x[1, ::-2, ..., None], to read or to write. */
-#include "kernels/cpu/strided.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/strided.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* The strided copy, against a loop over single elements. */
-#include "kernels/cpu/strided.h"
+#include "kernels/primitives/strided.h"
 #include "tests/support/suite.h"
 
 #include <stdlib.h>

@@ -1,0 +1,53 @@
+/* Joining and splitting. Each block copies a piece of one part, in that part's size of word. */
+#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/parts_arguments.h"
+
+template <typename Word>
+TD_DEVICE void copy_piece(const td_cuda_parts_arguments &arguments, const td_cuda_part &part,
+                          uint32_t first) {
+    constexpr int PER_THREAD = TD_CUDA_PART_WORDS_PER_BLOCK / TD_CUDA_BLOCK;
+    Word words[PER_THREAD] = {};
+    Word *targets[PER_THREAD] = {};
+#pragma unroll
+    for (int i = 0; i < PER_THREAD; i++) {
+        uint32_t index = first + i * TD_CUDA_BLOCK;
+        if (index < part.count) {
+            uint32_t row = td_divide32(index, part.columns);
+            uint32_t column = index - row * (uint32_t)part.columns.value;
+            Word *wide = (Word *)(part.wide + row * arguments.wide_stride) + column;
+            Word *narrow = (Word *)part.narrow + index;
+            words[i] = *(arguments.joins ? narrow : wide);
+            targets[i] = arguments.joins ? wide : narrow;
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < PER_THREAD; i++) {
+        if (targets[i]) {
+            *targets[i] = words[i];
+        }
+    }
+}
+
+TD_CUDA_KERNEL(td_copy_pieces, td_cuda_parts_arguments) {
+    uint32_t found = 0;
+    for (uint32_t step = TD_CUDA_MAX_PARTS / 2; step > 0; step /= 2) {
+        if (found + step < arguments.count && arguments.first_blocks[found + step] <= blockIdx.x) {
+            found += step;
+        }
+    }
+    const td_cuda_part &part = arguments.parts[found];
+    uint32_t first =
+        (blockIdx.x - arguments.first_blocks[found]) * TD_CUDA_PART_WORDS_PER_BLOCK + threadIdx.x;
+    switch (part.word_size) {
+    case 1:
+        return copy_piece<uint8_t>(arguments, part, first);
+    case 2:
+        return copy_piece<uint16_t>(arguments, part, first);
+    case 4:
+        return copy_piece<uint32_t>(arguments, part, first);
+    case 8:
+        return copy_piece<uint2>(arguments, part, first);
+    default:
+        return copy_piece<uint4>(arguments, part, first);
+    }
+}
