@@ -3,6 +3,7 @@
 #include "proto/base/error.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -42,14 +43,45 @@ static bool name_fits(const char *name, const td_device *device) {
     return true;
 }
 
-td_status td_devices_find(td_devices *devices, const char *name, int cpu_limit,
-                          td_device **out_device) {
+static td_status refuse(td_devices *devices, const char *name, const td_device_view *view) {
+    int gpus = 0;
     for (int i = 0; i < devices->count; i++) {
-        if (!*name || (td_device_is_within(&devices->all[i], cpu_limit) &&
-                       name_fits(name, &devices->all[i]))) {
-            *out_device = &devices->all[i];
-            return TD_OK;
-        }
+        gpus += devices->all[i].backend == TD_BACKEND_CUDA;
+    }
+    bool wants_gpu = strcasestr(name, "gpu");
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (wants_gpu && view->limits[TD_BACKEND_CUDA] < gpus) {
+        return td_invalid("no device matches \"%s\": the session's device_count has %d for GPU",
+                          name, view->limits[TD_BACKEND_CUDA]);
+    }
+    if (wants_gpu && devices->gpu_absence[0]) {
+        return td_invalid("no device matches \"%s\": %s", name, devices->gpu_absence);
+    }
+    if (wants_gpu && visible) {
+        return td_invalid("no device matches \"%s\": the daemon was started with "
+                          "CUDA_VISIBLE_DEVICES=\"%s\", and numbers those GPUs from 0",
+                          name, visible);
     }
     return td_invalid("no device matches \"%s\": `tensorctl devices` lists them", name);
+}
+
+static int preference(const td_device *device, const td_device_view *view) {
+    return device->fault ? 0 : 1 + ((device->backend == TD_BACKEND_CUDA) == view->prefers_gpu);
+}
+
+td_status td_devices_find(td_devices *devices, const char *name, const td_device_view *view,
+                          td_device **out_device) {
+    td_device *best = NULL;
+    for (td_device *device = devices->all; device < devices->all + devices->count; device++) {
+        if (td_device_is_in_view(device, view) &&
+            (!best || preference(device, view) > preference(best, view)) &&
+            (!*name || name_fits(name, device))) {
+            best = device;
+        }
+    }
+    if (!best) {
+        return refuse(devices, name, view);
+    }
+    *out_device = best;
+    return TD_OK;
 }

@@ -35,19 +35,26 @@ typedef struct td_device {
     _Atomic(const char *) fault; /* why it will never work again, or NULL */
 } td_device;
 
-/* The first is the default. */
+/* The first is a CPU. */
 typedef struct td_devices {
     td_device all[TD_MAX_DEVICES];
     atomic_int count;                /* it only grows, once the new ones are ready */
     char gpu_absence[TD_ERROR_SIZE]; /* why there is no GPU, or why one was left out; or empty */
 } td_devices;
 
-static inline bool td_device_is_within(const td_device *device, int cpu_limit) {
-    return device->backend != TD_BACKEND_CPU || device->index < cpu_limit;
+/* The devices that a session sees. */
+typedef struct td_device_view {
+    int limits[TD_BACKEND_COUNT]; /* of each kind, it sees those with a lower index */
+    bool prefers_gpu;             /* a name that gives no kind means a GPU, if it sees one */
+} td_device_view;
+
+#define TD_EVERY_DEVICE ((td_device_view){{TD_MAX_DEVICES, TD_MAX_DEVICES}})
+
+static inline bool td_device_is_in_view(const td_device *device, const td_device_view *view) {
+    return device->index < view->limits[device->backend];
 }
 
-/* Accepts a full name or any of TensorFlow's short forms: "/cpu:1", "/device:CPU:1", "CPU:1".
- * A name that gives no kind, such as "", means the default. CPUs from index `cpu_limit` on do
- * not count. */
-TD_CHECKED td_status td_devices_find(td_devices *devices, const char *name, int cpu_limit,
-                                     td_device **out_device);
+/* Accepts a full name or any of TensorFlow's short forms: "/cpu:1", "/device:CPU:1", "CPU:1". Of
+ * several that fit, it takes the first of the preferred kind that works. */
+TD_CHECKED td_status td_devices_find(td_devices *devices, const char *name,
+                                     const td_device_view *view, td_device **out_device);

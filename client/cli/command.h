@@ -36,6 +36,7 @@ exit_code command_show(const invocation *call);
 exit_code command_rm(const invocation *call);
 exit_code command_stats(const invocation *call);
 exit_code command_devices(const invocation *call);
+exit_code command_health(const invocation *call);
 exit_code command_ops(const invocation *call);
 exit_code command_stop(const invocation *call);
 

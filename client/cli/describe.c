@@ -1,9 +1,10 @@
-/* tensorctl stats, devices and ops: what the daemon says of itself. */
+/* tensorctl stats, devices, health and ops: what the daemon says of itself. */
 #include "client/cli/command.h"
 #include "client/cli/json.h"
 #include "client/cli/table.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* A visitor fills both forms, and one is printed. None of these lists is long. */
@@ -62,11 +63,13 @@ static td_status visit_device(void *context, const td_device_info *device) {
     table_add(&made->rows, device->kind);
     table_take(&made->rows, size_text(device->bytes_in_use));
     table_take(&made->rows, size_text(device->memory_limit));
-    table_add(&made->rows, device->description);
+    table_take(&made->rows, formatted("%s%s%s", device->description,
+                                      *device->fault ? "; FAILED: " : "", device->fault));
     json_t *record = json_pack(
-        "{s:o, s:o, s:o, s:o, s:o}", "name", text_json(device->name), "kind",
+        "{s:o, s:o, s:o, s:o, s:o, s:o}", "name", text_json(device->name), "kind",
         text_json(device->kind), "description", text_json(device->description), "bytes_in_use",
-        count_json(device->bytes_in_use), "memory_limit", count_json(device->memory_limit));
+        count_json(device->bytes_in_use), "memory_limit", count_json(device->memory_limit), "fault",
+        *device->fault ? text_json(device->fault) : json_null());
     json_array_append_new(made->list, record);
     return TD_OK;
 }
@@ -75,7 +78,46 @@ exit_code command_devices(const invocation *call) {
     static const column columns[] = {
         {"DEVICE"}, {"KIND"}, {"IN USE", true}, {"LIMIT", true}, {"DESCRIPTION"}};
     report made = report_of_list(call, TABLE_OF(columns), "devices");
-    return finish_report(&made, td_list_devices(call->session, visit_device, &made));
+    td_status status = td_find_gpu(call->session, &(int){0});
+    char *absence = status == TD_NOT_FOUND ? formatted("%s", td_error_message()) : NULL;
+    json_object_set_new(made.document, "gpu_absence", absence ? text_json(absence) : json_null());
+    exit_code code = finish_report(&made, td_list_devices(call->session, visit_device, &made));
+    if (code == EXIT_OK && absence && !call->json) {
+        printf("\nNo GPU: %s\n", absence); /* an error message has no control characters */
+    }
+    free(absence);
+    return code;
+}
+
+/* ---- health ---- */
+
+static td_status visit_fault(void *faults, const td_device_info *device) {
+    if (*device->fault) {
+        json_array_append_new(faults, json_pack("{s:o, s:o}", "device", text_json(device->name),
+                                                "fault", text_json(device->fault)));
+    }
+    return TD_OK;
+}
+
+exit_code command_health(const invocation *call) {
+    static const column columns[2];
+    report made = report_of_list(call, TABLE_OF(columns), "faults");
+    td_status status = td_list_devices(call->session, visit_fault, made.list);
+    size_t index;
+    json_t *fault;
+    json_array_foreach (made.list, index, fault) {
+        table_take(&made.rows,
+                   formatted("%s has failed:",
+                             short_device(json_string_value(json_object_get(fault, "device")))));
+        table_add(&made.rows, json_string_value(json_object_get(fault, "fault")));
+    }
+    bool is_healthy = json_array_size(made.list) == 0;
+    json_object_set_new(made.document, "healthy", json_boolean(is_healthy));
+    exit_code code = finish_report(&made, status);
+    if (code == EXIT_OK && is_healthy && !call->json) {
+        puts("healthy");
+    }
+    return code == EXIT_OK && !is_healthy ? EXIT_FAILED : code;
 }
 
 /* ---- ops ---- */

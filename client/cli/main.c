@@ -22,6 +22,8 @@ static const command commands[] = {
      "They go for every holder. A process that has one mapped keeps its view.", NULL, command_rm},
     {"stats", "", 0, 0, "Print the daemon's counters", NULL, NULL, command_stats},
     {"devices", "", 0, 0, "List the devices and their memory", NULL, NULL, command_devices},
+    {"health", "", 0, 0, "Check that the daemon answers, and that its devices work",
+     "The exit status is 1 if a device has failed.", NULL, command_health},
     {"ops", "[PATTERN]", 0, 1, "List the ops that a graph can hold",
      "PATTERN is a shell pattern for ops' names, such as 'Assign*'.",
      "also print inputs, outputs and attributes, as --json does", command_ops},

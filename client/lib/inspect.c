@@ -76,7 +76,35 @@ td_status td_list_devices(td_session *session, td_device_visitor *visit, void *c
     for (size_t i = 0; status == TD_OK && i < exchange.reply->devices->n_devices; i++) {
         const Td__Devices__Device *device = exchange.reply->devices->devices[i];
         status = visit(context, &(td_device_info){device->name, device->kind, device->description,
-                                                  device->bytes_in_use, device->memory_limit});
+                                                  device->bytes_in_use, device->memory_limit,
+                                                  device->fault});
+    }
+    td_exchange_deinit(&exchange);
+    return status;
+}
+
+static td_status find_gpu(const Td__Devices *devices, int *out_index) {
+    int index = 0;
+    for (size_t i = 0; i < devices->n_devices; i++) {
+        if (strcmp(devices->devices[i]->kind, "GPU") != 0) {
+            continue;
+        }
+        if (!*devices->devices[i]->fault) {
+            *out_index = index;
+            return TD_OK;
+        }
+        index++;
+    }
+    return td_fail(TD_NOT_FOUND, "%s", index ? "every GPU has failed" : devices->gpu_absence);
+}
+
+td_status td_find_gpu(td_session *session, int *out_index) {
+    Td__Empty empty = TD__EMPTY__INIT;
+    td_exchange exchange;
+    td_status status =
+        ask(&exchange, session, TD_REQUEST(DEVICES, .devices = &empty), TD__REPLY__RESULT_DEVICES);
+    if (status == TD_OK) {
+        status = find_gpu(exchange.reply->devices, out_index);
     }
     td_exchange_deinit(&exchange);
     return status;

@@ -116,6 +116,9 @@ static td_status invoke(td_execution *execution, const td_step *step, double *bu
     int64_t start = observer ? td_now() : 0;
     TD_TRY(td_annotate(td_invoke(&kernel, step->binding, budget), "node \"%s\" (%s)", step->name,
                        step->node->op_name));
+    if (observer && !budget) { /* so that the time is the device's, not that of recording */
+        TD_TRY(td_memory_finish(&kernel.device->memory, execution->cancel, true));
+    }
     if (observer) {
         TD_TRY(observer->observe(observer, step, &kernel, start, td_now()));
     }

@@ -35,7 +35,7 @@ static td_status connect_inputs(td_program *program, td_node *node, const Td__No
 static td_status define(td_extension *extension, td_node *node, const Td__NodeDef *definition) {
     td_program *program = extension->program;
     td_status placement = td_devices_find(&program->runtime->devices, definition->device,
-                                          program->cpu_limit, &node->device);
+                                          &program->view, &node->device);
     TD_TRY(program->places_softly ? TD_OK : placement);
     td_scratch temporary = {0};
     td_attrs attrs;

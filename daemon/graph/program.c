@@ -16,7 +16,7 @@ td_status td_program_create(td_runtime *runtime, td_process owner, td_program **
                             .runtime = runtime,
                             .private_names.owner = owner,
                             .rules = {TD_SHARE_NAMED, TD_NOT_FOUND},
-                            .cpu_limit = TD_MAX_DEVICES,
+                            .view = TD_EVERY_DEVICE,
                             .mutex = PTHREAD_MUTEX_INITIALIZER};
     td_list_init(&program->plans_by_use);
     *out_program = program;

@@ -33,8 +33,8 @@ typedef struct td_program {
 
     /* These start as a native client has them. Set them before the first extension. */
     td_scope_rules rules;
-    int cpu_limit;      /* it sees no more CPU devices than this */
-    bool places_softly; /* a node for a device that it does not see goes on the default one */
+    td_device_view view;
+    bool places_softly; /* a node for a device that it does not see goes on the first CPU */
 
     pthread_mutex_t mutex;
     td_map nodes;

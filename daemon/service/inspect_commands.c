@@ -1,5 +1,6 @@
 /* The calls that only look. */
 #include "daemon/service/commands.h"
+#include "kernels/cuda/device.h"
 #include "proto/message.h"
 
 enum { PAGE_SIZE = 1024 };
@@ -79,10 +80,29 @@ td_status td_command_list(td_request *request) {
     return TD_OK;
 }
 
+/* Of all the GPUs together. */
+typedef struct gpu_totals {
+    uint64_t bytes_in_use, bytes_uploaded, bytes_downloaded, bytes_from_peers, launches, replays;
+} gpu_totals;
+
+static gpu_totals sum_gpus(const td_devices *devices) {
+    gpu_totals sum = {0};
+    for (const td_device *device = devices->all; device < devices->all + devices->count; device++) {
+        sum.bytes_in_use += device->backend == TD_BACKEND_CUDA ? device->memory.used : 0;
+        sum.bytes_uploaded += device->counters.bytes_uploaded;
+        sum.bytes_downloaded += device->counters.bytes_downloaded;
+        sum.bytes_from_peers += device->counters.bytes_from_peers;
+        sum.launches += device->counters.launches;
+        sum.replays += device->counters.replays;
+    }
+    return sum;
+}
+
 td_status td_command_stats(td_request *request) {
     TD_TRY(td_command_ping(request));
     td_service *service = request->job.service;
     td_store_counts counts = td_store_count(service->runtime.store);
+    gpu_totals gpus = sum_gpus(&service->runtime.devices);
     const struct {
         char *name;
         uint64_t value;
@@ -96,6 +116,13 @@ td_status td_command_stats(td_request *request) {
         {"bytes_in_use", service->host.quota.used},
         {"bytes_cached", td_host_pool_warm_bytes(service->host.pool)},
         {"memory_limit", service->host.quota.limit},
+        {"gpu_bytes_in_use", gpus.bytes_in_use},
+        {"gpu_bytes_cached", td_devices_cached_gpu_bytes(&service->runtime.devices)},
+        {"gpu_bytes_uploaded", gpus.bytes_uploaded},
+        {"gpu_bytes_downloaded", gpus.bytes_downloaded},
+        {"gpu_bytes_from_peers", gpus.bytes_from_peers},
+        {"gpu_launches", gpus.launches},
+        {"gpu_graph_replays", gpus.replays},
         {"runs", service->runs},
         {"plans_compiled", service->runtime.plans_compiled},
         {"calls_under_way", service->calls_under_way},
@@ -133,7 +160,9 @@ td_status td_command_devices(td_request *request) {
         items[i]->description = device->description;
         items[i]->bytes_in_use = device->memory.used;
         items[i]->memory_limit = device->memory.quota->limit;
+        items[i]->fault = text_or_empty(device->fault);
     }
+    result->gpu_absence = devices->gpu_absence;
     result->devices = items;
     result->n_devices = count;
     return TD_OK;

@@ -4,7 +4,8 @@
 
 static td_status find_memory(td_request *request, const char *name, td_memory **out_memory) {
     td_device *device;
-    TD_TRY(td_devices_find(&request->job.service->runtime.devices, name, TD_MAX_DEVICES, &device));
+    TD_TRY(
+        td_devices_find(&request->job.service->runtime.devices, name, &TD_EVERY_DEVICE, &device));
     *out_memory = &device->memory;
     return TD_OK;
 }

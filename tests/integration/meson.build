@@ -4,6 +4,8 @@ program_environment = {
   # A test that forgets its address must not reach, or start, the user's own daemon.
   'TENSORD_ADDRESS': meson.project_build_root() / 'no-daemon',
 }
+# These are tests of the CPU, also on a machine with a GPU.
+cpu_environment = program_environment + {'CUDA_VISIBLE_DEVICES': ''}
 programs = [tensord_program, tensorctl_program]
 
 # libtensord comes first, so that td_error_message is the library's and not the copy in `base`.
@@ -37,7 +39,7 @@ foreach name, extra : {
   'views': [],
 }
   test(name, executable(name + '_test', name + '_test.c', dependencies: [program_support, extra]),
-    depends: programs, env: program_environment, suite: 'integration', timeout: 600)
+    depends: programs, env: cpu_environment, suite: 'integration', timeout: 600)
 endforeach
 
 if get_option('examples')
@@ -47,11 +49,11 @@ if get_option('examples')
       c_args: '-DDEMO_SCRIPT="@0@"'.format(demo_script),
       dependencies: [program_support, dependency('zlib')]),
     depends: [programs, handles_example, train_example, watch_example],
-    env: program_environment, suite: 'integration', timeout: 900, priority: 1)
+    env: cpu_environment, suite: 'integration', timeout: 900, priority: 1)
 endif
 
 # A sanitised library cannot be linked into a program that is built without the sanitizers.
 if get_option('b_sanitize') == 'none'
   test('install', find_program('install_test.sh'),
-    env: program_environment, suite: 'integration', timeout: 300)
+    env: cpu_environment, suite: 'integration', timeout: 300)
 endif

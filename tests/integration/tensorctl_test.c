@@ -13,7 +13,8 @@ enum { FAILED = 1, USAGE = 2, NOT_FOUND = 3, NO_DAEMON = 4, MAPPED_COUNT = 1 << 
 #define tensorctl_exits(code, ...) program_run(code, COMMAND("client/cli/tensorctl", __VA_ARGS__))
 #define tensorctl(...) (tensorctl_exits(0, __VA_ARGS__)->out)
 
-static const char *const command_names[] = {"ls", "show", "rm", "stats", "devices", "ops", "stop"};
+static const char *const command_names[] = {"ls",      "show",   "rm",  "stats",
+                                            "devices", "health", "ops", "stop"};
 static float zeros[MAPPED_COUNT];
 
 /* The result lasts until the next call. */
@@ -384,6 +385,8 @@ START_TEST(devices_and_ops_are_listed) {
     ck_assert(used == 0 && limit > 0);
     const char *text = tensorctl("devices");
     assert_contains(row_with(text, "CPU:1"), " 0 B ");
+    assert_contains(text, "\nNo GPU: ");
+    ck_assert_str_eq(tensorctl("health"), "healthy\n");
 
     assert_unpacks(parsed(tensorctl("ops", "MatMul", "--json")), "{s:[{s:s, s:b}!]}", "ops",
                    "inputs", &inputs, "has_gradient", &has_gradient);

@@ -48,6 +48,7 @@ typedef struct td_device_info {
     const char *description;
     uint64_t bytes_in_use;
     uint64_t memory_limit;
+    const char *fault; /* why it has stopped working; empty while it works */
 } td_device_info;
 
 typedef struct td_op_info {
@@ -68,6 +69,9 @@ TD_API TD_CHECKED td_status td_list_entries(td_session *session, td_entry_visito
 TD_API TD_CHECKED td_status td_list_devices(td_session *session, td_device_visitor *visit,
                                             void *context);
 TD_API TD_CHECKED td_status td_list_ops(td_session *session, td_op_visitor *visit, void *context);
+
+/* The N of the first "GPU:N" that works. With none, it fails with NotFound, and says why. */
+TD_API TD_CHECKED td_status td_find_gpu(td_session *session, int *out_index);
 
 /* Counters: "handles", "bytes_in_use", "sessions" and more. docs/tensorctl.md lists them. */
 TD_API TD_CHECKED td_status td_list_stats(td_session *session, td_stat_visitor *visit,

@@ -2,7 +2,7 @@
 
 #include "daemon/log.h"
 #include "daemon/service/master/call.h"
-#include "kernels/cpu/device.h"
+#include "daemon/service/master/devices.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -76,24 +76,6 @@ void td_master_session_release(td_master_session *session, bool may_block) {
     }
 }
 
-static td_status choose_cpus(td_master *master, const Td__ConfigProto *config, int *out_count) {
-    *out_count = master->cpu_devices;
-    for (size_t i = 0; i < config->n_device_count; i++) {
-        if (strcmp(config->device_count[i]->key, "CPU") == 0) {
-            *out_count = config->device_count[i]->value;
-        }
-    }
-    if (*out_count < 1 || *out_count > TD_MAX_CPU_DEVICES) {
-        return td_invalid("device_count asks for %d CPU devices, but must be from 1 to %d",
-                          *out_count, TD_MAX_CPU_DEVICES);
-    }
-    td_service *service = master->service;
-    pthread_mutex_lock(&master->mutex);
-    td_devices_add_cpus(&service->runtime.devices, *out_count, &service->host, service->pool);
-    pthread_mutex_unlock(&master->mutex);
-    return TD_OK;
-}
-
 static td_status configure(td_master_session *session, const Td__ConfigProto *config) {
     td_master *master = session->master;
     uint64_t random[2];
@@ -110,7 +92,7 @@ static td_status configure(td_master_session *session, const Td__ConfigProto *co
     program->rules = (td_scope_rules){
         config->isolate_session_state ? TD_SHARE_NOTHING : master->sharing, TD_INVALID_ARGUMENT};
     program->places_softly = config->allow_soft_placement;
-    return choose_cpus(master, config, &program->cpu_limit);
+    return td_master_choose_devices(master, config, program);
 }
 
 td_status td_master_session_create(td_master *master, const Td__ConfigProto *config,

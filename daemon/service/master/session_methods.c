@@ -3,6 +3,7 @@
 #include "daemon/log.h"
 #include "daemon/net/peer.h"
 #include "daemon/service/master/call.h"
+#include "daemon/service/master/devices.h"
 #include "proto/message.h"
 
 #include <inttypes.h>
@@ -87,7 +88,8 @@ td_status td_master_list_devices(td_master_call *call) {
         TD_TRY(td_master_call_open(call, request->session_handle, 0));
     }
     td_service *service = call->job.service;
-    int cpu_limit = call->session ? call->session->program->cpu_limit : call->master->cpu_devices;
+    td_device_view view =
+        call->session ? call->session->program->view : td_master_default_view(call->master);
     int count = service->runtime.devices.count;
     response->local_device =
         td_message_create_array(&td__device_attributes__descriptor, count, &call->scratch);
@@ -96,7 +98,7 @@ td_status td_master_list_devices(td_master_call *call) {
     }
     for (int i = 0; i < count; i++) {
         td_device *device = &service->runtime.devices.all[i];
-        if (td_device_is_within(device, cpu_limit)) {
+        if (td_device_is_in_view(device, &view)) {
             Td__DeviceAttributes *attributes = response->local_device[response->n_local_device++];
             attributes->name = device->name;
             attributes->device_type = (char *)device->kind;

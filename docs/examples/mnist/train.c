@@ -87,6 +87,18 @@ static void show_progress(int step, int steps, double loss, bool was_published) 
 
 /* ---- Training ---- */
 
+/* The one that was asked for, or else a GPU if the daemon has one. */
+static void choose_device(td_session *session, td_graph *graph, const char *device) {
+    char gpu[16];
+    int index;
+    if (!device && td_find_gpu(session, &index) == TD_OK) {
+        snprintf(gpu, sizeof gpu, "GPU:%d", index);
+        device = gpu;
+    }
+    td_graph_set_device(graph, device);
+    printf("train: on %s\n", device ? device : "the CPU");
+}
+
 static td_status train(td_session *session, td_graph *graph, dealer *source, int steps, int seed) {
     const dataset *data = source->data;
     printf("train: a %d-%d-%d-%d network, on %zu images\n", data->pixel_count, HIDDEN_SIZE,
@@ -112,10 +124,11 @@ static td_status train(td_session *session, td_graph *graph, dealer *source, int
 }
 
 int main(int argc, char **argv) {
-    const char *folder = FASHION_MNIST;
+    const char *folder = FASHION_MNIST, *device = NULL;
     double steps = 700, seed = 1;
     const flag flags[] = {
         {"--data", "DIR", "MNIST-style IDX files (default: Fashion-MNIST)", .text = &folder},
+        {"--device", "NAME", "such as CPU:0 (default: a GPU if there is one)", .text = &device},
         {"--steps", "N", "steps of 50 images (default: 700)", .number = &steps, 1, 1e9},
         {"--seed", "N", "for the weights and the order (default: 1)", .number = &seed, 1, 65535},
         {0},
@@ -132,9 +145,12 @@ int main(int argc, char **argv) {
 
     td_session *session = NULL;
     td_graph *graph = NULL;
-    bool succeeded = td_connect(NULL, &session) == TD_OK &&
-                     td_graph_create(session, &graph) == TD_OK &&
-                     train(session, graph, &source, (int)steps, (int)seed) == TD_OK;
+    bool succeeded =
+        td_connect(NULL, &session) == TD_OK && td_graph_create(session, &graph) == TD_OK;
+    if (succeeded) {
+        choose_device(session, graph, device);
+        succeeded = train(session, graph, &source, (int)steps, (int)seed) == TD_OK;
+    }
     if (!succeeded) {
         warnx("%s", td_error_message());
     }
