@@ -1,6 +1,5 @@
 # These find the driver on the library path: the stand-in here, or a real one.
-standin_environment = {}
-standin_libraries = []
+subdir('standin')
 
 gpu_harness = declare_dependency(
   link_with: [op_numbers, static_library('gpu-harness', 'conformance.c', 'guarded_gpu.c',

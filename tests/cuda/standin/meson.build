@@ -1,0 +1,37 @@
+# The stand-in for NVIDIA's libraries: see control.h. None of it is installed.
+add_languages('cpp', native: false)
+cxx = meson.get_compiler('cpp')
+
+# ThreadSanitizer cannot follow fibers. It still sees the stand-in's lock.
+standin_sanitizers = get_option('b_sanitize') == 'thread' ? 'none' : get_option('b_sanitize')
+standin_options = ['b_sanitize=' + standin_sanitizers]
+standin_dependencies = [cuda_headers, threads, cc.find_library('dl', required: false)]
+
+standin_driver = shared_library('cuda',
+  'driver/allocation.c', 'driver/call.c', 'driver/context.c', 'driver/copy.c', 'driver/device.c',
+  'driver/entry.c', 'driver/fiber.c', 'driver/graph.c', 'driver/grid.c', 'driver/image.c',
+  'driver/memory.c', 'driver/module.c', 'driver/protection.c', 'driver/queue.c',
+  'driver/settings.c', 'driver/stream.c',
+  c_args: ['-DSTANDIN_FOLDER="@0@"'.format(meson.current_build_dir()),
+    '-DSTANDIN_FATBIN_FOLDER="@0@"'.format(meson.project_build_root() / 'kernels/cuda')],
+  include_directories: base_includes, dependencies: standin_dependencies,
+  override_options: standin_options, soversion: '1')
+standin_libraries = [standin_driver]
+
+# Misalignment is fatal on a GPU, so every build checks for it.
+host_kernel_arguments = ['-std=c++17', '-Og', '-g1', '-fno-exceptions', '-fno-strict-aliasing',
+  '-fvisibility=hidden', '-fdata-sections', '-fsanitize=alignment', '-fno-sanitize-recover=all']
+host_kernel_link_arguments = ['-fsanitize=alignment',
+  '-Wl,-T,' + meson.current_source_dir() / 'host/shared.ld']
+
+# nvcc has judged this source already, and g++ does not know its pragmas.
+foreach name : cuda_modules
+  standin_libraries += shared_module(name, 'host/module.cc',
+    name_prefix: '',
+    cpp_args: [host_kernel_arguments, '-w', '-DSTANDIN_SOURCE="kernels/cuda/@0@.cu"'.format(name)],
+    link_args: host_kernel_link_arguments, link_depends: 'host/shared.ld',
+    link_with: standin_driver, include_directories: base_includes, dependencies: cuda_headers,
+    override_options: standin_options)
+endforeach
+
+standin_environment = {'LD_LIBRARY_PATH': meson.current_build_dir()}
