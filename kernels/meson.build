@@ -10,6 +10,7 @@ kernels = declare_dependency(
     'invoke.c',
     'kernel.c',
     'placement.c',
+    'primitives/axes.c',
     'primitives/strided.c',
     'registry.c',
     'signature.c',

@@ -118,45 +118,12 @@ static void fold_tiles(void *context, int64_t begin, int64_t end) {
     }
 }
 
-/* Merges each run of reduced axes into its first, and leaves the others 1. */
-static void merge_reduced_axes(td_shape *shape, td_axes axes) {
-    int first = -1;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        if (!(axes >> axis & 1)) {
-            first = shape->dims[axis] == 1 ? first : -1;
-        } else if (first < 0) {
-            first = axis;
-        } else {
-            shape->dims[first] *= shape->dims[axis];
-            shape->dims[axis] = 1;
-        }
-    }
-}
-
-/* Taking the longest first leaves the least for later passes. */
-static int longest_axis(const td_shape *shape, td_axes axes) {
-    int longest = __builtin_ctz(axes);
-    for (int axis = longest + 1; axis < shape->rank; axis++) {
-        if (axes >> axis & 1 && shape->dims[axis] > shape->dims[longest]) {
-            longest = axis;
-        }
-    }
-    return longest;
-}
-
-static int64_t count_results(const td_shape *shape, td_axes axes) {
-    int64_t count = 1;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        count *= axes >> axis & 1 ? 1 : shape->dims[axis];
-    }
-    return count;
-}
-
-td_status td_fold(td_kernel *kernel, td_formula formula, td_array input, td_axes axes,
-                  void *results) {
+/* The results have the computed dtype. */
+static td_status fold_axes(td_kernel *kernel, td_formula formula, td_array input, td_axes axes,
+                           void *results) {
     fold_pass pass = {fold_loops_for(formula, input.computed), .source = input};
     td_shape shape = *input.shape;
-    int64_t result_count = count_results(&shape, axes);
+    int64_t result_count = td_axes_count_results(&shape, axes);
     if (td_shape_count(&shape) == 0) {
         pass.loops.fold_short(results, input.data, result_count, 0);
         return TD_OK;
@@ -165,9 +132,9 @@ td_status td_fold(td_kernel *kernel, td_formula formula, td_array input, td_axes
         td_convert(results, input.computed, input.data, input.stored, result_count);
         return TD_OK;
     }
-    merge_reduced_axes(&shape, axes);
+    td_axes_merge(&shape, axes);
     while (pass.results != results) {
-        int axis = longest_axis(&shape, axes);
+        int axis = td_axes_longest(&shape, axes);
         pass.tiling = td_tiling_make(td_shape_span(&shape, 0, axis), shape.dims[axis],
                                      td_shape_span(&shape, axis + 1, shape.rank));
         shape.dims[axis] = pass.tiling.segments;
@@ -180,19 +147,6 @@ td_status td_fold(td_kernel *kernel, td_formula formula, td_array input, td_axes
         pass.source.data = pass.results;
         pass.source.stored = input.computed;
     }
-    return TD_OK;
-}
-
-td_status td_fold_stored(td_kernel *kernel, td_formula formula, td_array input, td_axes axes,
-                         void *results) {
-    if (input.stored == input.computed) {
-        return td_fold(kernel, formula, input, axes, results);
-    }
-    int64_t count = count_results(input.shape, axes);
-    void *totals;
-    TD_TRY(td_kernel_temporary(kernel, count, td_dtype_size(input.computed), &totals));
-    TD_TRY(td_fold(kernel, formula, input, axes, totals));
-    td_convert(results, input.stored, totals, input.computed, count);
     return TD_OK;
 }
 
@@ -209,7 +163,7 @@ static void fold_squared_tiles(void *context, int64_t begin, int64_t end) {
     }
 }
 
-td_status td_fold_squares(td_kernel *kernel, td_array input, void *result) {
+static td_status fold_squares(td_kernel *kernel, td_array input, void *result) {
     fold_pass pass = {fold_loops_for(TD_FORMULA_add, input.computed), .source = input};
     int64_t count = td_shape_count(input.shape);
     if (count > 0) {
@@ -218,5 +172,41 @@ td_status td_fold_squares(td_kernel *kernel, td_array input, void *result) {
     TD_TRY(td_kernel_temporary(kernel, pass.tiling.count, pass.loops.size, &pass.results));
     TD_TRY(td_kernel_for(kernel, pass.tiling.count, pass.tiling.grain, fold_squared_tiles, &pass));
     fold_rows(&pass.loops, result, pass.results, 1, pass.tiling.count);
+    return TD_OK;
+}
+
+/* The mean of integers fits where their sum may not. */
+static td_dtype total_dtype(const td_fold *fold) {
+    if (fold->kind == TD_FOLD_MEAN && td_dtype_in(fold->dtype, TD_INTEGERS)) {
+        return td_dtype_in(fold->dtype, TD_SIGNED) ? TD_INT64 : TD_UINT64;
+    }
+    return td_compute_dtype(fold->dtype);
+}
+
+td_status td_cpu_fold(td_kernel *kernel, const td_fold *fold) {
+    td_dtype computed = total_dtype(fold);
+    int64_t count = td_axes_count_results(fold->shape, fold->axes);
+    if (count == 0) {
+        return TD_OK;
+    }
+    td_shape flat = {1, {count}};
+    td_array input = {fold->input, fold->shape, fold->dtype, computed};
+    td_array totals = {fold->results, &flat, computed, computed};
+    if (computed != fold->dtype) {
+        TD_TRY(td_kernel_temporary(kernel, count, td_dtype_size(computed), &totals.data));
+    }
+    TD_TRY(fold->kind == TD_FOLD_HALF_SQUARES
+               ? fold_squares(kernel, input, totals.data)
+               : fold_axes(kernel, fold->formula, input, fold->axes, totals.data));
+    if (fold->kind != TD_FOLD_TOTAL) {
+        int64_t divisor = fold->kind == TD_FOLD_MEAN ? td_shape_count(fold->shape) / count : 2;
+        td_map map = {TD_FORMULA_divide, 2,
+                      .operands = {totals, td_array_scalar(&divisor, TD_INT64, computed)},
+                      .result = {fold->results, &flat, fold->dtype, computed}};
+        return td_cpu_map(&map, kernel);
+    }
+    if (computed != fold->dtype) {
+        td_convert(fold->results, fold->dtype, totals.data, computed, count);
+    }
     return TD_OK;
 }

@@ -73,11 +73,12 @@ static void locate_in_tiles(void *context, int64_t begin, int64_t end) {
     }
 }
 
-td_status td_locate(td_kernel *kernel, td_formula formula, td_array input, int axis,
-                    td_value *positions) {
+td_status td_cpu_locate(td_kernel *kernel, td_formula formula, const td_value *value, int axis,
+                        td_value *positions) {
     if (td_value_count(positions) == 0) {
         return TD_OK;
     }
+    td_array input = td_array_computed(value);
     const td_shape *shape = input.shape;
     search_pass pass = {td_tiling_make(td_shape_span(shape, 0, axis), shape->dims[axis],
                                        td_shape_span(shape, axis + 1, shape->rank)),

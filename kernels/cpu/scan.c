@@ -1,5 +1,5 @@
 /* The tensor is [outer, length, inner]. Each strip of columns is walked in order by one thread. */
-#include "kernels/cpu/scan.h"
+#include "kernels/primitives/scan.h"
 
 #include "kernels/cpu/map.h"
 
@@ -89,7 +89,7 @@ static void scan_strips(void *context, int64_t begin, int64_t end) {
     }
 }
 
-td_status td_scan_run(const td_scan *scan, const td_kernel *kernel, const td_value *input,
+td_status td_cpu_scan(const td_scan *scan, td_kernel *kernel, const td_value *input,
                       const td_value *result) {
     const td_shape *shape = &input->shape;
     if (td_shape_count(shape) == 0) {

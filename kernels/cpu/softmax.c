@@ -1,5 +1,5 @@
 /* Each is a few maps and folds, applied to a group of rows while it is in the cache. */
-#include "kernels/cpu/softmax.h"
+#include "kernels/primitives/softmax.h"
 
 #include "kernels/cpu/fold.h"
 #include "kernels/cpu/subnormals.h"
@@ -178,31 +178,28 @@ static td_status run_job(td_kernel *kernel, softmax_job *job, const td_value *lo
     return store(kernel, result, job->result);
 }
 
-td_status td_softmax(td_kernel *kernel, const td_value *logits, td_value *result) {
-    return run_job(kernel, &(softmax_job){compute_softmax}, logits, result);
-}
-
-td_status td_log_softmax(td_kernel *kernel, const td_value *logits, td_value *result) {
-    return run_job(kernel, &(softmax_job){compute_log_softmax}, logits, result);
-}
-
-td_status td_cross_entropy(td_kernel *kernel, const td_value *logits, const td_value *labels,
-                           td_value *losses, td_value *backprop) {
-    if (td_value_count(backprop) == 0) {
+td_status td_cpu_softmax(td_kernel *kernel, const td_softmax *softmax) {
+    static void (*const computes[])(const row_group *) = {
+        [TD_SOFTMAX_PLAIN] = compute_softmax,
+        [TD_SOFTMAX_LOG] = compute_log_softmax,
+        [TD_SOFTMAX_CROSS_ENTROPY] = compute_cross_entropy,
+        [TD_SOFTMAX_SPARSE_CROSS_ENTROPY] = compute_sparse_cross_entropy,
+    };
+    softmax_job job = {computes[softmax->kind]};
+    td_value *result = softmax->result, *losses = softmax->losses;
+    if (!losses) {
+        return run_job(kernel, &job, softmax->logits, result);
+    }
+    if (td_value_count(result) == 0) {
         memset(td_value_data(losses), 0, td_value_size(losses));
         return TD_OK;
     }
-    softmax_job job = {compute_cross_entropy};
-    TD_TRY(load(kernel, labels, &backprop->shape, &job.labels));
+    if (softmax->kind == TD_SOFTMAX_CROSS_ENTROPY) {
+        TD_TRY(load(kernel, softmax->labels, &result->shape, &job.labels));
+    } else {
+        job.targets = softmax->labels;
+    }
     TD_TRY(find_space(kernel, losses, &losses->shape, &job.losses));
-    TD_TRY(run_job(kernel, &job, logits, backprop));
-    return store(kernel, losses, job.losses);
-}
-
-td_status td_sparse_cross_entropy(td_kernel *kernel, const td_value *logits,
-                                  const td_value *targets, td_value *losses, td_value *backprop) {
-    softmax_job job = {compute_sparse_cross_entropy, .targets = targets};
-    TD_TRY(find_space(kernel, losses, &losses->shape, &job.losses));
-    TD_TRY(run_job(kernel, &job, logits, backprop));
+    TD_TRY(run_job(kernel, &job, softmax->logits, result));
     return store(kernel, losses, job.losses);
 }

@@ -9,6 +9,7 @@ cuda_sources = files(
   'device.c',
   'gpu.c',
   'launch.c',
+  'lines.c',
   'memory.c',
   'pool.c',
   'replay.c',
@@ -18,7 +19,10 @@ cuda_sources = files(
 
 # Each NAME.cu, with the NAME.c that launches its kernels.
 cuda_modules = [
+  'fold',
   'parts',
+  'scan',
+  'softmax',
   'strided',
 ]
 

@@ -1,7 +1,7 @@
 /* Adding a number to each channel. */
-#include "kernels/cpu/fold.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/fold.h"
 #include "kernels/primitives/map.h"
 
 #include <string.h>
@@ -64,8 +64,14 @@ static td_status sum_shape(td_kernel *kernel) {
 static td_status sum_run(td_kernel *kernel) {
     const td_value *input = &kernel->inputs[0], *output = &kernel->outputs[0];
     td_axes others = ((1U << input->shape.rank) - 1) ^ (1U << channel_axis(kernel));
-    return td_fold_stored(kernel, TD_FORMULA_add, td_array_computed(input), others,
-                          td_value_data(output));
+    td_fold fold = {TD_FOLD_TOTAL,
+                    TD_FORMULA_add,
+                    input->dtype,
+                    others,
+                    &input->shape,
+                    .input = td_value_data(input),
+                    .results = td_value_data(output)};
+    return td_fold_run(kernel, &fold);
 }
 
 static void add_gradient(td_gradient *gradient) {

@@ -1,11 +1,11 @@
 /* Einsum. Each input loses its repeated labels and those that nothing else has; what remains is a
  * batch of matrix products, for which a tensor is copied only if its axes are in no usable order.
  */
-#include "kernels/cpu/fold.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/equation.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/fold.h"
 #include "kernels/primitives/map.h"
 #include "kernels/primitives/strided.h"
 
@@ -254,9 +254,10 @@ static td_status simplify(td_kernel *kernel, const contraction *plan, term *inpu
     }
     if (axes) {
         td_shape shape = shape_of(plan, &input->labels);
-        td_array terms = {input->data, &shape, plan->dtype, td_compute_dtype(plan->dtype)};
         TD_TRY(allocate(kernel, plan, &sums));
-        TD_TRY(td_fold_stored(kernel, TD_FORMULA_add, terms, axes, sums.data));
+        td_fold fold = {TD_FOLD_TOTAL, TD_FORMULA_add,       plan->dtype,         axes,
+                        &shape,        .input = input->data, .results = sums.data};
+        TD_TRY(td_fold_run(kernel, &fold));
         *input = sums;
     }
     return TD_OK;

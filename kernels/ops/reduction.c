@@ -1,8 +1,9 @@
 /* Reductions along axes. */
-#include "kernels/cpu/fold.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/elementwise.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/fold.h"
+#include "kernels/primitives/map.h"
 
 enum { KEEP_DIMS };
 
@@ -46,49 +47,33 @@ static td_status reduction_shape(td_kernel *kernel) {
     return TD_OK;
 }
 
+static td_status run_fold(td_kernel *kernel, td_fold_kind kind, td_formula formula, td_axes axes) {
+    const td_value *input = &kernel->inputs[0];
+    td_fold fold = {kind,
+                    formula,
+                    input->dtype,
+                    axes,
+                    &input->shape,
+                    .input = td_value_data(input),
+                    .results = td_value_data(&kernel->outputs[0])};
+    return td_fold_run(kernel, &fold);
+}
+
 static td_status reduction_run(td_kernel *kernel) {
     td_axes axes;
     TD_TRY(read_axes(kernel, &axes));
-    return td_fold_stored(kernel, td_kernel_formula(kernel), td_array_computed(&kernel->inputs[0]),
-                          axes, td_value_data(&kernel->outputs[0]));
+    return run_fold(kernel, TD_FOLD_TOTAL, td_kernel_formula(kernel), axes);
 }
 
-static td_status store_quotients(const td_kernel *kernel, td_array totals, int64_t divisor) {
-    const td_value *output = &kernel->outputs[0];
-    td_map map = {
-        TD_FORMULA_divide,
-        .operand_count = 2,
-        .operands = {totals, td_array_scalar(&divisor, TD_INT64, totals.computed)},
-        .result = {td_value_data(output), &output->shape, output->dtype, totals.computed},
-    };
-    return td_map_run(&map, kernel);
-}
-
-/* Integers are summed in 64 bits, since their mean fits where their sum may not. */
 static td_status mean_run(td_kernel *kernel) {
-    const td_value *output = &kernel->outputs[0];
-    td_dtype computed = td_dtype_in(output->dtype, TD_SIGNED)     ? TD_INT64
-                        : td_dtype_in(output->dtype, TD_UNSIGNED) ? TD_UINT64
-                                                                  : td_compute_dtype(output->dtype);
-    td_array totals = {td_value_data(output), &output->shape, computed, computed};
-    if (computed != output->dtype) {
-        TD_TRY(td_kernel_temporary(kernel, td_value_count(output), td_dtype_size(computed),
-                                   &totals.data));
-    }
-    td_array input = td_array_stored(&kernel->inputs[0]);
-    input.computed = computed;
     td_axes axes;
     TD_TRY(read_axes(kernel, &axes));
-    TD_TRY(td_fold(kernel, TD_FORMULA_add, input, axes, totals.data));
-    return store_quotients(kernel, totals, td_shape_count(input.shape) / td_value_count(output));
+    return run_fold(kernel, TD_FOLD_MEAN, TD_FORMULA_add, axes);
 }
 
 static td_status l2_loss_run(td_kernel *kernel) {
-    td_array input = td_array_computed(&kernel->inputs[0]);
-    _Alignas(double) char total[sizeof(double)];
-    TD_TRY(td_fold_squares(kernel, input, total));
-    return store_quotients(kernel,
-                           (td_array){total, &(td_shape){0}, input.computed, input.computed}, 2);
+    td_axes all = (1U << kernel->inputs[0].shape.rank) - 1;
+    return run_fold(kernel, TD_FOLD_HALF_SQUARES, TD_FORMULA_add, all);
 }
 
 static td_status position_shape(td_kernel *kernel) {
@@ -109,8 +94,7 @@ static td_status position_run(td_kernel *kernel) {
     const td_value *input = &kernel->inputs[0];
     int axis;
     TD_TRY(td_axis_resolve(td_value_index(&kernel->inputs[1], 0), input->shape.rank, &axis));
-    return td_locate(kernel, td_kernel_formula(kernel), td_array_computed(input), axis,
-                     &kernel->outputs[0]);
+    return td_locate(kernel, td_kernel_formula(kernel), input, axis, &kernel->outputs[0]);
 }
 
 static td_edge emit_input_shape(td_gradient *gradient) {

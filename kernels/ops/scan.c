@@ -1,5 +1,5 @@
 /* Running sums and products. */
-#include "kernels/cpu/scan.h"
+#include "kernels/primitives/scan.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/elementwise.h"
 #include "kernels/ops/families.h"

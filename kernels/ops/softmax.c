@@ -1,5 +1,5 @@
 /* Softmax and cross-entropy. */
-#include "kernels/cpu/softmax.h"
+#include "kernels/primitives/softmax.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/families.h"
 
@@ -13,11 +13,13 @@ static td_status softmax_shape(td_kernel *kernel) {
 }
 
 static td_status softmax_run(td_kernel *kernel) {
-    return td_softmax(kernel, &kernel->inputs[0], &kernel->outputs[0]);
+    return td_softmax_run(
+        kernel, &(td_softmax){TD_SOFTMAX_PLAIN, &kernel->inputs[0], .result = &kernel->outputs[0]});
 }
 
 static td_status log_softmax_run(td_kernel *kernel) {
-    return td_log_softmax(kernel, &kernel->inputs[0], &kernel->outputs[0]);
+    return td_softmax_run(
+        kernel, &(td_softmax){TD_SOFTMAX_LOG, &kernel->inputs[0], .result = &kernel->outputs[0]});
 }
 
 static td_status cross_entropy_shape(td_kernel *kernel) {
@@ -32,9 +34,14 @@ static td_status cross_entropy_shape(td_kernel *kernel) {
     return TD_OK;
 }
 
+static td_status run_with_labels(td_kernel *kernel, td_softmax_kind kind) {
+    td_softmax softmax = {kind, .logits = &kernel->inputs[0], .labels = &kernel->inputs[1],
+                          .result = &kernel->outputs[1], .losses = &kernel->outputs[0]};
+    return td_softmax_run(kernel, &softmax);
+}
+
 static td_status cross_entropy_run(td_kernel *kernel) {
-    return td_cross_entropy(kernel, &kernel->inputs[0], &kernel->inputs[1], &kernel->outputs[0],
-                            &kernel->outputs[1]);
+    return run_with_labels(kernel, TD_SOFTMAX_CROSS_ENTROPY);
 }
 
 static td_status sparse_cross_entropy_shape(td_kernel *kernel) {
@@ -62,8 +69,7 @@ static td_status sparse_cross_entropy_run(td_kernel *kernel) {
                               row, label, classes);
         }
     }
-    return td_sparse_cross_entropy(kernel, features, labels, &kernel->outputs[0],
-                                   &kernel->outputs[1]);
+    return run_with_labels(kernel, TD_SOFTMAX_SPARSE_CROSS_ENTROPY);
 }
 
 static td_edge sum_classes(td_gradient *gradient, td_edge edge) {
@@ -142,10 +148,10 @@ static const td_op ops[] = {
      "features: T, labels: T", "loss: T, backprop: T", "T: floating", .shape = cross_entropy_shape,
      .run = {cross_entropy_run}, .gradient = cross_entropy_gradient},
     {"SparseSoftmaxCrossEntropyWithLogits",
-     "The same, where each row's label is the index of its class.", "features: T, labels: Tlabels",
-     "loss: T, backprop: T", "T: floating, Tlabels: index = int64",
-     .shape = sparse_cross_entropy_shape, .run = {sparse_cross_entropy_run},
-     .gradient = sparse_cross_entropy_gradient},
+     "The same, where each row's label is the index of its class.",
+     "features: T, labels: host Tlabels", "loss: T, backprop: T",
+     "T: floating, Tlabels: index = int64", .shape = sparse_cross_entropy_shape,
+     .run = {sparse_cross_entropy_run}, .gradient = sparse_cross_entropy_gradient},
 };
 
 TD_OP_FAMILY(softmax, "Softmax", ops);
