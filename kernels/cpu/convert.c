@@ -67,13 +67,19 @@ static int fraction_width(td_dtype dtype) {
     return widths[dtype];
 }
 
-/* Clears what rounding to `to_dtype` would look at. A NaN may have no other bits, so it stays. */
-static void truncate_block(double *numbers, td_dtype to_dtype, int64_t count) {
-    uint64_t mask = ~(uint64_t)0 << (fraction_width(TD_FLOAT64) - fraction_width(to_dtype));
+uint64_t td_truncated_bits(td_dtype to_dtype, td_dtype from_dtype) {
+    int kept = fraction_width(to_dtype);
+    return kept && kept < fraction_width(from_dtype)
+               ? ((uint64_t)1 << (fraction_width(TD_FLOAT64) - kept)) - 1
+               : 0;
+}
+
+/* A NaN may have no other bits, so it stays. */
+static void truncate_block(double *numbers, uint64_t dropped, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         uint64_t bits;
         memcpy(&bits, &numbers[i], sizeof bits);
-        bits = isnan(numbers[i]) ? bits : bits & mask;
+        bits = isnan(numbers[i]) ? bits : bits & ~dropped;
         memcpy(&numbers[i], &bits, sizeof bits);
     }
 }
@@ -122,7 +128,8 @@ void td_convert(void *to, td_dtype to_dtype, const void *from, td_dtype from_dty
 
 void td_convert_truncating(void *to, td_dtype to_dtype, const void *from, td_dtype from_dtype,
                            int64_t count) {
-    if (!fraction_width(to_dtype) || fraction_width(to_dtype) >= fraction_width(from_dtype)) {
+    uint64_t dropped = td_truncated_bits(to_dtype, from_dtype);
+    if (!dropped) {
         td_convert(to, to_dtype, from, from_dtype, count);
         return;
     }
@@ -135,7 +142,7 @@ void td_convert_truncating(void *to, td_dtype to_dtype, const void *from, td_dty
         double numbers[BLOCK];
         td_convert(numbers, TD_FLOAT64, (const char *)from + done * td_dtype_size(from_dtype),
                    from_dtype, length);
-        truncate_block(numbers, to_dtype, length);
+        truncate_block(numbers, dropped, length);
         td_convert((char *)to + done * td_dtype_size(to_dtype), to_dtype, numbers, TD_FLOAT64,
                    length);
     }

@@ -1,6 +1,7 @@
 cpu_sources = files(
   'convert.c',
   'distinct.c',
+  'elementwise.c',
   'fold.c',
   'gemm.c',
   'gemm_blas.c',

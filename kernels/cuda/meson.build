@@ -5,6 +5,7 @@ if not has_cuda
 endif
 
 cuda_sources = files(
+  'broadcast.c',
   'chunk.c',
   'device.c',
   'gpu.c',
@@ -20,6 +21,8 @@ cuda_sources = files(
 # Each NAME.cu, with the NAME.c that launches its kernels.
 cuda_modules = [
   'fold',
+  'convert',
+  'map',
   'parts',
   'scan',
   'softmax',

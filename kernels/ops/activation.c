@@ -94,8 +94,9 @@ static void softsign_grad_gradient(td_gradient *gradient) {
 #define BACKWARD(known, dtypes, formula)                                                           \
     "gradients: T, " known ": T", "backprops: T", "T: " dtypes, TD_BACKWARD(formula)
 #define LEAKY(formula)                                                                             \
-    "alpha: float = 0.2, T: floating = float32", TD_OP_IN_PLACE, td_shape_same_inputs,             \
-        .run = {leaky_run}, .gradient = leaky_gradient, .data = TD_FORMULA_DATA(formula)
+    "alpha: float = 0.2, T: floating = float32", TD_ELEMENTWISE_FLAGS, td_shape_same_inputs,       \
+        .run = TD_ANY_DEVICE(leaky_run), .gradient = leaky_gradient,                               \
+        .data = TD_FORMULA_DATA(formula)
 
 static const td_op ops[] = {
     {"Relu", "0 where x is negative, and otherwise x.", FORWARD("real", relu),

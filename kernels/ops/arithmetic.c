@@ -6,22 +6,16 @@
 
 #include <string.h>
 
-enum { BLOCK = 1024 };
-
-static int64_t block_length(int64_t begin, int64_t end) {
-    return end - begin < BLOCK ? end - begin : BLOCK;
-}
-
-static td_status refuse_integers(const td_kernel *kernel, const td_value *value, td_formula test,
+static td_status refuse_integers(td_kernel *kernel, const td_value *value, td_formula test,
                                  const char *complaint) {
     bool found = false;
     if (td_dtype_in(value->dtype, TD_INTEGERS)) {
-        TD_TRY(td_elementwise_find(kernel, value, test, true, &found));
+        TD_TRY(td_find(kernel, value, test, true, &found));
     }
     return found ? td_invalid("%s", complaint) : TD_OK;
 }
 
-td_status td_check_divisors(const td_kernel *kernel, const td_value *divisors) {
+td_status td_check_divisors(td_kernel *kernel, const td_value *divisors) {
     return refuse_integers(kernel, divisors, TD_FORMULA_is_zero, "Integer division by zero");
 }
 
@@ -122,33 +116,8 @@ static td_status add_n_shape(td_kernel *kernel) {
     return td_shape_same_inputs(kernel);
 }
 
-/* A block of the output is written only when all is read, since it may be any of the inputs. */
-static void add_n_range(void *context, int64_t begin, int64_t end) {
-    const td_kernel *kernel = context;
-    td_array output = td_array_computed(&kernel->outputs[0]);
-    td_block_loop *add = td_loops_for(output.stored)->formulas[TD_FORMULA_add];
-    td_array first = td_array_computed(&kernel->inputs[0]);
-    for (; begin < end; begin += BLOCK) {
-        _Alignas(64) double total[BLOCK], space[BLOCK];
-        int64_t length = block_length(begin, end);
-        void *target = (char *)output.data + begin * td_dtype_size(output.stored);
-        const void *sum = td_array_read(&first, begin, length, total);
-        for (int i = 1; i < kernel->input_count; i++) {
-            td_array term = td_array_computed(&kernel->inputs[i]);
-            bool is_final = i == kernel->input_count - 1 && output.stored == output.computed;
-            void *result = is_final ? target : total;
-            add(&result, (const void *[]){sum, td_array_read(&term, begin, length, space)}, length);
-            sum = result;
-        }
-        if (sum != target) {
-            td_convert(target, output.stored, sum, output.computed, length);
-        }
-    }
-}
-
 static td_status add_n_run(td_kernel *kernel) {
-    return td_kernel_for(kernel, td_value_count(&kernel->outputs[0]), TD_MAP_GRAIN, add_n_range,
-                         kernel);
+    return td_sum(kernel, kernel->inputs, kernel->input_count, &kernel->outputs[0]);
 }
 
 /* Takes the gradients of x and y as if neither had been broadcast. */
@@ -277,8 +246,9 @@ static void add_n_gradient(td_gradient *gradient) {
 
 /* For an op whose kernel does more than apply its formula. */
 #define BINARY_WITH(kernel, dtypes, formula, more_flags)                                           \
-    TD_BINARY(dtypes), .flags = TD_OP_IN_PLACE | (more_flags), .shape = td_shape_broadcast_inputs, \
-                       .run = {kernel}, .data = TD_FORMULA_DATA(formula)
+    TD_BINARY(dtypes), .flags = TD_ELEMENTWISE_FLAGS | (more_flags),                               \
+                       .shape = td_shape_broadcast_inputs, .run = TD_ANY_DEVICE(kernel),           \
+                       .data = TD_FORMULA_DATA(formula)
 
 #define DIVISION(formula, more_flags)                                                              \
     BINARY_WITH(division_run, "real", formula, more_flags), .cost = quotient_cost
@@ -324,11 +294,12 @@ static const td_op ops[] = {
     {"Minimum", "The lesser of x and y, or NaN if either is.", TD_BINARY("real"),
      TD_ELEMENTWISE(minimum, 0), .gradient = extreme_gradient},
     {"ClipByValue", "Keeps each element within bounds, which are scalars or have its shape.",
-     "t: T, clip_value_min: T, clip_value_max: T", "output: T", "T: real", TD_OP_IN_PLACE,
-     clip_shape, .run = {td_elementwise_run}, .gradient = clip_gradient,
+     "t: T, clip_value_min: T, clip_value_max: T", "output: T", "T: real", TD_ELEMENTWISE_FLAGS,
+     clip_shape, .run = TD_ANY_DEVICE(td_elementwise_run), .gradient = clip_gradient,
      .data = TD_FORMULA_DATA(clip)},
     {"AddN", "The sum of tensors of one shape.", "inputs: N * T", "sum: T", "N: int, T: real",
-     TD_OP_IN_PLACE, add_n_shape, .run = {add_n_run}, .gradient = add_n_gradient},
+     TD_ELEMENTWISE_FLAGS, add_n_shape, .run = TD_ANY_DEVICE(add_n_run),
+     .gradient = add_n_gradient},
 };
 
 TD_OP_FAMILY(arithmetic, "Arithmetic", ops);

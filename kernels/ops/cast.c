@@ -39,8 +39,9 @@ static void cast_gradient(td_gradient *gradient) {
 
 static const td_op ops[] = {
     {"Cast", "Converts between numeric dtypes and bool; a complex number gives its real part.",
-     "x: SrcT", "y: DstT", "Truncate: bool = false, SrcT: any, DstT: any", .shape = cast_shape,
-     .run = {cast_run}, .gradient = cast_gradient},
+     "x: SrcT", "y: DstT", "Truncate: bool = false, SrcT: any, DstT: any", TD_OP_TAKES_HOST_SCALARS,
+     cast_shape, .run = TD_ANY_DEVICE(cast_run), .gradient = cast_gradient,
+     .cpu_only = TD_COMPLEXES},
 };
 
 TD_OP_FAMILY(cast, "Casts", ops);

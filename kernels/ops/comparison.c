@@ -52,8 +52,12 @@ static void strings_differ(void *const *results, const void *const *operands, in
 static td_status equality_run(td_kernel *kernel) {
     bool when_equal = td_kernel_formula(kernel) == TD_FORMULA_equal;
     if (differ_in_shape(kernel)) {
-        *(uint8_t *)td_value_data(&kernel->outputs[0]) = !when_equal;
-        return TD_OK;
+        bool answer = !when_equal;
+        td_map map = {.kind = TD_MAP_CONVERT,
+                      .operand_count = 1,
+                      .operands = {td_array_scalar(&answer, TD_BOOL, TD_BOOL)},
+                      .result = td_array_stored(&kernel->outputs[0])};
+        return td_map_run(&map, kernel);
     }
     if (kernel->inputs[0].dtype != TD_STRING) {
         return td_elementwise_run(kernel);
@@ -133,8 +137,8 @@ static void select_gradient(td_gradient *gradient) {
 
 #define EQUALITY(formula)                                                                          \
     "x: T, y: T", "z: bool", "incompatible_shape_error: bool = true, T: real|bool|string",         \
-        TD_OP_IN_PLACE | TD_OP_STOPS_GRADIENT, equality_shape, .run = {equality_run},              \
-                                                               .data = TD_FORMULA_DATA(formula)
+        TD_ELEMENTWISE_FLAGS | TD_OP_STOPS_GRADIENT, equality_shape,                               \
+        .run = TD_ANY_DEVICE(equality_run), .data = TD_FORMULA_DATA(formula)
 
 static const td_op ops[] = {
     {"Less", "x < y.", ORDER(less)},
@@ -148,11 +152,13 @@ static const td_op ops[] = {
     {"LogicalNot", "Whether x is false.", "x: bool", "y: bool",
      TD_ELEMENTWISE(is_zero, TD_OP_STOPS_GRADIENT)},
     {"Select", "t where the condition is true, and e elsewhere; a vector chooses whole rows.",
-     "condition: bool, t: T, e: T", "output: T", "T: any", TD_OP_IN_PLACE, select_rows_shape,
-     .run = {select_rows_run}, .gradient = select_rows_gradient},
+     "condition: bool, t: T, e: T", "output: T", "T: any", TD_ELEMENTWISE_FLAGS, select_rows_shape,
+     .run = TD_ANY_DEVICE(select_rows_run), .gradient = select_rows_gradient,
+     .cpu_only = TD_DTYPE_BIT(TD_COMPLEX128)},
     {"SelectV2", "t where the condition is true, and e elsewhere; all three broadcast.",
-     "condition: bool, t: T, e: T", "output: T", "T: any", TD_OP_IN_PLACE,
-     td_shape_broadcast_inputs, .run = {select_run}, .gradient = select_gradient},
+     "condition: bool, t: T, e: T", "output: T", "T: any", TD_ELEMENTWISE_FLAGS,
+     td_shape_broadcast_inputs, .run = TD_ANY_DEVICE(select_run), .gradient = select_gradient,
+     .cpu_only = TD_DTYPE_BIT(TD_COMPLEX128)},
 };
 
 TD_OP_FAMILY(comparison, "Comparison, logic and selection", ops);

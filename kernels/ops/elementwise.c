@@ -1,8 +1,6 @@
 #include "kernels/ops/elementwise.h"
 
-#include "kernels/cpu/map.h"
-
-#include <string.h>
+#include "kernels/primitives/map.h"
 
 td_status td_shape_broadcast_inputs(td_kernel *kernel) {
     td_shape *shape = &kernel->outputs[0].shape;
@@ -40,36 +38,6 @@ td_status td_elementwise_run(td_kernel *kernel) {
     }
     map.result = output->dtype == TD_BOOL ? td_array_stored(output) : td_array_computed(output);
     return td_map_run(&map, kernel);
-}
-
-typedef struct element_search {
-    td_array elements;
-    td_block_loop *test;
-    bool answer;
-    atomic_bool found;
-} element_search;
-
-static void search_range(void *context, int64_t begin, int64_t end) {
-    enum { BLOCK = 1024 };
-    element_search *search = context;
-    for (; begin < end && !search->found; begin += BLOCK) {
-        _Alignas(64) char space[BLOCK * sizeof(double)], answers[BLOCK];
-        int64_t length = end - begin < BLOCK ? end - begin : BLOCK;
-        const void *elements = td_array_read(&search->elements, begin, length, space);
-        search->test((void *[]){answers}, &elements, length);
-        if (memchr(answers, search->answer, length)) {
-            search->found = true;
-        }
-    }
-}
-
-td_status td_elementwise_find(const td_kernel *kernel, const td_value *value, td_formula test,
-                              bool answer, bool *out_found) {
-    element_search search = {td_array_computed(value), td_loops_for(value->dtype)->formulas[test],
-                             answer};
-    TD_TRY(td_kernel_for(kernel, td_value_count(value), TD_MAP_GRAIN, search_range, &search));
-    *out_found = search.found;
-    return TD_OK;
 }
 
 double td_cost_serial(const td_kernel *kernel) {

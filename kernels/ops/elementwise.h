@@ -12,7 +12,7 @@ TD_CHECKED td_status td_shape_broadcast_inputs(td_kernel *kernel);
 TD_CHECKED td_status td_shape_same_inputs(td_kernel *kernel);
 
 /* Fails if the divisors are integers and one is zero. */
-TD_CHECKED td_status td_check_divisors(const td_kernel *kernel, const td_value *divisors);
+TD_CHECKED td_status td_check_divisors(td_kernel *kernel, const td_value *divisors);
 
 /* The `data` of an op that a formula of kernels/formulas/list.h defines. */
 #define TD_FORMULA_DATA(name) (&(const td_formula){TD_FORMULA_##name})
@@ -24,26 +24,23 @@ static inline td_formula td_kernel_formula(const td_kernel *kernel) {
 /* A kernel: the op's formula, of its inputs in order. */
 TD_CHECKED td_status td_elementwise_run(td_kernel *kernel);
 
-/* Sets `*out_found` if a test, which is a formula of one operand, gives `answer` for any element.
- */
-TD_CHECKED td_status td_elementwise_find(const td_kernel *kernel, const td_value *value,
-                                         td_formula test, bool answer, bool *out_found);
-
 /* A cost function, for a formula with no vector form. */
 double td_cost_serial(const td_kernel *kernel);
 
 /* `edge` times a constant. */
 td_edge td_emit_scaled(td_gradient *gradient, double factor, td_edge edge);
 
+#define TD_ELEMENTWISE_FLAGS (TD_OP_IN_PLACE | TD_OP_TAKES_HOST_SCALARS)
+
 /* The rest of the declaration of an op that broadcasts its inputs and applies a formula. */
 #define TD_ELEMENTWISE(formula, more_flags)                                                        \
-    .flags = TD_OP_IN_PLACE | (more_flags), .shape = td_shape_broadcast_inputs,                    \
-    .run = {td_elementwise_run}, .data = TD_FORMULA_DATA(formula)
+    .flags = TD_ELEMENTWISE_FLAGS | (more_flags), .shape = td_shape_broadcast_inputs,              \
+    .run = TD_ANY_DEVICE(td_elementwise_run), .data = TD_FORMULA_DATA(formula)
 
 /* Likewise, for one that computes a gradient from two inputs of one shape. */
 #define TD_BACKWARD(formula)                                                                       \
-    .flags = TD_OP_IN_PLACE, .shape = td_shape_same_inputs, .run = {td_elementwise_run},           \
-    .data = TD_FORMULA_DATA(formula)
+    .flags = TD_ELEMENTWISE_FLAGS, .shape = td_shape_same_inputs,                                  \
+    .run = TD_ANY_DEVICE(td_elementwise_run), .data = TD_FORMULA_DATA(formula)
 
 #define TD_UNARY(dtypes) .inputs = "x: T", .outputs = "y: T", .attrs = "T: " dtypes
 #define TD_BINARY(dtypes) .inputs = "x: T, y: T", .outputs = "z: T", .attrs = "T: " dtypes

@@ -2,6 +2,7 @@
 #include "kernels/gradient.h"
 #include "kernels/ops/elementwise.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/map.h"
 
 #include <math.h>
 
@@ -16,12 +17,12 @@ static td_status check_shape(td_kernel *kernel) {
 static td_status check_run(td_kernel *kernel) {
     const td_value *input = &kernel->inputs[0];
     bool has_fault, has_nan, has_infinity;
-    TD_TRY(td_elementwise_find(kernel, input, TD_FORMULA_is_finite, false, &has_fault));
+    TD_TRY(td_find(kernel, input, TD_FORMULA_is_finite, false, &has_fault));
     if (!has_fault) {
         return td_shape_identity(kernel);
     }
-    TD_TRY(td_elementwise_find(kernel, input, TD_FORMULA_is_not_a_number, true, &has_nan));
-    TD_TRY(td_elementwise_find(kernel, input, TD_FORMULA_is_infinite, true, &has_infinity));
+    TD_TRY(td_find(kernel, input, TD_FORMULA_is_not_a_number, true, &has_nan));
+    TD_TRY(td_find(kernel, input, TD_FORMULA_is_infinite, true, &has_infinity));
     return td_invalid("%.512s : Tensor had %s values", kernel->attrs[MESSAGE].text.data,
                       !has_nan       ? "Inf"
                       : has_infinity ? "Inf and NaN"
@@ -153,8 +154,8 @@ static const td_op ops[] = {
     {"Floor", "Rounds down.", STEPPED("floating", floor)},
     {"Ceil", "Rounds up.", STEPPED("floating", ceil)},
     {"Round", "The nearest whole number, and of two the even one.", TD_UNARY("real"),
-     TD_OP_IN_PLACE | TD_OP_STOPS_GRADIENT, round_shape, .run = {td_elementwise_run},
-     .data = TD_FORMULA_DATA(round)},
+     TD_ELEMENTWISE_FLAGS | TD_OP_STOPS_GRADIENT, round_shape,
+     .run = TD_ANY_DEVICE(td_elementwise_run), .data = TD_FORMULA_DATA(round)},
     {"Rint", "The same as Round.", STEPPED("floating", round)},
     {"Square", "x * x.", TD_UNARY("real"), TD_ELEMENTWISE(square, 0), .gradient = square_gradient},
     {"Sqrt", "The square root.", SMOOTH(sqrt, sqrt_gradient)},
@@ -175,7 +176,7 @@ static const td_op ops[] = {
     {"IsFinite", "Whether x is neither NaN nor infinite.", TEST(is_finite)},
     {"CheckNumerics", "Its input, or an error with the message if any element is not finite.",
      "tensor: T", "output: T", "message: string, T: floating", .shape = check_shape,
-     .run = {check_run}, .gradient = check_gradient},
+     .run = TD_ANY_DEVICE(check_run), .gradient = check_gradient},
     {"SqrtGrad", "The gradient of Sqrt, from its result.",
      BACKWARD(sqrt_gradient, sqrt_grad_gradient)},
     {"RsqrtGrad", "The gradient of Rsqrt, from its result.",

@@ -42,7 +42,9 @@ static td_status count_run(td_kernel *kernel) {
     return TD_OK;
 }
 
-#define ASSIGN(formula) .shape = assign_shape, .run = {assign_run}, .data = TD_FORMULA_DATA(formula)
+#define ASSIGN(formula)                                                                            \
+    .flags = TD_OP_TAKES_HOST_SCALARS, .shape = assign_shape, .run = TD_ANY_DEVICE(assign_run),    \
+    .data = TD_FORMULA_DATA(formula)
 #define COUNT                                                                                      \
     .outputs = "output: T", .attrs = "limit: int, T: index", .flags = TD_OP_STOPS_GRADIENT,        \
     .shape = count_shape, .run = {count_run}

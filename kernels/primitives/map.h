@@ -44,10 +44,10 @@ enum { TD_MAP_MAX_OPERANDS = 3 };
 typedef enum td_map_kind {
     /* `formula`, of operands that share a computed dtype. A test's result is bool, as stored. */
     TD_MAP_FORMULA,
-    /* Of (bool, if true, if false), all as stored. Elements may be of any dtype. */
+    /* Of (bool, if true, if false), all as stored. A GPU takes elements of up to 8 bytes. */
     TD_MAP_SELECT,
     /* One operand with the result's count, from its stored dtype to the result's, as Cast does.
-     * The two do not overlap. */
+     * The two do not overlap. A GPU takes no complex dtype. */
     TD_MAP_CONVERT,
     /* Likewise, but a float that loses precision is rounded towards zero. */
     TD_MAP_TRUNCATE,
@@ -62,8 +62,33 @@ typedef struct td_map {
 } td_map;
 
 TD_CHECKED td_status td_cpu_map(const td_map *map, const td_kernel *kernel);
+TD_CHECKED td_status td_cuda_map(const td_map *map, const td_kernel *kernel);
 
 /* If it fails other than by being cancelled, it has written nothing. */
 TD_CHECKED static inline td_status td_map_run(const td_map *map, const td_kernel *kernel) {
-    return td_cpu_map(map, kernel);
+    return TD_DISPATCH(kernel, map, map, kernel);
+}
+
+TD_CHECKED td_status td_cpu_sum(td_kernel *kernel, const td_value *terms, int count,
+                                const td_value *result);
+TD_CHECKED td_status td_cuda_sum(td_kernel *kernel, const td_value *terms, int count,
+                                 const td_value *result);
+
+/* Adds two or more values of the result's shape and dtype, in order, and rounds only at the end.
+ * The result may be any of them. */
+TD_CHECKED static inline td_status td_sum(td_kernel *kernel, const td_value *terms, int count,
+                                          const td_value *result) {
+    return TD_DISPATCH(kernel, sum, kernel, terms, count, result);
+}
+
+TD_CHECKED td_status td_cpu_find(td_kernel *kernel, const td_value *value, td_formula test,
+                                 bool answer, bool *out_found);
+TD_CHECKED td_status td_cuda_find(td_kernel *kernel, const td_value *value, td_formula test,
+                                  bool answer, bool *out_found);
+
+/* Whether a test, which is a formula of one operand, gives `answer` for any element. It waits for a
+ * GPU, unless the value is on the host. */
+TD_CHECKED static inline td_status td_find(td_kernel *kernel, const td_value *value,
+                                           td_formula test, bool answer, bool *out_found) {
+    return TD_DISPATCH(kernel, find, kernel, value, test, answer, out_found);
 }

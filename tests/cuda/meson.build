@@ -8,6 +8,8 @@ gpu_harness = declare_dependency(
 
 # Each is cases/NAME.c, and a test of its own.
 conformance_families = [
+  'casts',
+  'elementwise',
   'passing',
 ]
 

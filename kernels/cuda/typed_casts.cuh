@@ -1,0 +1,3 @@
+/* A template for casts.cuh. */
+
+TD_CAST_FORMULAS(TD_CAST_OVERLOAD)
