@@ -93,7 +93,8 @@ static const td_op ops[] = {
      "output: T", BIAS_ATTRS, TD_OP_IN_PLACE, add_shape, .run = {add_run},
      .gradient = add_gradient},
     {"BiasAddGrad", "The gradient of a bias: the sum along every other axis.", "out_backprop: T",
-     "output: T", BIAS_ATTRS, .shape = sum_shape, .run = {sum_run}, .gradient = sum_gradient},
+     "output: T", BIAS_ATTRS, .shape = sum_shape, .run = TD_ANY_DEVICE(sum_run),
+     .gradient = sum_gradient},
 };
 
 TD_OP_FAMILY(bias, "Biases", ops);

@@ -187,18 +187,18 @@ static void l2_loss_gradient(td_gradient *gradient) {
 #define LOGICAL(formula)                                                                           \
     "input: bool, reduction_indices: host Tidx", "output: bool",                                   \
         "keep_dims: bool = false, Tidx: index = int32", TD_OP_STOPS_GRADIENT, reduction_shape,     \
-        .run = {reduction_run}, .data = TD_FORMULA_DATA(formula)
+        .run = TD_ANY_DEVICE(reduction_run), .data = TD_FORMULA_DATA(formula)
 
 #define POSITION(formula)                                                                          \
     "input: T, dimension: host Tidx", "output: output_type",                                       \
         "T: real|bool, Tidx: index = int32, output_type: index|int16|uint16 = int64",              \
-        TD_OP_STOPS_GRADIENT, position_shape, .run = {position_run},                               \
+        TD_OP_STOPS_GRADIENT, position_shape, .run = TD_ANY_DEVICE(position_run),                  \
                                               .data = TD_FORMULA_DATA(formula)
 
 #define REDUCTION(formula, kernel)                                                                 \
     "input: T, reduction_indices: host Tidx", "output: T",                                         \
         "keep_dims: bool = false, T: real, Tidx: index = int32",                                   \
-        .shape = reduction_shape, .run = {kernel}, .data = TD_FORMULA_DATA(formula)
+        .shape = reduction_shape, .run = TD_ANY_DEVICE(kernel), .data = TD_FORMULA_DATA(formula)
 
 static const td_op ops[] = {
     {"Sum", "The sum along axes.", REDUCTION(add, reduction_run), .gradient = sum_gradient},
@@ -216,7 +216,7 @@ static const td_op ops[] = {
      POSITION(maximum)},
     {"ArgMin", "The first index of the least element along an axis, NaN aside.", POSITION(minimum)},
     {"L2Loss", "Half the sum of the squares of all elements.", "t: T", "output: T", "T: floating",
-     .run = {l2_loss_run}, .gradient = l2_loss_gradient},
+     .run = TD_ANY_DEVICE(l2_loss_run), .gradient = l2_loss_gradient},
 };
 
 TD_OP_FAMILY(reduction, "Reductions", ops);

@@ -66,7 +66,7 @@ static void product_gradient(td_gradient *gradient) {
 #define SCAN(formula)                                                                              \
     "x: T, axis: host Tidx", "out: T",                                                             \
         "exclusive: bool = false, reverse: bool = false, T: real, Tidx: index = int32",            \
-        .shape = scan_shape, .run = {scan_run}, .data = TD_FORMULA_DATA(formula)
+        .shape = scan_shape, .run = TD_ANY_DEVICE(scan_run), .data = TD_FORMULA_DATA(formula)
 
 static const td_op ops[] = {
     {"Cumsum", "The running sum along an axis.", SCAN(add), .gradient = sum_gradient},

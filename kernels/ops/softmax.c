@@ -137,21 +137,21 @@ static void sparse_cross_entropy_gradient(td_gradient *gradient) {
 
 static const td_op ops[] = {
     {"Softmax", "Turns logits into probabilities along the last axis.", "logits: T", "softmax: T",
-     "T: floating", TD_OP_IN_PLACE, softmax_shape, .run = {softmax_run},
+     "T: floating", TD_OP_IN_PLACE, softmax_shape, .run = TD_ANY_DEVICE(softmax_run),
      .gradient = softmax_gradient},
     {"LogSoftmax", "The logarithm of Softmax, without its underflow.", "logits: T", "logsoftmax: T",
-     "T: floating", .shape = softmax_shape, .run = {log_softmax_run},
+     "T: floating", .shape = softmax_shape, .run = TD_ANY_DEVICE(log_softmax_run),
      .gradient = log_softmax_gradient},
     {"SoftmaxCrossEntropyWithLogits",
      "Each row's cross-entropy between the labels and the softmax of the features, and its "
      "gradient.",
      "features: T, labels: T", "loss: T, backprop: T", "T: floating", .shape = cross_entropy_shape,
-     .run = {cross_entropy_run}, .gradient = cross_entropy_gradient},
+     .run = TD_ANY_DEVICE(cross_entropy_run), .gradient = cross_entropy_gradient},
     {"SparseSoftmaxCrossEntropyWithLogits",
      "The same, where each row's label is the index of its class.",
      "features: T, labels: host Tlabels", "loss: T, backprop: T",
      "T: floating, Tlabels: index = int64", .shape = sparse_cross_entropy_shape,
-     .run = {sparse_cross_entropy_run}, .gradient = sparse_cross_entropy_gradient},
+     .run = TD_ANY_DEVICE(sparse_cross_entropy_run), .gradient = sparse_cross_entropy_gradient},
 };
 
 TD_OP_FAMILY(softmax, "Softmax", ops);

@@ -11,6 +11,8 @@ conformance_families = [
   'casts',
   'elementwise',
   'passing',
+  'reduction',
+  'softmax',
 ]
 
 family_sources = []
