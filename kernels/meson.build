@@ -11,6 +11,7 @@ kernels = declare_dependency(
     'kernel.c',
     'placement.c',
     'primitives/axes.c',
+    'primitives/segments.c',
     'primitives/strided.c',
     'registry.c',
     'signature.c',

@@ -1,6 +1,7 @@
-#include "kernels/cpu/optimizer.h"
+#include "kernels/primitives/optimizer.h"
 
 #include "kernels/cpu/map.h"
+#include "kernels/cpu/optimizer_loops.h"
 #include "kernels/cpu/subnormals.h"
 
 #include <inttypes.h>
@@ -101,7 +102,7 @@ static td_status step_rows(optimizer_job *job, const td_kernel *kernel) {
     return td_kernel_for(kernel, job->shares, 1, step_shares, job);
 }
 
-td_status td_optimizer_run(const td_optimizer_step *step, const td_kernel *kernel) {
+td_status td_cpu_optimizer(const td_optimizer_step *step, td_kernel *kernel) {
     const td_optimizer_loops *loops = TD_ISA_PICK(td_optimizer_loops);
     td_dtype dtype = step->gradient->dtype;
     optimizer_job job = {

@@ -72,7 +72,7 @@ static td_status read_list(td_kernel *kernel, reading *job, const char *what,
                            td_row_list *out_list) {
     job->indices.computed = TD_INT64;
     job->first_refused = INT64_MAX;
-    TD_TRY(td_kernel_temporary(kernel, job->list.count, sizeof(int64_t), &job->list.rows));
+    TD_TRY(td_kernel_host_temporary(kernel, job->list.count, sizeof(int64_t), &job->list.rows));
     TD_TRY(td_kernel_for(kernel, job->list.count, TD_MAP_GRAIN, read_range, job));
     *out_list = job->list;
     return job->first_refused == INT64_MAX ? TD_OK : out_of_range(job, what);

@@ -1,6 +1,7 @@
-#include "kernels/cpu/rows.h"
+#include "kernels/primitives/rows.h"
 
 #include "kernels/cpu/fold.h"
+#include "kernels/cpu/map.h"
 #include "kernels/formulas/inline.h"
 
 #include <string.h>
@@ -84,7 +85,7 @@ static void gather_range(void *context, int64_t begin, int64_t end) {
     }
 }
 
-td_status td_gather_run(const td_gather *gather, const td_kernel *kernel) {
+td_status td_cpu_gather(const td_gather *gather, td_kernel *kernel) {
     int64_t elements = td_value_count(gather->to);
     if (elements == 0) {
         return TD_OK;
@@ -216,7 +217,7 @@ static scatter_wave plan_scatter(const td_scatter *scatter) {
     return wave;
 }
 
-td_status td_scatter_run(const td_scatter *scatter, const td_kernel *kernel) {
+td_status td_cpu_scatter(const td_scatter *scatter, td_kernel *kernel) {
     if (scatter->width == 0) {
         return TD_OK;
     }

@@ -14,16 +14,19 @@ cuda_sources = files(
   'memory.c',
   'pool.c',
   'replay.c',
+  'row_runs.c',
   'stream.c',
   'transfer.c',
 )
 
 # Each NAME.cu, with the NAME.c that launches its kernels.
 cuda_modules = [
-  'fold',
   'convert',
+  'fold',
   'map',
+  'optimizer',
   'parts',
+  'rows',
   'scan',
   'softmax',
   'strided',

@@ -159,29 +159,29 @@ static void gather_nd_gradient(td_gradient *gradient) {
 }
 
 #define GATHER(kind, ...)                                                                          \
-    .shape = kind##_shape, .run = {kind##_run}, .cost = gather_cost, .gradient = kind##_gradient,  \
-    .data = &(const variant) {                                                                     \
+    .shape = kind##_shape, .run = TD_ANY_DEVICE(kind##_run), .cost = gather_cost,                  \
+    .gradient = kind##_gradient, .data = &(const variant) {                                        \
         __VA_ARGS__                                                                                \
     }
 
 static const td_op ops[] = {
     {"Gather", "The slices along the first axis that the indices name.",
-     "params: Tparams, indices: Tindices", "output: Tparams", "Tparams: any, Tindices: index",
+     "params: Tparams, indices: host Tindices", "output: Tparams", "Tparams: any, Tindices: index",
      GATHER(gather, .has_attribute = false)},
     {"GatherV2", "Gather along any axis; the first `batch_dims` axes have indices of their own.",
-     "params: Tparams, indices: Tindices, axis: host Taxis", "output: Tparams",
+     "params: Tparams, indices: host Tindices, axis: host Taxis", "output: Tparams",
      "batch_dims: int = 0, Tparams: any, Tindices: index|int16, Taxis: index",
      GATHER(gather, .has_attribute = true)},
     {"ResourceGather", "GatherV2 from a variable, along the first axis after `batch_dims`.",
-     "resource: read resource dtype, indices: Tindices", "output: dtype",
+     "resource: read resource dtype, indices: host Tindices", "output: dtype",
      "batch_dims: int = 0, dtype: any, Tindices: index",
      GATHER(gather, .reads_resource = true, .has_attribute = true)},
     {"GatherNd", "The slices that the tuples in the last axis of `indices` name.",
-     "params: Tparams, indices: Tindices", "output: Tparams",
+     "params: Tparams, indices: host Tindices", "output: Tparams",
      TD_POLICY_ATTR ", Tparams: any, Tindices: index|int16",
      GATHER(gather_nd, .has_attribute = true)},
     {"ResourceGatherNd", "GatherNd from a variable.",
-     "resource: read resource dtype, indices: Tindices", "output: dtype",
+     "resource: read resource dtype, indices: host Tindices", "output: dtype",
      "dtype: any, Tindices: index", GATHER(gather_nd, .reads_resource = true)},
 };
 

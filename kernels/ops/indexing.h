@@ -1,8 +1,8 @@
 /* What the families that gather and scatter have in common. */
 #pragma once
 
-#include "kernels/cpu/rows.h"
 #include "kernels/gradient.h"
+#include "kernels/primitives/rows.h"
 
 /* ---- Shape rules and kernels ---- */
 

@@ -2,7 +2,7 @@
  *
  * The inputs are the variable, its slots, and then scalars with the gradient somewhere among them.
  * In a sparse form the indices follow the gradient. */
-#include "kernels/cpu/optimizer.h"
+#include "kernels/primitives/optimizer.h"
 #include "kernels/ops/families.h"
 
 #include <string.h>
@@ -116,11 +116,13 @@ static double sparse_cost(const td_kernel *kernel) {
     "beta1_power: T, beta2_power: T, lr: T, beta1: T, beta2: T, epsilon: T, " gradient
 #define ADAM_FORM 3, 9, {TD_OPTIMIZER_adam, TD_OPTIMIZER_nesterov_adam}
 
+#define KERNEL                                                                                     \
+    .flags = TD_OP_TAKES_HOST_SCALARS, .shape = optimizer_shape, .run = TD_ANY_DEVICE(optimizer_run)
+
 #define BOTH_STYLES(name, summary, INPUTS, gradient, attrs, ...)                                   \
-    {name, summary, INPUTS("ref", gradient), "out: ref T", attrs,                                  \
-     .shape = optimizer_shape, .run = {optimizer_run}, __VA_ARGS__},                               \
+    {name, summary, INPUTS("ref", gradient), "out: ref T", attrs, KERNEL, __VA_ARGS__},            \
     {"Resource" name, name " for resource variables.", INPUTS("resource", gradient), NULL, attrs,  \
-     .if_uninitialised = TD_INTERNAL, .shape = optimizer_shape, .run = {optimizer_run}, __VA_ARGS__}
+     .if_uninitialised = TD_INTERNAL, KERNEL, __VA_ARGS__}
 
 #define DENSE(name, KIND, choice, summary)                                                         \
     BOTH_STYLES(name, summary, KIND##_INPUTS, "grad: T", choice "T: floating",                     \
@@ -129,7 +131,7 @@ static double sparse_cost(const td_kernel *kernel) {
 #define DENSE_AND_SPARSE(name, KIND, choice, summary)                                              \
     DENSE(name, KIND, choice, summary),                                                            \
     BOTH_STYLES("Sparse" name, name " for the rows that the indices name, in turn.",               \
-                KIND##_INPUTS, "grad: T, indices: Tindices",                                       \
+                KIND##_INPUTS, "grad: T, indices: host Tindices",                                  \
                 choice "T: floating, Tindices: index",                                             \
                 .cost = sparse_cost, .data = &(const optimizer_form){true, KIND##_FORM})
 /* clang-format on */

@@ -24,7 +24,7 @@ static td_status partition_shape(td_kernel *kernel) {
 /* A counting sort: gives each of `lists`, which start zeroed, the positions that name it. */
 static td_status deal(td_kernel *kernel, const td_row_list *partitions, td_row_list *lists) {
     int64_t *positions;
-    TD_TRY(td_kernel_temporary(kernel, partitions->count, sizeof *positions, &positions));
+    TD_TRY(td_kernel_host_temporary(kernel, partitions->count, sizeof *positions, &positions));
     for (int64_t i = 0; i < partitions->count; i++) {
         lists[partitions->rows[i]].count++;
     }
@@ -191,14 +191,14 @@ static void stitch_gradient(td_gradient *gradient) {
 
 #define STITCH                                                                                     \
     "indices: host N * int32, data: N * T", "merged: T", "N: int, T: any",                         \
-        .shape = stitch_shape, .run = {stitch_run}, .cost = stitch_cost,                           \
+        .shape = stitch_shape, .run = TD_ANY_DEVICE(stitch_run), .cost = stitch_cost,              \
         .gradient = stitch_gradient
 
 static const td_op ops[] = {
     {"DynamicPartition", "Output i has, in order, the rows whose partition is i.",
-     "data: T, partitions: int32", "outputs: num_partitions * T", "num_partitions: int, T: any",
-     .shape = partition_shape, .run = {partition_run}, .cost = partition_cost,
-     .gradient = partition_gradient},
+     "data: T, partitions: host int32", "outputs: num_partitions * T",
+     "num_partitions: int, T: any", .shape = partition_shape, .run = TD_ANY_DEVICE(partition_run),
+     .cost = partition_cost, .gradient = partition_gradient},
     {"DynamicStitch",
      "merged[indices[m][i]] = data[m][i]; the last write counts, and other rows are zero.", STITCH},
     {"ParallelDynamicStitch", "The same as DynamicStitch.", STITCH},

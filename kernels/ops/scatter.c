@@ -207,15 +207,15 @@ static void fresh_gradient(td_gradient *gradient) {
 
 /* clang-format off */
 #define VARIABLE_KERNEL(kind, formula)                                                             \
-    .shape = kind##_shape, .run = {kind##_run}, .cost = kind##_cost,                               \
+    .shape = kind##_shape, .run = {kind##_run}, .cost = kind##_cost,                  \
     .data = TD_FORMULA_DATA(formula)
 
 /* Both styles of variable. */
 #define BY_ROWS(name, dtypes, formula, summary)                                                    \
-    {"Scatter" name, summary, "ref: ref update T, indices: Tindices, updates: T",                  \
+    {"Scatter" name, summary, "ref: ref update T, indices: host Tindices, updates: T",             \
      "output_ref: ref T", "T: " dtypes ", Tindices: index", VARIABLE_KERNEL(scatter, formula)},    \
     {"ResourceScatter" name, "Scatter" name " for a resource variable.",                           \
-     "resource: resource update dtype, indices: Tindices, updates: dtype", NULL,                   \
+     "resource: resource update dtype, indices: host Tindices, updates: dtype", NULL,              \
      "dtype: " dtypes ", Tindices: index", VARIABLE_KERNEL(scatter, formula)}
 
 #define TUPLE_ATTRS(dtypes) TD_POLICY_ATTR ", T: " dtypes ", Tindices: index"
@@ -223,14 +223,14 @@ static void fresh_gradient(td_gradient *gradient) {
 /* Both styles of variable, and a tensor. */
 #define BY_TUPLES(name, dtypes, formula, gradient_kind)                                            \
     {"ScatterNd" name, "Scatter" name " for the slices that tuples of indices name.",              \
-     "ref: ref update T, indices: Tindices, updates: T", "output_ref: ref T",                      \
+     "ref: ref update T, indices: host Tindices, updates: T", "output_ref: ref T",                 \
      TUPLE_ATTRS(dtypes), VARIABLE_KERNEL(variable_nd, formula)},                                  \
     {"ResourceScatterNd" name, "ScatterNd" name " for a resource variable.",                       \
-     "ref: resource update T, indices: Tindices, updates: T", NULL,                                \
+     "ref: resource update T, indices: host Tindices, updates: T", NULL,                           \
      TUPLE_ATTRS(dtypes), VARIABLE_KERNEL(variable_nd, formula)},                                  \
     {"TensorScatter" name, "ScatterNd" name " on a copy of a tensor.",                             \
-     "tensor: T, indices: Tindices, updates: T", "output: T",                                      \
-     TUPLE_ATTRS(dtypes), TD_OP_IN_PLACE, tensor_shape, {tensor_run},                              \
+     "tensor: T, indices: host Tindices, updates: T", "output: T",                                 \
+     TUPLE_ATTRS(dtypes), TD_OP_IN_PLACE, tensor_shape, {tensor_run},                 \
      .gradient = tensor_##gradient_kind##_gradient, .data = TD_FORMULA_DATA(formula)}
 /* clang-format on */
 
@@ -249,8 +249,8 @@ static const td_op ops[] = {
     BY_TUPLES("Min", "real", minimum, extreme),
     BY_TUPLES("Max", "real", maximum, extreme),
     {"ScatterNd", "TensorScatterAdd on zeros of a given shape.",
-     "indices: Tindices, updates: T, shape: host Tindices", "output: T", TUPLE_ATTRS("real|bool"),
-     .shape = fresh_shape, .run = {fresh_run}, .gradient = fresh_gradient,
+     "indices: host Tindices, updates: T, shape: host Tindices", "output: T",
+     TUPLE_ATTRS("real|bool"), .shape = fresh_shape, .run = {fresh_run}, .gradient = fresh_gradient,
      .data = TD_FORMULA_DATA(add)},
 };
 

@@ -1,8 +1,9 @@
 /* Ops that reduce the rows of a tensor by groups, which a tensor of ids gives. */
-#include "kernels/cpu/segments.h"
+#include "kernels/cpu/row_order.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/indexing.h"
-#include "kernels/primitives/strided.h"
+#include "kernels/primitives/place.h"
+#include "kernels/primitives/segments.h"
 
 #include <inttypes.h>
 
@@ -207,40 +208,19 @@ static td_status spread_shape(td_kernel *kernel) {
     return TD_OK;
 }
 
-/* Sixty-four rows: which of them are named, and how many earlier rows are. */
-typedef struct row_group {
-    uint64_t named;
-    int64_t earlier;
-} row_group;
-
-enum { GROUP_ROWS = 64 };
-
-/* Numbers the rows that are named, in order, which a bitmap does without sorting. Then allocates
- * the outputs, lists those rows in the second, and gives the sources their new numbers. */
+/* Gives the sources their numbers among the rows that are named. Then allocates the outputs, and
+ * lists those rows in the second. */
 static td_status keep_named_rows(td_kernel *kernel, int64_t limit, td_segments *segments) {
-    int64_t group_count = limit / GROUP_ROWS + 1, count = 0, *rows = segments->sources;
-    row_group *groups;
-    TD_TRY(td_kernel_temporary(kernel, group_count, sizeof *groups, &groups));
-    TD_TRY(td_strided_fill(kernel, sizeof *groups, 1, &group_count, &(td_layout){groups, 0, {1}},
-                           td_zero_element));
-    for (int64_t i = 0; i < segments->ids.count; i++) {
-        groups[rows[i] / GROUP_ROWS].named |= (uint64_t)1 << rows[i] % GROUP_ROWS;
-    }
-    for (row_group *group = groups; group < groups + group_count; group++) {
-        group->earlier = count;
-        count += __builtin_popcountll(group->named);
-    }
+    const td_value *indices = &kernel->inputs[SPARSE_INDICES];
+    td_row_list named = {segments->sources, segments->ids.count};
+    int64_t count;
+    TD_TRY(td_row_list_renumber(kernel, &named, limit, &count));
     TD_TRY(set_row_count(kernel, count, 1));
     TD_TRY(td_kernel_allocate(kernel, 0, &kernel->outputs[0].shape));
     TD_TRY(td_kernel_allocate(kernel, 1, &(td_shape){1, {count}}));
     td_scatter listing = {TD_FORMULA_replace, td_array_stored(&kernel->outputs[1]),
-                          td_array_stored(&kernel->inputs[SPARSE_INDICES]), 1,
-                          .targets = {rows, segments->ids.count}};
-    for (int64_t i = 0; i < segments->ids.count; i++) {
-        const row_group *group = &groups[rows[i] / GROUP_ROWS];
-        uint64_t below = ((uint64_t)1 << rows[i] % GROUP_ROWS) - 1;
-        rows[i] = group->earlier + __builtin_popcountll(group->named & below);
-    }
+                          td_array_stored(indices), 1, named};
+    TD_TRY(td_array_place(kernel, &listing.from));
     return td_scatter_run(&listing, kernel);
 }
 
@@ -259,10 +239,8 @@ static td_status spread_run(td_kernel *kernel) {
 
 static double spread_cost(const td_kernel *kernel) {
     const td_value *data = &kernel->inputs[DATA];
-    double rows = (double)td_value_index(&kernel->inputs[SPARSE_COUNT], 0);
     return td_rows_cost(td_value_count(&kernel->inputs[SPARSE_IDS]), td_row_width(data, 1)) +
-           (double)td_value_count(data) + (double)td_value_count(&kernel->outputs[0]) +
-           rows / GROUP_ROWS * sizeof(row_group);
+           (double)td_value_count(data) + (double)td_value_count(&kernel->outputs[0]);
 }
 
 static void spread_gradient(td_gradient *gradient) {
@@ -279,7 +257,7 @@ static void spread_gradient(td_gradient *gradient) {
 
 /* clang-format off */
 #define KERNEL(kind, cost_kind, gradient_kind, formula, ...)                                       \
-    .shape = kind##_shape, .run = {kind##_run}, .cost = cost_kind##_cost,                          \
+    .shape = kind##_shape, .run = {kind##_run}, .cost = cost_kind##_cost,             \
     .gradient = gradient_kind##_gradient,                                                          \
     .data = &(const td_segments){TD_FORMULA_##formula, __VA_ARGS__}
 
@@ -289,24 +267,25 @@ static void spread_gradient(td_gradient *gradient) {
 
 #define UNSORTED(name, formula, gradient_kind, summary)                                            \
     {"UnsortedSegment" name, summary,                                                              \
-     "data: T, segment_ids: Tindices, num_segments: host Tnumsegments", "output: T",               \
+     "data: T, segment_ids: host Tindices, num_segments: host Tnumsegments", "output: T",          \
      "T: real, Tindices: index, Tnumsegments: index = int32",                                      \
      KERNEL(unsorted, segment, gradient_kind, formula, TD_UNDIVIDED, false)}
 
+#define SPARSE_LISTS "indices: host Tidx, segment_ids: host Tsegmentids"
 #define SPARSE_ATTRS(dtypes) "T: " dtypes ", Tidx: index = int32, Tsegmentids: index = int32"
 
 #define SPARSE(name, dtypes, divisor, summary)                                                     \
-    {"SparseSegment" name, summary, "data: T, indices: Tidx, segment_ids: host Tsegmentids",       \
+    {"SparseSegment" name, summary, "data: T, " SPARSE_LISTS,                                      \
      "output: T", SPARSE_ATTRS(dtypes), KERNEL(sparse, segment, sparse, add, divisor, true)},      \
     {"SparseSegment" name "WithNumSegments", "SparseSegment" name " with a given number of rows.", \
-     "data: T, indices: Tidx, segment_ids: host Tsegmentids, num_segments: host Tnumsegments",     \
+     "data: T, " SPARSE_LISTS ", num_segments: host Tnumsegments",                                 \
      "output: T", SPARSE_ATTRS(dtypes) ", Tnumsegments: index = int32",                            \
      KERNEL(sparse, segment, sparse, add, divisor, true)},                                         \
     {"SparseSegment" name "Grad", "The gradient of SparseSegment" name ".",                        \
-     "grad: T, indices: Tidx, segment_ids: Tsegmentids, output_dim0: host int32", "output: T",     \
+     "grad: T, " SPARSE_LISTS ", output_dim0: host int32", "output: T",                            \
      SPARSE_ATTRS("floating"), KERNEL(spread, spread, spread, add, divisor, false)},               \
     {"SparseSegment" name "GradV2", "The rows of SparseSegment" name "Grad that indices name.",    \
-     "grad: T, indices: Tidx, segment_ids: Tsegmentids, dense_output_dim0: host int32",            \
+     "grad: T, " SPARSE_LISTS ", dense_output_dim0: host int32",                                   \
      "output: T, sorted_unique_indices: Tidx",                                                     \
      SPARSE_ATTRS("floating"), KERNEL(spread, spread, spread, add, divisor, false)}
 /* clang-format on */

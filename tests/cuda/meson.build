@@ -10,6 +10,9 @@ gpu_harness = declare_dependency(
 conformance_families = [
   'casts',
   'elementwise',
+  'gather',
+  'optimizer',
+  'partition',
   'passing',
   'reduction',
   'softmax',

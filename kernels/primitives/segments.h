@@ -1,7 +1,7 @@
 /* Reduces the rows of a tensor by groups. Call it from a kernel. Small floats add up as float32. */
 #pragma once
 
-#include "kernels/cpu/rows.h"
+#include "kernels/primitives/rows.h"
 
 /* What a sum is divided by: nothing, its number of terms, or the square root of that. */
 typedef enum td_divisor { TD_UNDIVIDED, TD_BY_COUNT, TD_BY_ROOT_OF_COUNT } td_divisor;

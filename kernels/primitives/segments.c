@@ -1,6 +1,7 @@
-#include "kernels/cpu/segments.h"
+#include "kernels/primitives/segments.h"
 
 #include "kernels/cpu/fold.h"
+#include "kernels/primitives/place.h"
 #include "kernels/primitives/strided.h"
 
 #include <float.h>
@@ -44,22 +45,34 @@ static td_status store_totals(const td_kernel *kernel, const td_array *totals,
     return td_map_run(&map, kernel);
 }
 
-/* Divides each row by what its segment calls for. */
-static td_status divide_rows(td_kernel *kernel, const td_segments *segments, const td_array *rows,
-                             const td_array *quotients) {
-    int64_t count = rows->shape->dims[0];
-    td_shape matrix = {2, {count, width_of(rows)}}, column = {2, {count, 1}};
-    td_array divisors = {NULL, &column, .computed = TD_FLOAT64};
-    TD_TRY(use_temporary(kernel, &divisors));
-    TD_TRY(fill(kernel, &divisors, td_zero_element));
-    double *sizes = divisors.data;
+/* Gives `divisors`, which has an element for each segment, its data. */
+static td_status find_divisors(td_kernel *kernel, const td_segments *segments, td_array *divisors) {
+    int64_t count = td_shape_count(divisors->shape);
+    double *sizes;
+    TD_TRY(td_kernel_host_temporary(kernel, count, sizeof *sizes, &sizes));
+    for (int64_t i = 0; i < count; i++) {
+        TD_TRY(td_row_check_cancel(kernel, i));
+        sizes[i] = 0;
+    }
     for (int64_t i = 0; i < segments->ids.count; i++) {
         sizes[segments->ids.rows[i]]++;
     }
     for (int64_t i = 0; i < count; i++) {
         sizes[i] = sizes[i] == 0 ? 1 : segments->divisor == TD_BY_COUNT ? sizes[i] : sqrt(sizes[i]);
     }
-    divisors.computed = rows->computed;
+    TD_TRY(
+        td_kernel_host_temporary(kernel, count, td_dtype_size(divisors->stored), &divisors->data));
+    td_convert(divisors->data, divisors->stored, sizes, TD_FLOAT64, count);
+    return td_array_place(kernel, divisors);
+}
+
+/* Divides each row by what its segment calls for. */
+static td_status divide_rows(td_kernel *kernel, const td_segments *segments, const td_array *rows,
+                             const td_array *quotients) {
+    int64_t count = rows->shape->dims[0];
+    td_shape matrix = {2, {count, width_of(rows)}}, column = {2, {count, 1}};
+    td_array divisors = {NULL, &column, rows->computed, rows->computed};
+    TD_TRY(find_divisors(kernel, segments, &divisors));
     td_map map = {TD_FORMULA_divide, 2, .operands = {*rows, divisors}, .result = *quotients};
     map.operands[0].shape = map.result.shape = &matrix;
     return td_map_run(&map, kernel);
@@ -82,12 +95,13 @@ static td_status fill_occupied(td_kernel *kernel, const td_row_list *sorted, con
                           width_of(totals)};
     td_row_list *distinct = &scatter.targets;
     int64_t most = sorted->count < totals->shape->dims[0] ? sorted->count : totals->shape->dims[0];
-    TD_TRY(td_kernel_temporary(kernel, most, sizeof(int64_t), &distinct->rows));
+    TD_TRY(td_kernel_host_temporary(kernel, most, sizeof(int64_t), &distinct->rows));
     for (int64_t i = 0; i < sorted->count; i++) {
         if (i == 0 || sorted->rows[i] != sorted->rows[i - 1]) {
             distinct->rows[distinct->count++] = sorted->rows[i];
         }
     }
+    TD_TRY(td_array_place(kernel, &scatter.from));
     return td_scatter_run(&scatter, kernel);
 }
 
@@ -134,9 +148,12 @@ td_status td_segments_spread(td_kernel *kernel, const td_segments *segments, con
         return TD_OK;
     }
     td_array result = td_array_computed(output), rows = td_array_computed(data);
-    td_scatter scatter = {TD_FORMULA_add, .from = rows, .width = width_of(&result),
+    td_scatter scatter = {TD_FORMULA_add,
+                          .from = rows,
+                          .width = width_of(&result),
                           .targets = {segments->sources, segments->ids.count},
-                          .sources = segments->ids.rows};
+                          .sources = segments->ids.rows,
+                          .may_regroup = true};
     if (segments->divisor != TD_UNDIVIDED) {
         TD_TRY(use_temporary(kernel, &scatter.from));
         TD_TRY(divide_rows(kernel, segments, &rows, &scatter.from));
