@@ -207,7 +207,7 @@ static void fresh_gradient(td_gradient *gradient) {
 
 /* clang-format off */
 #define VARIABLE_KERNEL(kind, formula)                                                             \
-    .shape = kind##_shape, .run = {kind##_run}, .cost = kind##_cost,                  \
+    .shape = kind##_shape, .run = TD_ANY_DEVICE(kind##_run), .cost = kind##_cost,                  \
     .data = TD_FORMULA_DATA(formula)
 
 /* Both styles of variable. */
@@ -230,7 +230,7 @@ static void fresh_gradient(td_gradient *gradient) {
      TUPLE_ATTRS(dtypes), VARIABLE_KERNEL(variable_nd, formula)},                                  \
     {"TensorScatter" name, "ScatterNd" name " on a copy of a tensor.",                             \
      "tensor: T, indices: host Tindices, updates: T", "output: T",                                 \
-     TUPLE_ATTRS(dtypes), TD_OP_IN_PLACE, tensor_shape, {tensor_run},                 \
+     TUPLE_ATTRS(dtypes), TD_OP_IN_PLACE, tensor_shape, TD_ANY_DEVICE(tensor_run),                 \
      .gradient = tensor_##gradient_kind##_gradient, .data = TD_FORMULA_DATA(formula)}
 /* clang-format on */
 
@@ -250,8 +250,8 @@ static const td_op ops[] = {
     BY_TUPLES("Max", "real", maximum, extreme),
     {"ScatterNd", "TensorScatterAdd on zeros of a given shape.",
      "indices: host Tindices, updates: T, shape: host Tindices", "output: T",
-     TUPLE_ATTRS("real|bool"), .shape = fresh_shape, .run = {fresh_run}, .gradient = fresh_gradient,
-     .data = TD_FORMULA_DATA(add)},
+     TUPLE_ATTRS("real|bool"), .shape = fresh_shape, .run = TD_ANY_DEVICE(fresh_run),
+     .gradient = fresh_gradient, .data = TD_FORMULA_DATA(add)},
 };
 
 TD_OP_FAMILY(scatter, "Scattering", ops);

@@ -257,7 +257,7 @@ static void spread_gradient(td_gradient *gradient) {
 
 /* clang-format off */
 #define KERNEL(kind, cost_kind, gradient_kind, formula, ...)                                       \
-    .shape = kind##_shape, .run = {kind##_run}, .cost = cost_kind##_cost,             \
+    .shape = kind##_shape, .run = TD_ANY_DEVICE(kind##_run), .cost = cost_kind##_cost,             \
     .gradient = gradient_kind##_gradient,                                                          \
     .data = &(const td_segments){TD_FORMULA_##formula, __VA_ARGS__}
 

@@ -15,6 +15,8 @@ conformance_families = [
   'partition',
   'passing',
   'reduction',
+  'scatter',
+  'segment',
   'softmax',
 ]
 
