@@ -12,8 +12,14 @@ _Noreturn void standin_abort(const char *format, ...) __attribute__((format(prin
 /* Prints why a call fails, and returns `result`. */
 int standin_refuse(int result, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Zeroed memory. It aborts if there is none. */
+void *standin_allocate(size_t size);
+
 /* Fails if the thread has no context, or one that has failed. */
 CUresult standin_current_context(CUcontext *out_context);
+
+/* Whether a test has asked for a shortage on the current context's GPU. */
+bool standin_is_short_of_memory(void);
 
 /* Whether the current context's GPU may use all of these bytes. */
 bool standin_can_access(const void *address, size_t size, bool writes);

@@ -34,4 +34,36 @@ foreach name : cuda_modules
     override_options: standin_options)
 endforeach
 
+toolkit_major = (cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>',
+  dependencies: cuda_headers).to_int() / 1000).to_string()
+toolkit_libraries = cuda_settings.split('#$ LIBRARIES=')[1].split('\n')[0].split('"-L')[-1].split('"')[0]
+
+standin_cublas = shared_library('cublas', 'cublas.c',
+  include_directories: base_includes, link_with: standin_driver,
+  dependencies: [cuda_headers, dependency('openblas', include_type: 'system')],
+  override_options: standin_options, soversion: toolkit_major)
+
+# How NVRTC's programs are compiled for the host. They run once or twice, so not optimising is best.
+host_compile_command = [cxx.cmd_array()[-1], meson.current_source_dir() / 'host/module.cc',
+  standin_driver.full_path(), '-shared', '-fPIC', '-w',
+  '-I' + meson.project_source_root(), '-I' + meson.project_source_root() / 'proto/base/include',
+  '-I' + toolkit_libraries / '../include',
+] + host_kernel_arguments + host_kernel_link_arguments + ['-O0']
+if standin_sanitizers != 'none'
+  host_compile_command += '-fsanitize=' + standin_sanitizers
+endif
+standin_nvrtc = shared_library('nvrtc', 'nvrtc.c',
+  c_args: ['-DSTANDIN_FOLDER="@0@"'.format(meson.current_build_dir()),
+    '-DSTANDIN_REAL_NVRTC="@0@/libnvrtc.so.@1@"'.format(toolkit_libraries, toolkit_major),
+    '-DSTANDIN_COMPILE_COMMAND="@0@"'.format('","'.join(host_compile_command))],
+  include_directories: base_includes, link_with: standin_driver, dependencies: standin_dependencies,
+  override_options: standin_options, soversion: toolkit_major)
+standin_libraries += [standin_cublas, standin_nvrtc]
+
 standin_environment = {'LD_LIBRARY_PATH': meson.current_build_dir()}
+
+test('stand-in',
+  executable('standin_test', 'standin_test.c', link_with: [standin_cublas, standin_nvrtc],
+    c_args: '-DKERNELS_PATH="@0@"'.format(meson.current_source_dir() / 'test_kernels.cu'),
+    dependencies: [test_main, base, cuda_driver]),
+  env: standin_environment, depends: standin_libraries, suite: 'cuda', timeout: 600)

@@ -26,16 +26,17 @@ enum {
     } while (0)
 
 #define STANDIN_REQUIRE(condition, result)                                                         \
-    STANDIN_TRY((condition) ? CUDA_SUCCESS                                                         \
-                            : standin_refuse(result, "%s needs %s", __func__, #condition))
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            standin_refuse(result, "%s needs %s", __func__, #condition);                           \
+            return result;                                                                         \
+        }                                                                                          \
+    } while (0)
 
 CUresult standin_enter(int needs, const char *function);
 void standin_leave(const CUresult *entered);
 void standin_lock(void);
 void standin_unlock(void);
-
-/* Zeroed memory. It aborts if there is none. Needs no lock. */
-void *standin_allocate(size_t size);
 
 typedef enum standin_kind {
     KIND_ALLOCATION,

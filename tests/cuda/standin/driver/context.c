@@ -31,6 +31,10 @@ CUresult standin_current_context(CUcontext *out_context) {
     return CUDA_SUCCESS;
 }
 
+bool standin_is_short_of_memory(void) {
+    return standin_check_shortage(standin_current()) != CUDA_SUCCESS;
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *out_context, CUdevice device) {
     STANDIN_CALL(0);
     standin_gpu *gpu = standin_gpu_at(device);
