@@ -14,6 +14,7 @@ from pathlib import Path
 from tests.tools import layers, ops_page
 
 FOLDERS = ("proto", "handles", "kernels", "daemon", "client", "tests", "docs")
+C_AND_CUDA = ("*.[ch]", "*.cu", "*.cuh", "*.cc")
 PYTHON = ("*.py", "*.pyi")
 PYTEST_SUITES = ("tests/python", "tests/tensorflow")
 OPS_PAGE = Path("docs/ops.md")
@@ -56,7 +57,7 @@ def compilations(build: Path) -> list[tuple[Path, list[str]]]:
 
 
 def clang_format(_: Path) -> bool:
-    return run(["clang-format", "--dry-run", "--Werror", *files("*.[ch]")])
+    return run(["clang-format", "--dry-run", "--Werror", *files(*C_AND_CUDA)])
 
 
 def clang_tidy(build: Path) -> bool:
@@ -104,7 +105,7 @@ def mypy(_: Path) -> bool:
 
 
 def layering(_: Path) -> bool:
-    problems = [problem for source in files("*.[ch]") for problem in layers.violations(source)]
+    problems = [problem for source in files(*C_AND_CUDA) for problem in layers.violations(source)]
     for problem in problems:
         print(problem)
     return not problems
@@ -130,7 +131,7 @@ CHECKS: dict[str, Callable[[Path], bool]] = {
 
 
 def fix(build: Path) -> None:
-    run(["clang-format", "-i", *files("*.[ch]")])
+    run(["clang-format", "-i", *files(*C_AND_CUDA)])
     run(["ruff", "check", "--fix-only", *files(*PYTHON)])
     run(["ruff", "format", *files(*PYTHON)])
     OPS_PAGE.write_text(ops_page.render(build))
