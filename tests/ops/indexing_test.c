@@ -186,6 +186,23 @@ START_TEST(a_long_reduction_can_be_cancelled) {
 }
 END_TEST
 
+/* The same four rows out of few and out of very many, which are numbered in different ways. */
+START_TEST(a_sparse_gradient_lists_its_rows_in_order_whatever_their_limit) {
+    const int32_t scales[] = {1, 1 << 24};
+    for (size_t i = 0; i < sizeof scales / sizeof *scales; i++) {
+        int32_t unit = scales[i];
+        td_value *outputs =
+            op_result("SparseSegmentSumGradV2",
+                      INPUTS(floats(SHAPE(3), 1, 10, 100),
+                             int32s(SHAPE(5), 70 * unit, 3, 5 * unit, 70 * unit, 0),
+                             int32s(SHAPE(5), 0, 1, 2, 2, 0), int32s(SCALAR, 71 * unit)),
+                      TD_NO_ATTRS);
+        assert_same(&outputs[0], floats(SHAPE(4), 1, 10, 100, 101));
+        assert_same(&outputs[1], int32s(SHAPE(4), 0, 3, 5 * unit, 70 * unit));
+    }
+}
+END_TEST
+
 Suite *test_suite(void) {
     return SUITE_OF(
         "indexing", ops_setup, ops_teardown, an_index_out_of_range_is_named_and_nothing_is_written,
@@ -195,5 +212,6 @@ Suite *test_suite(void) {
         a_variable_is_gathered_from_and_scattered_into_where_it_lies,
         a_string_variable_is_updated_wholly_or_not_at_all,
         extremes_keep_nan_and_means_do_not_overflow, huge_results_are_refused,
-        huge_empty_results_take_no_time, a_long_reduction_can_be_cancelled);
+        huge_empty_results_take_no_time, a_long_reduction_can_be_cancelled,
+        a_sparse_gradient_lists_its_rows_in_order_whatever_their_limit);
 }
