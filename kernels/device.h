@@ -17,7 +17,7 @@ enum { TD_MAX_DEVICES = 64, TD_MAX_CPU_DEVICES = 32 };
 /* What a GPU has done since the daemon started. */
 typedef struct td_device_counters {
     _Atomic uint64_t bytes_uploaded, bytes_downloaded, bytes_from_peers;
-    _Atomic uint64_t launches; /* of our own kernels */
+    _Atomic uint64_t launches; /* of our own kernels, and of cuBLAS */
     _Atomic uint64_t replays;  /* of CUDA graphs */
 } td_device_counters;
 

@@ -288,6 +288,10 @@ td_status td_gemm(td_pool *pool, const td_cancel *cancel, const td_product *prod
     return atomic_load(&work.stopped) ? td_cancel_check(cancel) : TD_OK;
 }
 
+td_status td_cpu_multiply(const td_kernel *kernel, const td_product *product) {
+    return td_gemm(kernel->device->pool, kernel->cancel, product);
+}
+
 double td_gemm_cost(const td_product *product) {
     double rows = (double)product->rows, columns = (double)product->columns;
     double depth = (double)product->depth, size = (double)td_dtype_size(product->dtype);

@@ -1,6 +1,4 @@
-#include "kernels/cpu/generate.h"
-
-#include "proto/base/small_float.h"
+#include "kernels/primitives/generate.h"
 
 /* Tens of microseconds of these scalar loops. */
 enum { GRAIN = 16 << 10 };
@@ -18,35 +16,6 @@ double td_real_load(td_dtype dtype, const void *element) {
     }
 }
 
-static inline void store_real(td_dtype dtype, void *elements, int64_t index, double number) {
-    switch (dtype) {
-    case TD_FLOAT16:
-        ((uint16_t *)elements)[index] = td_float_to_float16((float)number);
-        break;
-    case TD_BFLOAT16:
-        ((uint16_t *)elements)[index] = td_float_to_bfloat16((float)number);
-        break;
-    case TD_FLOAT32:
-        ((float *)elements)[index] = (float)number;
-        break;
-    default:
-        ((double *)elements)[index] = number;
-    }
-}
-
-double td_real_round(td_dtype dtype, double number) {
-    switch (dtype) {
-    case TD_FLOAT16:
-        return td_float16_to_float(td_float_to_float16((float)number));
-    case TD_BFLOAT16:
-        return td_bfloat16_to_float(td_float_to_bfloat16((float)number));
-    case TD_FLOAT32:
-        return (float)number;
-    default:
-        return number;
-    }
-}
-
 typedef struct range_work {
     td_value *output;
     const td_value *start, *delta;
@@ -59,31 +28,23 @@ static void write_reals(void *context, int64_t begin, int64_t end) {
     double start = td_real_load(dtype, td_value_data(work->start));
     double delta = td_real_load(dtype, td_value_data(work->delta));
     for (int64_t index = begin; index < end; index++) {
-        /* The first is `start` even if delta is infinite. */
-        double distance = index ? td_real_round(dtype, (double)index) * delta : -0.0;
-        store_real(dtype, elements, index, start + td_real_round(dtype, distance));
+        td_range_real(dtype, elements, index, start, delta);
     }
 }
 
 static void write_integers(void *context, int64_t begin, int64_t end) {
     const range_work *work = context;
-    bool is_narrow = work->output->dtype == TD_INT32;
+    td_dtype dtype = work->output->dtype;
     void *elements = td_value_data(work->output);
-    /* Unsigned, because the distance from the start may not fit though the sum does. */
     uint64_t start = (uint64_t)td_value_index(work->start, 0);
     uint64_t delta = (uint64_t)td_value_index(work->delta, 0);
     for (int64_t index = begin; index < end; index++) {
-        uint64_t number = start + (uint64_t)index * delta;
-        if (is_narrow) {
-            ((uint32_t *)elements)[index] = (uint32_t)number;
-        } else {
-            ((uint64_t *)elements)[index] = number;
-        }
+        td_range_integer(dtype, elements, index, start, delta);
     }
 }
 
-td_status td_generate_range(const td_kernel *kernel, td_value *output, const td_value *start,
-                            const td_value *delta) {
+td_status td_cpu_generate_range(const td_kernel *kernel, td_value *output, const td_value *start,
+                                const td_value *delta) {
     range_work work = {output, start, delta};
     return td_kernel_for(kernel, td_value_count(output), GRAIN,
                          td_dtype_in(output->dtype, TD_FLOATS) ? write_reals : write_integers,
@@ -126,12 +87,12 @@ static void write_marks(void *context, int64_t begin, int64_t end) {
     }
 }
 
-td_status td_generate_marks(const td_kernel *kernel, td_value *output, int axis,
-                            const td_value *indices, const void *element) {
+td_status td_cpu_generate_marks(td_kernel *kernel, td_value *output, int axis,
+                                const td_value *indices, const td_value *mark) {
     marks_work work = {
         .output = td_value_data(output),
         .indices = indices,
-        .element = element,
+        .element = td_value_data(mark),
         .element_size = td_dtype_size(output->dtype),
         .depth = output->shape.dims[axis],
         .inner = td_shape_span(&output->shape, axis + 1, output->shape.rank),

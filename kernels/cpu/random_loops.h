@@ -2,26 +2,8 @@
 #pragma once
 
 #include "kernels/cpu/isa.h"
-#include "kernels/formulas/philox.h"
+#include "kernels/formulas/distributions.h"
 #include "proto/base/dtype.h"
-
-typedef enum td_distribution {
-    /* For any of TD_FLOATS. */
-    TD_UNIFORM,          /* in [0, 1) */
-    TD_NORMAL,           /* with mean 0 and variance 1 */
-    TD_TRUNCATED_NORMAL, /* the same, drawn again unless it is in (-2, 2) */
-    /* For integers of 32 and 64 bits. */
-    TD_ANY_BITS,
-    TD_BOUNDED,
-} td_distribution;
-
-/* An endless sequence of numbers. */
-typedef struct td_random {
-    td_distribution distribution;
-    td_dtype dtype;
-    td_philox_stream stream;
-    uint64_t least, range; /* for TD_BOUNDED; the range is not 0, and fits the dtype's width */
-} td_random;
 
 /* Writes `count` of the numbers, from the one at `first`, which is a multiple of TD_PHILOX_WORDS.
  */

@@ -1,5 +1,6 @@
 #include "kernels/cuda/gpu.h"
 
+#include "kernels/cuda/blas.h"
 #include "kernels/cuda/stream.h"
 #include "kernels/cuda/transfer.h"
 
@@ -45,6 +46,7 @@ static td_status start(td_gpu *gpu) {
     }
     TD_TRY(make_current(gpu));
     TD_TRY(gpu->stream ? TD_OK : td_cuda_stream_create(gpu, &gpu->stream));
+    TD_TRY(gpu->blas ? TD_OK : td_cuda_blas_create(&gpu->blas));
     TD_TRY(td_cuda_staging_create(gpu, &gpu->staging));
     gpu->is_started = true;
     return TD_OK;
@@ -65,6 +67,7 @@ void td_gpu_stop(td_gpu *gpu) {
     if (gpu->context) {
         td_cuda.CtxSetCurrent(gpu->context);
         td_cuda_stream_destroy(gpu->stream);
+        td_cuda_blas_destroy(gpu->blas);
         td_cuda_staging_destroy(gpu->staging);
         td_cuda.CtxSetCurrent(NULL);
         td_cuda.DevicePrimaryCtxRelease(gpu->handle);

@@ -6,6 +6,7 @@ endif
 
 cuda_sources = files(
   'broadcast.c',
+  'blas.c',
   'chunk.c',
   'device.c',
   'gpu.c',
@@ -13,6 +14,7 @@ cuda_sources = files(
   'lines.c',
   'memory.c',
   'pool.c',
+  'product.c',
   'replay.c',
   'row_runs.c',
   'stream.c',
@@ -23,11 +25,14 @@ cuda_sources = files(
 cuda_modules = [
   'convert',
   'fold',
+  'generate',
   'map',
   'optimizer',
   'parts',
+  'random',
   'rows',
   'scan',
+  'sequences',
   'softmax',
   'strided',
 ]

@@ -1,6 +1,6 @@
 /* Joining and splitting. Each block copies a piece of one part, in that part's size of word. */
-#include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/parts_arguments.h"
+#include "kernels/cuda/words.cuh"
 
 template <typename Word>
 TD_DEVICE void copy_piece(const td_cuda_parts_arguments &arguments, const td_cuda_part &part,
@@ -38,16 +38,6 @@ TD_CUDA_KERNEL(td_copy_pieces, td_cuda_parts_arguments) {
     const td_cuda_part &part = arguments.parts[found];
     uint32_t first =
         (blockIdx.x - arguments.first_blocks[found]) * TD_CUDA_PART_WORDS_PER_BLOCK + threadIdx.x;
-    switch (part.word_size) {
-    case 1:
-        return copy_piece<uint8_t>(arguments, part, first);
-    case 2:
-        return copy_piece<uint16_t>(arguments, part, first);
-    case 4:
-        return copy_piece<uint32_t>(arguments, part, first);
-    case 8:
-        return copy_piece<uint2>(arguments, part, first);
-    default:
-        return copy_piece<uint4>(arguments, part, first);
-    }
+    td_with_word(part.word_size,
+                 [&](auto word) { copy_piece<decltype(word)>(arguments, part, first); });
 }

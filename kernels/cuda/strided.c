@@ -188,6 +188,11 @@ static td_status run_plan(td_gpu *gpu, copy_plan *plan);
 
 /* Runs the first `size` of the outermost axis, and then the rest. */
 static td_status run_in_two(td_gpu *gpu, copy_plan *plan, int64_t size) {
+    /* The target may be a variable, so the second must not fail to load. */
+    for (size_t word = 0; word < sizeof copies / sizeof *copies; word++) {
+        TD_TRY(td_cuda_prepare(gpu, &copies[word]));
+        TD_TRY(td_cuda_prepare(gpu, &transposes[word]));
+    }
     copy_plan rest = *plan;
     copy_axis *outer = &rest.axes[rest.rank - 1];
     plan->axes[plan->rank - 1].size = size;

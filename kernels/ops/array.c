@@ -111,6 +111,13 @@ double td_array_scattered_cost(const td_kernel *kernel) {
     return td_array_cost(kernel) + (double)td_value_count(&kernel->outputs[0]);
 }
 
+td_status td_array_copy(const td_kernel *kernel, int rank, const int64_t *dims, const td_layout *to,
+                        const td_value *source, const td_layout *from) {
+    return td_value_count(source) == 1
+               ? td_strided_spread(kernel, rank, dims, to, source)
+               : td_strided_copy(kernel, td_dtype_size(source->dtype), rank, dims, to, from);
+}
+
 td_status td_array_copy_to_output(td_kernel *kernel, const td_layout *from) {
     const td_value *output = &kernel->outputs[0];
     td_layout to;

@@ -46,6 +46,11 @@ double td_array_scattered_cost(const td_kernel *kernel);
 
 /* ---- Kernels ---- */
 
+/* td_strided_copy, where `from` is over `source`. That may be a scalar that stayed on the host. */
+TD_CHECKED td_status td_array_copy(const td_kernel *kernel, int rank, const int64_t *dims,
+                                   const td_layout *to, const td_value *source,
+                                   const td_layout *from);
+
 /* Fills output 0, reading element [i, j, ...] where `from` says. */
 TD_CHECKED td_status td_array_copy_to_output(td_kernel *kernel, const td_layout *from);
 

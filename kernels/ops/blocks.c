@@ -284,7 +284,7 @@ static void depth_gradient(td_gradient *gradient) {
 }
 
 #define FUNCTIONS(kind, to_space, inverse)                                                         \
-    .outputs = "output: T", .shape = kind##_shape, .run = {kind##_run},                            \
+    .outputs = "output: T", .shape = kind##_shape, .run = TD_ANY_DEVICE(kind##_run),               \
     .gradient = kind##_gradient, .data = &(const variant) {                                        \
         to_space, inverse                                                                          \
     }

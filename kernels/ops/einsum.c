@@ -1,12 +1,12 @@
 /* Einsum. Each input loses its repeated labels and those that nothing else has; what remains is a
  * batch of matrix products, for which a tensor is copied only if its axes are in no usable order.
  */
-#include "kernels/cpu/gemm.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/equation.h"
 #include "kernels/ops/families.h"
 #include "kernels/primitives/fold.h"
 #include "kernels/primitives/map.h"
+#include "kernels/primitives/product.h"
 #include "kernels/primitives/strided.h"
 
 #include <inttypes.h>
@@ -272,7 +272,7 @@ static td_status arrange_matrices(td_kernel *kernel, const contraction *plan, te
     return *out_is_transposed ? TD_OK : arrange(kernel, plan, input, order);
 }
 
-/* With nothing to sum over, the matrices may be single elements: a poor use of td_gemm. */
+/* With nothing to sum over, the matrices may be single elements: a poor use of td_multiply. */
 static td_status multiply_elements(const td_kernel *kernel, const td_product *product) {
     int64_t batch = product->c_batch.dims[0];
     td_shape a = {3, {batch, product->rows, 1}}, b = {3, {batch, 1, product->columns}};
@@ -300,8 +300,7 @@ static td_status multiply(td_kernel *kernel, contraction *plan, term *out_result
     product.a = a->data;
     product.b = b->data;
     product.c = out_result->data;
-    return product.depth == 1 ? multiply_elements(kernel, &product)
-                              : td_gemm(kernel->device->pool, kernel->cancel, &product);
+    return product.depth == 1 ? multiply_elements(kernel, &product) : td_multiply(kernel, &product);
 }
 
 static td_status einsum_run(td_kernel *kernel) {
@@ -386,9 +385,10 @@ static const td_op ops[] = {
         .outputs = "output: T",
         .attrs = "equation: string, N: int, T: real",
         .shape = einsum_shape,
-        .run = {einsum_run},
+        .run = TD_ANY_DEVICE(einsum_run),
         .cost = einsum_cost,
         .gradient = einsum_gradient,
+        .cpu_only = TD_SIGNED | TD_UNSIGNED,
     },
 };
 

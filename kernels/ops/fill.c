@@ -1,7 +1,7 @@
 /* Ops that make a tensor from a shape and a few numbers. */
-#include "kernels/cpu/generate.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/generate.h"
 #include "kernels/primitives/strided.h"
 
 #include <math.h>
@@ -23,7 +23,7 @@ static td_status fill_shape(td_kernel *kernel) {
 }
 
 static td_status fill_run(td_kernel *kernel) {
-    return td_fill_value(kernel, &kernel->outputs[0], td_value_data(&kernel->inputs[1]));
+    return td_spread_over_value(kernel, &kernel->outputs[0], &kernel->inputs[1]);
 }
 
 static void fill_gradient(td_gradient *gradient) {
@@ -168,9 +168,9 @@ static td_status one_hot_run(td_kernel *kernel) {
     const td_value *inputs = kernel->inputs;
     int axis;
     TD_TRY(read_one_hot_axis(kernel, &axis));
-    TD_TRY(td_fill_value(kernel, &kernel->outputs[0], td_value_data(&inputs[ONE_HOT_OFF])));
+    TD_TRY(td_spread_over_value(kernel, &kernel->outputs[0], &inputs[ONE_HOT_OFF]));
     return td_generate_marks(kernel, &kernel->outputs[0], axis, &inputs[ONE_HOT_INDICES],
-                             td_value_data(&inputs[ONE_HOT_ON]));
+                             &inputs[ONE_HOT_ON]);
 }
 
 static void one_hot_gradient(td_gradient *gradient) {
@@ -193,8 +193,9 @@ static const td_op ops[] = {
         .inputs = "dims: host index_type, value: T",
         .outputs = "output: T",
         .attrs = "T: any, index_type: index = int32",
+        .flags = TD_OP_TAKES_HOST_SCALARS,
         .shape = fill_shape,
-        .run = {fill_run},
+        .run = TD_ANY_DEVICE(fill_run),
         .cost = td_array_cost,
         .gradient = fill_gradient,
     },
@@ -206,7 +207,7 @@ static const td_op ops[] = {
         .attrs = "T: any",
         .flags = TD_OP_STOPS_GRADIENT,
         .shape = td_shape_like_input,
-        .run = {zeros_run},
+        .run = TD_ANY_DEVICE(zeros_run),
         .cost = td_array_cost,
     },
     {
@@ -217,7 +218,7 @@ static const td_op ops[] = {
         .attrs = "T: real|complex|float8|bool",
         .flags = TD_OP_STOPS_GRADIENT,
         .shape = td_shape_like_input,
-        .run = {ones_run},
+        .run = TD_ANY_DEVICE(ones_run),
         .cost = td_array_cost,
     },
     {
@@ -227,7 +228,7 @@ static const td_op ops[] = {
         .outputs = "output: Tidx",
         .attrs = "Tidx: floating|index = int32",
         .shape = range_shape,
-        .run = {range_run},
+        .run = TD_ANY_DEVICE(range_run),
         .gradient = range_gradient,
     },
     {
@@ -236,8 +237,9 @@ static const td_op ops[] = {
         .inputs = "indices: TI, depth: host int32, on_value: T, off_value: T",
         .outputs = "output: T",
         .attrs = "axis: int = -1, T: any, TI: index|int8|uint8 = int64",
+        .flags = TD_OP_TAKES_HOST_SCALARS,
         .shape = one_hot_shape,
-        .run = {one_hot_run},
+        .run = TD_ANY_DEVICE(one_hot_run),
         .gradient = one_hot_gradient,
     },
 };

@@ -19,9 +19,11 @@ static td_status broadcast_to_shape(td_kernel *kernel) {
 }
 
 static td_status broadcast_to_run(td_kernel *kernel) {
-    td_layout from;
-    td_layout_init_broadcast(&from, &kernel->inputs[0], kernel->outputs[0].shape.rank);
-    return td_array_copy_to_output(kernel, &from);
+    const td_shape *shape = &kernel->outputs[0].shape;
+    td_layout to, from;
+    td_layout_init(&to, &kernel->outputs[0]);
+    td_layout_init_broadcast(&from, &kernel->inputs[0], shape->rank);
+    return td_array_copy(kernel, shape->rank, shape->dims, &to, &kernel->inputs[0], &from);
 }
 
 static void broadcast_to_gradient(td_gradient *gradient) {
@@ -63,8 +65,7 @@ static td_status tile_run(td_kernel *kernel) {
         to.strides[within] = target.strides[axis];
         from.strides[within] = source.strides[axis];
     }
-    return td_strided_copy(kernel, td_dtype_size(input->dtype), 2 * input->shape.rank, dims, &to,
-                           &from);
+    return td_array_copy(kernel, 2 * input->shape.rank, dims, &to, input, &from);
 }
 
 static void tile_gradient(td_gradient *gradient) {
@@ -142,8 +143,9 @@ static const td_op ops[] = {
         .inputs = "input: T, shape: host Tidx",
         .outputs = "output: T",
         .attrs = "T: any, Tidx: index = int32",
+        .flags = TD_OP_TAKES_HOST_SCALARS,
         .shape = broadcast_to_shape,
-        .run = {broadcast_to_run},
+        .run = TD_ANY_DEVICE(broadcast_to_run),
         .cost = td_array_cost,
         .gradient = broadcast_to_gradient,
     },
@@ -153,8 +155,9 @@ static const td_op ops[] = {
         .inputs = "input: T, multiples: host Tmultiples",
         .outputs = "output: T",
         .attrs = "T: any, Tmultiples: index = int32",
+        .flags = TD_OP_TAKES_HOST_SCALARS,
         .shape = tile_shape,
-        .run = {tile_run},
+        .run = TD_ANY_DEVICE(tile_run),
         .cost = td_array_cost,
         .gradient = tile_gradient,
     },
@@ -165,7 +168,7 @@ static const td_op ops[] = {
         .outputs = "y: T",
         .attrs = "T: any, Tperm: index = int32",
         .shape = transpose_shape,
-        .run = {transpose_run},
+        .run = TD_ANY_DEVICE(transpose_run),
         .gradient = transpose_gradient,
     },
 };

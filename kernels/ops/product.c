@@ -1,9 +1,9 @@
 /* Matrix products. Every op here takes `a` and `b` as its last two inputs, and whether to transpose
  * them as its first two attributes. */
-#include "kernels/cpu/gemm.h"
-#include "kernels/cpu/map.h"
+#include "kernels/primitives/product.h"
 #include "kernels/gradient.h"
 #include "kernels/kernel.h"
+#include "kernels/primitives/map.h"
 
 static const td_value *operand(const td_kernel *kernel, int which) {
     return &kernel->inputs[kernel->input_count - 2 + which];
@@ -107,28 +107,21 @@ static double product_cost(const td_kernel *kernel) {
     return td_gemm_cost(&product);
 }
 
-typedef struct conversion {
-    td_array from;
-    char *to;
-} conversion;
-
-static void convert_range(void *context, int64_t begin, int64_t end) {
-    const conversion *job = context;
-    td_array_read(&job->from, begin, end - begin,
-                  job->to + begin * td_dtype_size(job->from.computed));
-}
-
 /* An operand's elements, in the dtype of the result. */
 static td_status load_operand(td_kernel *kernel, int which, const void **out_data) {
     const td_value *value = operand(kernel, which);
-    conversion job = {td_array_stored(value), td_value_data(value)};
-    job.from.computed = result_of(kernel)->dtype;
-    if (job.from.computed != value->dtype) {
-        TD_TRY(td_kernel_temporary(kernel, td_value_count(value), td_dtype_size(job.from.computed),
-                                   &job.to));
-        TD_TRY(td_kernel_for(kernel, td_value_count(value), TD_MAP_GRAIN, convert_range, &job));
+    td_dtype dtype = result_of(kernel)->dtype;
+    td_array converted = {td_value_data(value), &value->shape, dtype, dtype};
+    if (dtype != value->dtype) {
+        TD_TRY(td_kernel_temporary(kernel, td_value_count(value), td_dtype_size(dtype),
+                                   &converted.data));
+        td_map map = {.kind = TD_MAP_CONVERT,
+                      .operand_count = 1,
+                      .operands = {td_array_stored(value)},
+                      .result = converted};
+        TD_TRY(td_map_run(&map, kernel));
     }
-    *out_data = job.to;
+    *out_data = converted.data;
     return TD_OK;
 }
 
@@ -142,7 +135,7 @@ static td_status product_run(td_kernel *kernel) {
     TD_TRY(load_operand(kernel, 0, &product.a));
     TD_TRY(load_operand(kernel, 1, &product.b));
     product.c = td_value_data(result_of(kernel));
-    return td_gemm(kernel->device->pool, kernel->cancel, &product);
+    return td_multiply(kernel, &product);
 }
 
 /* The op that a gradient is made of, and its two attributes. */
@@ -195,8 +188,9 @@ static const td_op ops[] = {
         .outputs = "product: T",
         .attrs = MATMUL_ATTRS,
         .shape = matmul_shape,
-        .run = {product_run},
+        .run = TD_ANY_DEVICE(product_run),
         .cost = product_cost,
+        .cpu_only = TD_SIGNED | TD_UNSIGNED,
         .gradient = matmul_gradient,
         .data = &matmul_names,
     },
@@ -207,8 +201,9 @@ static const td_op ops[] = {
         .outputs = "output: T",
         .attrs = "adj_x: bool = false, adj_y: bool = false, T: real",
         .shape = equal_batch_matmul_shape,
-        .run = {product_run},
+        .run = TD_ANY_DEVICE(product_run),
         .cost = product_cost,
+        .cpu_only = TD_SIGNED | TD_UNSIGNED,
         .gradient = matmul_gradient,
         .data = &batch_names,
     },
@@ -219,8 +214,9 @@ static const td_op ops[] = {
         .outputs = "output: T",
         .attrs = "adj_x: bool = false, adj_y: bool = false, T: real",
         .shape = batch_matmul_shape,
-        .run = {product_run},
+        .run = TD_ANY_DEVICE(product_run),
         .cost = product_cost,
+        .cpu_only = TD_SIGNED | TD_UNSIGNED,
         .gradient = batch_matmul_gradient,
         .data = &batch_names,
     },
@@ -231,8 +227,9 @@ static const td_op ops[] = {
         .outputs = "output: Tout",
         .attrs = "adj_x: bool = false, adj_y: bool = false, Ta: real, Tb: real, Tout: real",
         .shape = batch_matmul_shape,
-        .run = {product_run},
+        .run = TD_ANY_DEVICE(product_run),
         .cost = converting_product_cost,
+        .cpu_only = TD_SIGNED | TD_UNSIGNED,
         .gradient = batch_matmul_gradient,
         .data = &batch_names,
     },
@@ -243,8 +240,9 @@ static const td_op ops[] = {
         .outputs = "output_ref: ref T",
         .attrs = MATMUL_ATTRS,
         .shape = accumulate_shape,
-        .run = {product_run},
+        .run = TD_ANY_DEVICE(product_run),
         .cost = product_cost,
+        .cpu_only = TD_SIGNED | TD_UNSIGNED,
     },
     {
         .name = "_ResourceMatMulAccumulate",
@@ -252,8 +250,9 @@ static const td_op ops[] = {
         .inputs = "resource: update resource T, a: T, b: T",
         .attrs = MATMUL_ATTRS,
         .shape = accumulate_shape,
-        .run = {product_run},
+        .run = TD_ANY_DEVICE(product_run),
         .cost = product_cost,
+        .cpu_only = TD_SIGNED | TD_UNSIGNED,
     },
 };
 

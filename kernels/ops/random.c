@@ -1,15 +1,12 @@
 /* Random numbers. For given seeds they are TensorFlow's, run after run. */
-#include "kernels/cpu/random_loops.h"
+#include "kernels/primitives/random.h"
 #include "kernels/cpu/sampling.h"
 #include "kernels/ops/families.h"
 
 #include <inttypes.h>
 #include <sys/random.h>
 
-enum {
-    BLOCKS_PER_ELEMENT = 256, /* how far TensorFlow moves a stream on, whatever a run uses */
-    GRAIN = 1 << 14,          /* elements: about as long as it takes to wake a thread */
-};
+enum { BLOCKS_PER_ELEMENT = 256 }; /* how far TensorFlow moves a stream on, whatever a run uses */
 
 /* ---- Streams ---- */
 
@@ -125,26 +122,15 @@ static td_status read_bounds(const td_kernel *kernel, int64_t count, td_random *
     return TD_OK;
 }
 
-typedef struct fill_job {
-    char *numbers;
-    td_random random;
-} fill_job;
-
-static void fill_range(void *context, int64_t begin, int64_t end) {
-    const fill_job *job = context;
-    td_random_fill(job->numbers + begin * td_dtype_size(job->random.dtype), &job->random, begin,
-                   end - begin);
-}
-
 static td_status fill_run(td_kernel *kernel) {
-    const td_value *output = &kernel->outputs[0];
+    td_value *output = &kernel->outputs[0];
     int64_t count = td_value_count(output);
-    fill_job job = {td_value_data(output), {form_of(kernel)->distribution, output->dtype}};
-    if (job.random.distribution == TD_BOUNDED) {
-        TD_TRY(read_bounds(kernel, count, &job.random));
+    td_random random = {form_of(kernel)->distribution, output->dtype};
+    if (random.distribution == TD_BOUNDED) {
+        TD_TRY(read_bounds(kernel, count, &random));
     }
-    TD_TRY(open_stream(kernel, 1, (uint64_t)count * BLOCKS_PER_ELEMENT, &job.random.stream));
-    return td_kernel_for(kernel, count, GRAIN, fill_range, &job);
+    TD_TRY(open_stream(kernel, 1, (uint64_t)count * BLOCKS_PER_ELEMENT, &random.stream));
+    return td_draw(kernel, output, &random);
 }
 
 static double fill_cost(const td_kernel *kernel) {
@@ -224,8 +210,9 @@ static double classes_cost(const td_kernel *kernel) {
 
 #define FLAGS(source) ((source) == NODE ? TD_OP_STATEFUL : 0)
 #define FILL(source, distribution)                                                                 \
-    .flags = FLAGS(source) | TD_OP_STOPS_GRADIENT, .shape = fill_shape, .run = {fill_run},         \
-    .cost = fill_cost, .data = (&(const random_form){source, distribution})
+    .flags = FLAGS(source) | TD_OP_STOPS_GRADIENT, .shape = fill_shape,                            \
+    .run = TD_ANY_DEVICE(fill_run), .cost = fill_cost,                                             \
+    .data = (&(const random_form){source, distribution})
 #define SHUFFLE(source)                                                                            \
     .flags = FLAGS(source), .shape = shuffle_shape, .run = {shuffle_run}, .cost = shuffle_cost,    \
     .data = (&(const random_form){source})

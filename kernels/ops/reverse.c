@@ -1,15 +1,10 @@
 /* Ops that turn the order of elements around. Each undoes itself. */
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
+#include "kernels/primitives/sequences.h"
 #include "kernels/primitives/strided.h"
 
 #include <inttypes.h>
-
-/* Makes a layout read the first `size` elements of an axis from last to first. */
-static void flip(td_layout *layout, int axis, int64_t size) {
-    layout->offset += (size - 1) * layout->strides[axis];
-    layout->strides[axis] = -layout->strides[axis];
-}
 
 /* ---- ReverseV2 ---- */
 
@@ -50,7 +45,7 @@ static td_status reverse_run(td_kernel *kernel) {
     td_layout_init(&from, input);
     for (int axis = 0; axis < input->shape.rank; axis++) {
         if (is_flipped[axis]) {
-            flip(&from, axis, input->shape.dims[axis]);
+            td_layout_flip(&from, axis, input->shape.dims[axis]);
         }
     }
     return td_array_copy_to_output(kernel, &from);
@@ -64,10 +59,6 @@ static void reverse_gradient(td_gradient *gradient) {
 /* ---- ReverseSequence ---- */
 
 enum { SEQ_DIM, BATCH_DIM };
-enum {
-    SEQUENCE_NANOSECONDS = 100, /* to plan the two copies of one sequence */
-    GRAIN_NANOSECONDS = 50000,
-};
 
 static td_status sequence_shape(td_kernel *kernel) {
     const td_shape *shape = &kernel->inputs[0].shape;
@@ -85,38 +76,9 @@ static td_status sequence_shape(td_kernel *kernel) {
     return td_shape_like_input(kernel);
 }
 
-static td_status reverse_one_sequence(const td_kernel *kernel, int64_t index) {
-    const td_value *input = &kernel->inputs[0];
-    int along = (int)kernel->attrs[SEQ_DIM].integer, batch = (int)kernel->attrs[BATCH_DIM].integer;
-    int64_t length = td_value_index(&kernel->inputs[1], index);
-    size_t element_size = td_dtype_size(input->dtype);
-    td_layout to, from;
-    td_layout_init(&to, &kernel->outputs[0]);
-    td_layout_init(&from, input);
-    td_shape box = input->shape;
-    box.dims[batch] = 1;
-
-    box.dims[along] -= length;
-    to.offset = from.offset = index * to.strides[batch] + length * to.strides[along];
-    TD_TRY(td_strided_copy(kernel, element_size, box.rank, box.dims, &to, &from));
-
-    box.dims[along] = length;
-    to.offset = from.offset = index * to.strides[batch];
-    flip(&from, along, length);
-    return td_strided_copy(kernel, element_size, box.rank, box.dims, &to, &from);
-}
-
-static void reverse_sequences(void *kernel, int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; index++) {
-        if (reverse_one_sequence(kernel, index) != TD_OK) {
-            return;
-        }
-    }
-}
-
 static double sequence_cost(const td_kernel *kernel) {
     return td_array_scattered_cost(kernel) +
-           SEQUENCE_NANOSECONDS * (double)td_value_count(&kernel->inputs[1]);
+           TD_SEQUENCE_NANOSECONDS * (double)td_value_count(&kernel->inputs[1]);
 }
 
 static td_status sequence_run(td_kernel *kernel) {
@@ -133,10 +95,10 @@ static td_status sequence_run(td_kernel *kernel) {
     if (td_value_count(&kernel->outputs[0]) == 0) {
         return TD_OK;
     }
-    int64_t grain = 1 + (int64_t)(GRAIN_NANOSECONDS * (double)count / sequence_cost(kernel));
-    TD_TRY(td_kernel_for(kernel, count, grain, reverse_sequences, kernel));
-    /* A copy fails only by being cancelled, and that lasts. */
-    return td_cancel_check(kernel->cancel);
+    td_sequences sequences = {&kernel->inputs[0], &kernel->outputs[0],
+                              (int)kernel->attrs[SEQ_DIM].integer,
+                              (int)kernel->attrs[BATCH_DIM].integer, lengths};
+    return td_reverse_sequences(kernel, &sequences);
 }
 
 static void sequence_gradient(td_gradient *gradient) {
@@ -153,18 +115,18 @@ static const td_op ops[] = {
         .outputs = "output: T",
         .attrs = "T: any, Tidx: index = int32",
         .shape = reverse_shape,
-        .run = {reverse_run},
+        .run = TD_ANY_DEVICE(reverse_run),
         .gradient = reverse_gradient,
     },
     {
         .name = "ReverseSequence",
         .summary =
             "For each i along `batch_dim`, reverses the first seq_lengths[i] along `seq_dim`.",
-        .inputs = "input: T, seq_lengths: Tlen",
+        .inputs = "input: T, seq_lengths: host Tlen",
         .outputs = "output: T",
         .attrs = "seq_dim: int, batch_dim: int = 0, T: any, Tlen: index = int64",
         .shape = sequence_shape,
-        .run = {sequence_run},
+        .run = TD_ANY_DEVICE(sequence_run),
         .cost = sequence_cost,
         .gradient = sequence_gradient,
     },

@@ -69,30 +69,34 @@ static td_status pad_shape(td_kernel *kernel) {
     return td_array_resize(kernel, &kernel->inputs[PAD_INPUT], &shape);
 }
 
+static td_status fill_margin(const td_kernel *kernel, const td_shape *box, const td_layout *to) {
+    if (kernel->input_count > PAD_CONSTANT) {
+        return td_strided_spread(kernel, box->rank, box->dims, to, &kernel->inputs[PAD_CONSTANT]);
+    }
+    return td_strided_fill(kernel, td_dtype_size(kernel->outputs[0].dtype), box->rank, box->dims,
+                           to, td_zero_element);
+}
+
 /* Peels the two margins off each axis in turn, so that every element is written once. */
 static td_status pad_run(td_kernel *kernel) {
     const td_value *input = &kernel->inputs[PAD_INPUT];
-    const void *constant = kernel->input_count > PAD_CONSTANT
-                               ? td_value_data(&kernel->inputs[PAD_CONSTANT])
-                               : td_zero_element;
-    size_t element_size = td_dtype_size(input->dtype);
     td_shape box = kernel->outputs[0].shape;
     td_layout to, from;
     td_layout_init(&to, &kernel->outputs[0]);
     td_layout_init(&from, input);
     for (int axis = 0; axis < box.rank; axis++) {
         box.dims[axis] = td_value_index(&kernel->inputs[PAD_PADDINGS], 2 * axis);
-        TD_TRY(td_strided_fill(kernel, element_size, box.rank, box.dims, &to, constant));
+        TD_TRY(fill_margin(kernel, &box, &to));
         int64_t inside = to.offset + box.dims[axis] * to.strides[axis];
 
         to.offset = inside + input->shape.dims[axis] * to.strides[axis];
         box.dims[axis] = td_value_index(&kernel->inputs[PAD_PADDINGS], 2 * axis + 1);
-        TD_TRY(td_strided_fill(kernel, element_size, box.rank, box.dims, &to, constant));
+        TD_TRY(fill_margin(kernel, &box, &to));
 
         to.offset = inside;
         box.dims[axis] = input->shape.dims[axis];
     }
-    return td_strided_copy(kernel, element_size, box.rank, box.dims, &to, &from);
+    return td_array_copy(kernel, box.rank, box.dims, &to, input, &from);
 }
 
 static void pad_gradient(td_gradient *gradient) {
@@ -119,7 +123,7 @@ static const td_op ops[] = {
         .outputs = "output: T",
         .attrs = "T: any, Index: index",
         .shape = slice_shape,
-        .run = {slice_run},
+        .run = TD_ANY_DEVICE(slice_run),
         .cost = td_array_cost,
         .gradient = slice_gradient,
     },
@@ -129,8 +133,9 @@ static const td_op ops[] = {
         .inputs = "input: T, paddings: host Tpaddings",
         .outputs = "output: T",
         .attrs = "T: any, Tpaddings: index = int32",
+        .flags = TD_OP_TAKES_HOST_SCALARS,
         .shape = pad_shape,
-        .run = {pad_run},
+        .run = TD_ANY_DEVICE(pad_run),
         .cost = td_array_cost,
         .gradient = pad_gradient,
     },
@@ -140,8 +145,9 @@ static const td_op ops[] = {
         .inputs = "input: T, paddings: host Tpaddings, constant_values: T",
         .outputs = "output: T",
         .attrs = "T: any, Tpaddings: index = int32",
+        .flags = TD_OP_TAKES_HOST_SCALARS,
         .shape = pad_shape,
-        .run = {pad_run},
+        .run = TD_ANY_DEVICE(pad_run),
         .cost = td_array_cost,
         .gradient = pad_gradient,
     },

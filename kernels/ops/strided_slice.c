@@ -140,8 +140,8 @@ static td_status write_part(const td_kernel *kernel, const td_value *whole) {
     picked.layout.data = td_value_data(whole);
     td_layout from;
     td_layout_init_broadcast(&from, &kernel->inputs[PART], picked.shape.rank);
-    return td_strided_copy(kernel, td_dtype_size(whole->dtype), picked.shape.rank,
-                           picked.shape.dims, &picked.layout, &from);
+    return td_array_copy(kernel, picked.shape.rank, picked.shape.dims, &picked.layout,
+                         &kernel->inputs[PART], &from);
 }
 
 static td_edge emit_with_masks(td_gradient *gradient, const char *op, td_edges inputs) {
@@ -240,7 +240,7 @@ static const td_op ops[] = {
         .outputs = "output: T",
         .attrs = MASKS "T: any, Index: index|int16",
         .shape = read_shape,
-        .run = {read_run},
+        .run = TD_ANY_DEVICE(read_run),
         .cost = td_array_scattered_cost,
         .gradient = read_gradient,
     },
@@ -250,8 +250,9 @@ static const td_op ops[] = {
         .inputs = "shape: host Index, " INDICES ", dy: T",
         .outputs = "output: T",
         .attrs = MASKS "T: any, Index: index",
+        .flags = TD_OP_TAKES_HOST_SCALARS,
         .shape = spread_shape,
-        .run = {spread_run},
+        .run = TD_ANY_DEVICE(spread_run),
         .gradient = spread_gradient,
     },
     {
@@ -261,8 +262,9 @@ static const td_op ops[] = {
         .inputs = "ref: ref update T, " INDICES ", value: T",
         .outputs = "output_ref: ref T",
         .attrs = MASKS "T: any, Index: index",
+        .flags = TD_OP_TAKES_HOST_SCALARS,
         .shape = assign_shape,
-        .run = {assign_run},
+        .run = TD_ANY_DEVICE(assign_run),
         .cost = assign_cost,
     },
     {
@@ -270,8 +272,9 @@ static const td_op ops[] = {
         .summary = "StridedSliceAssign for a resource variable.",
         .inputs = "ref: resource update T, " INDICES ", value: T",
         .attrs = MASKS "T: any, Index: index",
+        .flags = TD_OP_TAKES_HOST_SCALARS,
         .shape = assign_shape,
-        .run = {assign_run},
+        .run = TD_ANY_DEVICE(assign_run),
         .cost = assign_cost,
     },
 };

@@ -25,6 +25,11 @@ void td_layout_init_broadcast(td_layout *layout, const td_value *value, int rank
     }
 }
 
+void td_layout_flip(td_layout *layout, int axis, int64_t size) {
+    layout->offset += (size - 1) * layout->strides[axis];
+    layout->strides[axis] = -layout->strides[axis];
+}
+
 td_status td_strided_copy(const td_kernel *kernel, size_t element_size, int rank,
                           const int64_t *dims, const td_layout *to, const td_layout *from) {
     return TD_DISPATCH(kernel, strided_copy, kernel, element_size, rank, dims, to, from);

@@ -25,6 +25,9 @@ void td_layout_init_dense(td_layout *layout, void *data, const td_shape *shape);
 /* Over a box of `rank` axes that the value broadcasts to. */
 void td_layout_init_broadcast(td_layout *layout, const td_value *value, int rank);
 
+/* Makes it read the first `size` elements of an axis from last to first. */
+void td_layout_flip(td_layout *layout, int axis, int64_t size);
+
 /* Elements have 1, 2, 4, 8 or 16 bytes. No two that are written may overlap each other or the
  * source. An empty box returns at once, whatever its other sizes and its layouts. */
 TD_CHECKED td_status td_strided_copy(const td_kernel *kernel, size_t element_size, int rank,

@@ -9,11 +9,14 @@ gpu_harness = declare_dependency(
 # Each is cases/NAME.c, and a test of its own.
 conformance_families = [
   'casts',
+  'drawing',
   'elementwise',
   'gather',
+  'moving',
   'optimizer',
   'partition',
   'passing',
+  'products',
   'reduction',
   'scatter',
   'segment',
@@ -31,4 +34,9 @@ conformance_test = executable('conformance_test', 'conformance_test.c', family_s
 foreach name : conformance_families + 'every_cuda_kernel_has_a_case'
   test('conformance of ' + name, conformance_test, env: standin_environment + {'CK_RUN_CASE': name},
     depends: standin_libraries, suite: 'cuda', timeout: 600)
+endforeach
+
+foreach name : ['products', 'strided']
+  test(name + ' on a GPU', executable(name + '_test', name + '_test.c', dependencies: gpu_harness),
+    env: standin_environment, depends: standin_libraries, suite: 'cuda', timeout: 600)
 endforeach

@@ -1,5 +1,5 @@
 op_harness = declare_dependency(
-  link_with: static_library('op-harness', 'harness.c', 'moving.c',
+  link_with: static_library('op-harness', 'boxes.c', 'harness.c', 'moving.c',
     dependencies: [kernels, test_main]),
   dependencies: [kernels, test_main])
 

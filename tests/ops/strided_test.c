@@ -1,12 +1,12 @@
 /* The strided copy, against a loop over single elements. */
 #include "kernels/primitives/strided.h"
+#include "tests/ops/boxes.h"
 #include "tests/support/suite.h"
 
 #include <stdlib.h>
 
 static td_device device;
 static td_kernel kernel = {.device = &device};
-static unsigned short seed[3];
 
 static void start_pool(void) {
     assert_ok(td_pool_create(3, &device.pool));
@@ -14,39 +14,6 @@ static void start_pool(void) {
 
 static void stop_pool(void) {
     td_pool_destroy(device.pool);
-}
-
-static int random_below(int limit) {
-    return (int)(nrand48(seed) % limit);
-}
-
-typedef struct copy_case {
-    size_t element_size;
-    int rank;
-    int64_t dims[TD_STRIDED_MAX_RANK];
-    td_layout to, from;
-    int64_t to_count, from_count; /* of elements in each buffer */
-} copy_case;
-
-/* Mostly dense and in order, with some axes swapped, spaced out, reversed or repeated. Returns how
- * many elements the buffer needs. */
-static int64_t random_layout(const copy_case *box, td_layout *layout, bool may_repeat) {
-    int order[TD_STRIDED_MAX_RANK];
-    for (int axis = 0; axis < box->rank; axis++) {
-        int other = random_below(4) ? axis : random_below(axis + 1);
-        order[axis] = axis;
-        order[axis] = order[other];
-        order[other] = axis;
-    }
-    int64_t extent = 1;
-    for (int position = box->rank - 1; position >= 0; position--) {
-        int axis = order[position], choice = random_below(8);
-        int64_t stride = choice == 0 ? extent + 1 : choice <= 2 && may_repeat ? 0 : extent;
-        layout->strides[axis] = choice == 3 ? -stride : stride;
-        layout->offset += choice == 3 ? stride * (box->dims[axis] - 1) : 0;
-        extent += stride * (box->dims[axis] - 1);
-    }
-    return extent;
 }
 
 static void copy_one_by_one(const copy_case *box, int axis, char *to, const char *from) {
@@ -84,15 +51,7 @@ static void check_copy(copy_case *box) {
 
 static void check_random_copies(int trials, int max_rank, int max_size, int64_t max_count) {
     for (int trial = 0; trial < trials; trial++) {
-        copy_case box = {(size_t)1 << random_below(5), random_below(max_rank + 1)};
-        int64_t count = 1;
-        for (int axis = 0; axis < box.rank; axis++) {
-            int64_t size = 1 + random_below(random_below(3) ? max_size : 4);
-            box.dims[axis] = size < max_count / count ? size : max_count / count;
-            count *= box.dims[axis];
-        }
-        box.to_count = random_layout(&box, &box.to, false);
-        box.from_count = random_layout(&box, &box.from, true);
+        copy_case box = random_box(max_rank, max_size, max_count);
         check_copy(&box);
     }
 }
