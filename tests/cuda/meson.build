@@ -40,3 +40,8 @@ foreach name : ['products', 'strided']
   test(name + ' on a GPU', executable(name + '_test', name + '_test.c', dependencies: gpu_harness),
     env: standin_environment, depends: standin_libraries, suite: 'cuda', timeout: 600)
 endforeach
+
+test('faults of cuBLAS',
+  executable('blas_faults_test', 'blas_faults_test.c', dependencies: gpu_harness,
+    link_args: '-Wl,--wrap=dlopen'),
+  env: standin_environment, depends: standin_libraries, suite: 'cuda')
