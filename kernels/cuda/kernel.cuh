@@ -15,6 +15,13 @@
 #define TD_CUDA_KERNEL(name, structure)                                                            \
     extern "C" __global__ void __launch_bounds__(TD_CUDA_BLOCK)                                    \
         name(const __grid_constant__ structure arguments)
+/* The same, with the registers that let `blocks` share a multiprocessor. Left to choose, ptxas may
+ * spill a few to fit in another. */
+#define TD_CUDA_SIZED_KERNEL(name, structure, blocks)                                              \
+    extern "C" __global__ void __launch_bounds__(TD_CUDA_BLOCK, blocks)                            \
+        name(const __grid_constant__ structure arguments)
+#else
+#define TD_CUDA_SIZED_KERNEL(name, structure, blocks) TD_CUDA_KERNEL(name, structure)
 #endif
 
 #define TD_DEVICE static __device__ __forceinline__

@@ -6,8 +6,11 @@
 
 TD_CUDA_MODULE(softmax);
 
-#define FUNCTION(kind, run) {&module, "softmax_" #kind},
-static td_cuda_function functions[] = {TD_CUDA_FLOAT_KINDS(FUNCTION)};
+_Static_assert(1 << TD_CUDA_SOFTMAX_MOST_LANE_BITS == TD_CUDA_BLOCK, "a long row has a block");
+
+#define FUNCTIONS(kind, run)                                                                       \
+    {{&module, "softmax_" #kind "_held"}, {&module, "softmax_" #kind "_long"}},
+static td_cuda_function functions[][2] = {TD_CUDA_FLOAT_KINDS(FUNCTIONS)};
 
 static td_cuda_matrix broadcast(const td_value *value, int64_t rows, int64_t classes) {
     const td_shape *shape = &value->shape;
@@ -56,7 +59,8 @@ td_status td_cuda_softmax(td_kernel *kernel, const td_softmax *softmax) {
         TD_TRY(td_cuda_temporary_from(kernel, td_value_data(labels), rows,
                                       td_dtype_size(labels->dtype), &arguments.targets));
     }
-    return td_cuda_launch(gpu, &functions[td_cuda_kind_of(result->dtype)],
+    bool is_long = classes > TD_CUDA_SOFTMAX_CHUNK;
+    return td_cuda_launch(gpu, &functions[td_cuda_kind_of(result->dtype)][is_long],
                           td_cuda_blocks(gpu, rows, TD_CUDA_BLOCK >> arguments.lane_bits),
                           &arguments, sizeof arguments);
 }

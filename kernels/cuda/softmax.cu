@@ -6,7 +6,7 @@
 #include "kernels/cuda/softmax_arguments.h"
 
 /* One thread's part of a row. */
-template <typename Kind, int Length> struct row_part {
+template <typename Kind, int Length, bool IsLong> struct row_part {
     typedef td_computed<Kind> Total;
     typedef td_formulas<Total> formulas;
     typedef td_pack<Total, Length> totals;
@@ -14,40 +14,60 @@ template <typename Kind, int Length> struct row_part {
 
     const td_cuda_softmax_rows &job;
     int64_t row;
+    int64_t first; /* its first column in the chunk that it holds */
+    int left;      /* the row's columns from there on, or at least the chunk's */
     totals held[runs];
 
-    /* Run `index` of a chunk. Its offset is a column. */
-    __device__ __forceinline__ td_run columns(int64_t chunk, int index) const {
-        int lanes = 1 << job.lane_bits, lane = threadIdx.x & (lanes - 1);
-        /* Elements that cannot move in packs are dealt out singly, which coalesces too. */
-        bool is_packed = (job.classes & (Length - 1)) == 0;
-        int64_t first = chunk + (index * lanes * Length + lane * (is_packed ? Length : 1));
-        int64_t left =
-            is_packed ? job.classes - first : (job.classes - first + lanes - 1) >> job.lane_bits;
-        return {first, is_packed ? 1 : lanes,
-                row >= job.rows ? 0
-                : left < Length ? (int)left
-                                : Length};
+    __device__ __forceinline__ int lane_bits() const {
+        return IsLong ? TD_CUDA_SOFTMAX_MOST_LANE_BITS : job.lane_bits;
+    }
+
+    /* Elements that cannot move in packs are dealt out singly, which coalesces too. */
+    __device__ __forceinline__ bool is_packed() const {
+        return (job.classes & (Length - 1)) == 0;
+    }
+
+    /* Run `index` of the chunk. Its offset is in columns, from `first`. */
+    __device__ __forceinline__ td_run columns(int index) const {
+        int lanes = 1 << lane_bits(), offset = index * Length * lanes;
+        int count = is_packed() ? left - offset : (left - offset + lanes - 1) >> lane_bits();
+        return {offset, is_packed() ? 1 : lanes, count < Length ? count : Length};
     }
 
     __device__ __forceinline__ td_pack<Kind, Length> load(const td_cuda_matrix &matrix,
                                                           td_run run) const {
         return td_load_stored<Kind, Length>(
-            matrix.data, {row * matrix.row_stride + (matrix.column_stride ? run.offset : 0),
+            matrix.data, {row * matrix.row_stride + (matrix.column_stride ? first + run.offset : 0),
                           matrix.column_stride ? run.step : 0, run.count});
     }
 
     /* What the chunk lacks is -infinity, which changes neither the peak nor the sum. */
     __device__ __forceinline__ void hold(int64_t chunk) {
+        constexpr int span = TD_CUDA_SOFTMAX_CHUNK;
+        first = chunk + (threadIdx.x & ((1 << lane_bits()) - 1)) * (is_packed() ? Length : 1);
+        left = row >= job.rows ? 0 : job.classes - first < span ? (int)(job.classes - first) : span;
         td_pack<Kind, Length> logits[runs];
         TD_EACH (index, runs) {
-            logits[index] = load(job.logits, columns(chunk, index));
+            logits[index] = load(job.logits, columns(index));
         }
         TD_EACH (index, runs) {
-            int count = columns(chunk, index).count;
+            int count = columns(index).count;
             TD_EACH (i, Length) {
                 held[index].at[i] = i < count ? td_widen(logits[index].at[i]) : -(Total)INFINITY;
             }
+        }
+    }
+
+    /* A row that is not long has one chunk, which is held already. */
+    template <typename Visit> __device__ __forceinline__ void each_chunk(Visit visit) {
+        if constexpr (IsLong) {
+            TD_ROLLED
+            for (int64_t chunk = 0; chunk < job.classes; chunk += TD_CUDA_SOFTMAX_CHUNK) {
+                hold(chunk);
+                visit();
+            }
+        } else {
+            visit();
         }
     }
 
@@ -61,11 +81,10 @@ template <typename Kind, int Length> struct row_part {
     }
 
     /* Adds the chunk's sum((peak - logit) * label) to `loss`, and its sum(label) to `mass`. */
-    __device__ __forceinline__ void weigh(int64_t chunk, Total peak, Total &loss,
-                                          Total &mass) const {
+    __device__ __forceinline__ void weigh(Total peak, Total &loss, Total &mass) const {
         Total chunk_loss = 0, chunk_mass = 0;
         TD_EACH (index, runs) {
-            td_run run = columns(chunk, index);
+            td_run run = columns(index);
             td_pack<Kind, Length> labels = load(job.labels, run);
             TD_EACH (i, Length) {
                 Total label = td_widen(labels.at[i]);
@@ -79,10 +98,10 @@ template <typename Kind, int Length> struct row_part {
     }
 
     /* Returns the sum of the chunk's exponentials, and holds them if the result is made of them. */
-    __device__ __forceinline__ Total exponentiate(int64_t chunk, Total peak) {
+    __device__ __forceinline__ Total exponentiate(Total peak) {
         Total sum = 0;
         TD_EACH (index, runs) {
-            if (columns(chunk, index).count <= 0) {
+            if (columns(index).count <= 0) {
                 continue;
             }
             TD_EACH (i, Length) {
@@ -103,16 +122,16 @@ template <typename Kind, int Length> struct row_part {
             }
         } else {
             TD_EACH (i, Length) {
-                labels.at[i] = target - run.offset == i * run.step ? 1 : 0;
+                labels.at[i] = target - first - run.offset == i * run.step ? 1 : 0;
             }
         }
         return labels;
     }
 
-    __device__ __forceinline__ void write(int64_t chunk, Total peak, Total sum, Total log_sum,
+    __device__ __forceinline__ void write(Total peak, Total sum, Total log_sum,
                                           int64_t target) const {
         TD_EACH (index, runs) {
-            td_run run = columns(chunk, index);
+            td_run run = columns(index);
             if (run.count <= 0) {
                 continue;
             }
@@ -127,7 +146,7 @@ template <typename Kind, int Length> struct row_part {
                     results.at[i] = formulas::divide_subtract(results.at[i], sum, labels.at[i]);
                 }
             }
-            run.offset += row * job.classes;
+            run.offset += row * job.classes + first;
             td_store_as<Kind>(job.result, run, results);
         }
     }
@@ -158,60 +177,53 @@ TD_DEVICE int64_t find_target(const td_cuda_softmax_rows &job, int64_t row) {
                                         : td_load<int64_t>(job.targets, row);
 }
 
-template <typename Kind, int Length>
+template <typename Kind, int Length, bool IsLong>
 TD_DEVICE void softmax_row(const td_cuda_softmax_rows &job, int64_t row) {
     typedef td_computed<Kind> Total;
-    row_part<Kind, Length> part = {job, row, {}};
-    int bits = job.lane_bits, span = TD_CUDA_SOFTMAX_HELD << bits;
-    bool is_long = job.classes > span, has_labels = job.kind == TD_SOFTMAX_CROSS_ENTROPY;
+    row_part<Kind, Length, IsLong> part = {job, row, 0, 0, {}};
+    int bits = part.lane_bits();
+    bool has_labels = job.kind == TD_SOFTMAX_CROSS_ENTROPY;
     int64_t target = find_target(job, row);
-    Total peak = -(Total)INFINITY, sum = 0, log_sum = 0, loss = 0, mass = 0;
-
-    /* The rounds share one loop, so that the long code of each step is there only once. */
-    enum { PEAK, SUM, WRITE };
-    TD_ROLLED
-    for (int round = PEAK; round <= WRITE; round++) {
-        TD_ROLLED
-        for (int64_t chunk = 0; chunk < job.classes; chunk += span) {
-            if (round == PEAK || is_long) {
-                part.hold(chunk);
-            }
-            if (round == PEAK) {
-                peak = part.find_peak(peak);
-            } else if (round == SUM && has_labels) {
-                part.weigh(chunk, peak, loss, mass);
-            }
-            if (round == SUM || (round == WRITE && is_long && job.kind != TD_SOFTMAX_LOG)) {
-                Total chunk_sum = part.exponentiate(chunk, peak);
-                sum += round == SUM ? chunk_sum : 0;
-            }
-            if (round == WRITE) {
-                part.write(chunk, peak, sum, log_sum, target);
-            }
-        }
-        if (round == PEAK) {
-            peak = greatest_of_lanes(peak, bits);
-        } else if (round == SUM) {
-            sum = sum_of_lanes(sum, bits);
-            log_sum = td_formulas<Total>::log(sum);
-        }
+    Total peak = -(Total)INFINITY, sum = 0, loss = 0, mass = 0;
+    if (!IsLong) {
+        part.hold(0);
     }
+    part.each_chunk([&] { peak = part.find_peak(peak); });
+    peak = greatest_of_lanes(peak, bits);
+    part.each_chunk([&] {
+        if (has_labels) {
+            part.weigh(peak, loss, mass);
+        }
+        sum += part.exponentiate(peak);
+    });
+    sum = sum_of_lanes(sum, bits);
+    Total log_sum = job.kind == TD_SOFTMAX_PLAIN ? 0 : td_formulas<Total>::log(sum);
+    part.each_chunk([&] {
+        if (IsLong && job.kind != TD_SOFTMAX_LOG) {
+            part.exponentiate(peak);
+        }
+        part.write(peak, sum, log_sum, target);
+    });
     if (has_labels) {
         loss = sum_of_lanes(loss, bits);
         mass = sum_of_lanes(mass, bits);
-        loss = td_formulas<Total>::add_scaled_log(loss, mass, sum);
     }
     if (job.losses && row < job.rows && (threadIdx.x & ((1 << bits) - 1)) == 0) {
-        if (!has_labels) {
-            loss = peak - td_load<Kind>(job.logits.data, row * job.classes + target) + log_sum;
-        }
-        td_store<Kind>(job.losses, row, loss);
+        td_store<Kind>(job.losses, row,
+                       has_labels
+                           ? td_formulas<Total>::add_scaled_log(loss, mass, sum)
+                           : peak - td_load<Kind>(job.logits.data, row * job.classes + target) +
+                                 log_sum);
     }
 }
 
-#define KERNEL(kind, length)                                                                       \
-    TD_CUDA_KERNEL(softmax_##kind, td_cuda_softmax_rows) {                                         \
-        td_each_group(arguments.rows, arguments.lane_bits,                                         \
-                      [&](int64_t row) { softmax_row<td_kind_##kind, length>(arguments, row); });  \
+#define KERNEL(name, kind, length, is_long)                                                        \
+    TD_CUDA_SIZED_KERNEL(name, td_cuda_softmax_rows, sizeof(td_kind_##kind) == 8 ? 2 : 3) {        \
+        td_each_group(arguments.rows, arguments.lane_bits, [&](int64_t row) {                      \
+            softmax_row<td_kind_##kind, length, is_long>(arguments, row);                          \
+        });                                                                                        \
     }
-TD_CUDA_FLOAT_KINDS(KERNEL)
+#define KERNELS(kind, length)                                                                      \
+    KERNEL(softmax_##kind##_held, kind, length, false)                                             \
+    KERNEL(softmax_##kind##_long, kind, length, true)
+TD_CUDA_FLOAT_KINDS(KERNELS)

@@ -4,8 +4,12 @@
 #include "kernels/cuda/lines.h"
 #include "kernels/primitives/softmax_kind.h"
 
-/* The elements of its row that a thread keeps in registers. */
-enum { TD_CUDA_SOFTMAX_HELD = 16 };
+enum {
+    TD_CUDA_SOFTMAX_HELD = 16,          /* elements of its row, in each thread's registers */
+    TD_CUDA_SOFTMAX_MOST_LANE_BITS = 8, /* a whole block */
+    /* A row of more than this is long. */
+    TD_CUDA_SOFTMAX_CHUNK = TD_CUDA_SOFTMAX_HELD << TD_CUDA_SOFTMAX_MOST_LANE_BITS,
+};
 
 /* A stride of 0 broadcasts. */
 typedef struct td_cuda_matrix {
