@@ -90,7 +90,7 @@ static void sum_gradient(td_gradient *gradient) {
 
 static const td_op ops[] = {
     {"BiasAdd", "Adds a vector along the last axis, or along axis 1 for NCHW.", "value: T, bias: T",
-     "output: T", BIAS_ATTRS, TD_OP_IN_PLACE, add_shape, .run = {add_run},
+     "output: T", BIAS_ATTRS, TD_OP_IN_PLACE, add_shape, .run = TD_ANY_DEVICE(add_run),
      .gradient = add_gradient},
     {"BiasAddGrad", "The gradient of a bias: the sum along every other axis.", "out_backprop: T",
      "output: T", BIAS_ATTRS, .shape = sum_shape, .run = TD_ANY_DEVICE(sum_run),

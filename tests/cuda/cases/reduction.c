@@ -199,4 +199,4 @@ CONFORMANCE_CASES(reduction, {"Sum", try_reduction}, {"Mean", try_reduction},
                   {"Prod", try_reduction}, {"Max", try_reduction}, {"Min", try_reduction},
                   {"All", try_reduction}, {"Any", try_reduction}, {"L2Loss", try_l2_loss},
                   {"ArgMax", try_position}, {"ArgMin", try_position}, {"Cumsum", try_scan},
-                  {"Cumprod", try_scan}, {"BiasAddGrad", try_bias});
+                  {"Cumprod", try_scan}, {"BiasAdd", try_bias}, {"BiasAddGrad", try_bias});
