@@ -1,5 +1,11 @@
 client_includes = include_directories('include')
 
+gpu_sources = files('lib/cuda/absent.c')
+if has_cuda
+  gpu_sources = files(
+    'lib/cuda/context.c', 'lib/cuda/gather.c', 'lib/cuda/import.c', 'lib/cuda/range.c')
+endif
+
 tensord_library = library('tensord',
   'lib/arena.c', 'lib/arguments.c', 'lib/attribute.c', 'lib/batch.c', 'lib/builders.c',
   'lib/bundle.c', 'lib/channel.c', 'lib/connection.c', 'lib/contents.c', 'lib/draft.c',
@@ -7,12 +13,11 @@ tensord_library = library('tensord',
   'lib/node_names.c', 'lib/process.c', 'lib/run.c', 'lib/session.c', 'lib/tensor.c',
   'lib/trace.c', 'lib/upload.c', 'lib/view.c',
   'lib/spawn.c', 'lib/starter.c',
-  'lib/upload.c', 'lib/view.c',
-  'lib/backlog.c', 'lib/decline.c', 'lib/interrupt.c', 'lib/spawn.c', 'lib/starter.c',
+  'lib/backlog.c', 'lib/decline.c', 'lib/device_view.c', 'lib/interrupt.c', gpu_sources,
   c_args: '-DTD_INSTALLED_DAEMON="@0@"'.format(
     get_option('prefix') / get_option('bindir') / 'tensord'),
   include_directories: client_includes,
-  dependencies: proto,
+  dependencies: [proto, cuda_driver],
   # Its thread and its fork handlers outlast a dlclose, and its calls to itself stay inside it.
   link_args: ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions'],
   version: meson.project_version(),

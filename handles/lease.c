@@ -20,6 +20,10 @@ static bool is_draft(const pin *record) {
     return record->found.value.dtype == TD_NO_DTYPE;
 }
 
+static bool is_on_host(const pin *record) {
+    return td_value_is_on_host(&record->found.value);
+}
+
 void td_pins_init(td_pins *pins) {
     *pins = (td_pins){.mutex = PTHREAD_MUTEX_INITIALIZER};
 }
@@ -110,6 +114,15 @@ static void drop(td_lease *lease, pin *record) {
     free(record);
 }
 
+/* A dead process's sockets can close before the driver has stopped its work on the GPU. */
+static void drop_unreleased(td_lease *lease, pin *record) {
+    if (is_draft(record) && !is_on_host(record)) {
+        const td_buffer *buffer = record->found.value.buffer;
+        buffer->memory->interface->quarantine(buffer);
+    }
+    drop(lease, record);
+}
+
 void td_lease_end(td_lease *lease) {
     /* One at a time, so that a huge lease keeps no one else from the lock. */
     for (bool is_empty = false; !is_empty;) {
@@ -117,7 +130,7 @@ void td_lease_end(td_lease *lease) {
         lease->has_ended = true;
         is_empty = !lease->by_number.head;
         if (!is_empty) {
-            drop(lease, TD_CONTAINER(lease->by_number.head, pin, by_number));
+            drop_unreleased(lease, TD_CONTAINER(lease->by_number.head, pin, by_number));
         }
         pthread_mutex_unlock(&lease->pins->mutex);
     }
@@ -187,7 +200,7 @@ td_status td_lease_inherit(td_lease *child, td_lease *parent, uint64_t through) 
     for (td_map_entry *entry = parent->by_number.head; status == TD_OK && entry;
          entry = td_map_next(entry)) {
         const pin *record = TD_CONTAINER(entry, pin, by_number);
-        if (record->number <= through && !is_draft(record)) {
+        if (record->number <= through && !is_draft(record) && is_on_host(record)) {
             status = add(child, record->number, &record->found);
         }
     }

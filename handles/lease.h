@@ -31,7 +31,7 @@ typedef struct td_lease {
 } td_lease;
 
 void td_lease_init(td_lease *lease, td_pins *pins, td_process process);
-/* Drops every pin, and refuses new ones. */
+/* Drops every pin, and refuses new ones. The bytes of a GPU's uncommitted draft are not reused. */
 void td_lease_end(td_lease *lease);
 size_t td_lease_count(td_lease *lease);
 
@@ -47,5 +47,6 @@ TD_CHECKED td_status td_lease_commit(td_lease *lease, uint64_t pin_number, td_dt
 /* Unknown numbers are ignored. */
 void td_lease_unpin(td_lease *lease, const uint64_t *pins, size_t count);
 
-/* Copies the parent's pins, up to and including number `through`, to a new lease. */
+/* Copies the parent's pins, up to and including number `through`, to a new lease. Those on a GPU
+ * are left out, since a forked child cannot use CUDA. */
 TD_CHECKED td_status td_lease_inherit(td_lease *child, td_lease *parent, uint64_t through);

@@ -41,6 +41,13 @@ typedef struct td_region {
     bool cold; /* its pages were not in memory when it was allocated */
 } td_region;
 
+/* The same for a GPU's buffer, which lies in a chunk: one allocation of the driver's. */
+typedef struct td_gpu_region {
+    uint64_t chunk; /* never used for another */
+    uint64_t chunk_size, offset;
+    int descriptor; /* of the chunk; open for as long as the buffer lives */
+} td_gpu_region;
+
 /* What a kind of device implements. */
 typedef struct td_memory_interface {
     /* Sets `data` and `block`. A `shareable` buffer can be exported however small it is. */
@@ -53,6 +60,11 @@ typedef struct td_memory_interface {
     bool (*export)(const td_buffer *buffer, td_region *out_region);
     /* See td_memory_finish. NULL if work is done by the time that its call returns. */
     td_status (*finish)(td_memory *memory, const td_cancel *cancel, bool may_block);
+
+    /* A GPU's memory has these. */
+    td_status (*share)(const td_buffer *buffer, bool may_block, td_gpu_region *out_region);
+    /* Never gives its bytes out again, once it is freed. Does not block. */
+    void (*quarantine)(const td_buffer *buffer);
 } td_memory_interface;
 
 struct td_memory {
@@ -65,6 +77,7 @@ struct td_memory {
     td_memory *host; /* where its bytes go to be read */
     int index;       /* among the GPUs */
     size_t capacity; /* of the hardware */
+    const uint8_t *uuid; /* its 16 bytes */
 
     atomic_size_t used;
 };

@@ -46,6 +46,7 @@ static td_status publish(td_upload *upload, const char *name, const td_member *m
     TD_TRY(td_options_check(options->size, sizeof *options, "TD_PUBLISH_OPTIONS"));
     TD_TRY(td_duration_from_seconds(options->ttl, "ttl", &message.ttl));
     message.name = (char *)name;
+    message.device = (char *)options->device;
     message.conditional = options->conditional;
     message.expected_version = options->expected_version;
     TD_TRY(add_members(upload, members, count, &message));

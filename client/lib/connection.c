@@ -171,6 +171,10 @@ static td_status heed(td_connection *connection, const Td__Reply *notice) {
         int descriptor = td_channel_take_descriptor(&connection->channel);
         return descriptor < 0 ? td_fail(TD_INTERNAL, "an arena came without its descriptor")
                               : td_lease_add_arena(connection->lease, notice->arena, descriptor);
+    } else if (notice->result_case == TD__REPLY__RESULT_OFFER) {
+        int descriptor = td_channel_take_descriptor(&connection->channel);
+        return descriptor < 0 ? td_fail(TD_INTERNAL, "an offer came without its descriptor")
+                              : td_lease_add_offer(connection->lease, notice->offer, descriptor);
     }
     return TD_OK;
 }

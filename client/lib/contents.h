@@ -1,4 +1,4 @@
-/* A tensor's elements in this process: on the heap, or pinned in an arena. They keep no hold and no
+/* A tensor's elements in this process: on the heap, or pinned in an arena or on a GPU. They keep no hold and no
  * session, so a view is just a reference to them. Any thread. */
 #pragma once
 
@@ -25,6 +25,9 @@ TD_CHECKED td_status td_contents_from_reply(td_exchange *exchange, Td__Tensor *m
                                             td_contents **out_contents);
 /* Writable contents that start equal to `original`, which holds no strings. */
 TD_CHECKED td_status td_contents_make_private(td_contents *original, td_contents **out_contents);
+
+/* Takes the reference. */
+td_view td_contents_view(td_contents *contents);
 
 td_contents *td_contents_retain(td_contents *contents);
 /* Accepts NULL. */

@@ -6,22 +6,30 @@
 /* Below this, a copy through the socket costs less than a call and two mappings. */
 enum { SMALLEST_MAPPED_DRAFT = 16 << 10 };
 
-td_status td_region_request(td_exchange *exchange, size_t size, const char *device) {
+td_status td_region_request(td_exchange *exchange, size_t size, const char *device, const uint8_t *gpu) {
     Td__Allocate allocate = TD__ALLOCATE__INIT;
     allocate.size = size;
     allocate.device = (char *)device;
+    allocate.gpu = (ProtobufCBinaryData){gpu ? TD_UUID_SIZE : 0, (uint8_t *)gpu};
     return td_exchange_send(exchange, TD_REQUEST(ALLOCATE, .allocate = &allocate));
 }
 
-td_status td_region_receive(td_exchange *exchange, size_t size, td_pin *out_pin) {
+td_status td_region_receive(td_exchange *exchange, size_t size, td_gpu_access access, td_pin *out_pin) {
     TD_TRY(td_exchange_receive(exchange, TD__REPLY__RESULT_REGION));
-    return td_pin_init(out_pin, exchange->session->connection.lease, exchange->reply->region, size);
+    td_lease *lease = exchange->session->connection.lease;
+    Td__Region *region = exchange->reply->region;
+    return region->chunk ? td_pin_init_on_gpu(out_pin, lease, exchange->session->daemon_id, region, size, access)
+                         : td_pin_init(out_pin, lease, region, size);
 }
 
 static td_status map_region(td_exchange *exchange, td_draft *draft) {
     td_contents *contents = draft->contents;
-    TD_TRY(td_region_request(exchange, contents->layout.size, draft->device));
-    TD_TRY(td_region_receive(exchange, contents->layout.size, &contents->pin));
+    TD_TRY(td_region_request(exchange, contents->layout.size, draft->device, NULL));
+    TD_TRY(td_region_receive(exchange, contents->layout.size, TD_GPU_WRITE, &contents->pin));
+    if (td_draft_gpu(draft) >= 0) {
+        contents->data = contents->pin.on_gpu.data;
+        return TD_OK;
+    }
     TD_TRY(td_pin_open(&contents->pin));
     td_range_populate(&contents->pin.range, contents->pin.writable);
     contents->data = contents->pin.writable;
@@ -67,6 +75,10 @@ td_status td_draft_create(td_session *session, td_dtype dtype, int rank, const i
 
 void *td_draft_data(td_draft *draft) {
     return (void *)draft->contents->data;
+}
+
+int td_draft_gpu(const td_draft *draft) {
+    return td_pin_gpu(&draft->contents->pin);
 }
 
 td_status td_draft_commit(td_draft *draft) {

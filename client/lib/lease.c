@@ -40,10 +40,47 @@ struct td_lease {
     uint64_t shared_through;
     td_batch unpins;
     td_list drafts;
+    td_list offers;
 };
+
+typedef struct offer {
+    td_list link;
+    uint64_t pin;
+    int descriptor;
+} offer;
 
 static td_lease *lease_of(td_resident *resident) {
     return TD_CONTAINER(resident, td_lease, resident);
+}
+
+/* ---- Offers, with the lock held ---- */
+
+/* Returns the descriptor that came for the pin, or -1. */
+static int take_offer(td_lease *lease, uint64_t pin) {
+    TD_LIST_EACH (link, &lease->offers) {
+        offer *each = TD_CONTAINER(link, offer, link);
+        if (each->pin == pin) {
+            int descriptor = each->descriptor;
+            td_list_remove(link);
+            free(each);
+            return descriptor;
+        }
+    }
+    return -1;
+}
+
+static void close_offer(int descriptor) {
+    if (descriptor >= 0) {
+        close(descriptor);
+    }
+}
+
+static void drop_offers(td_lease *lease) {
+    for (td_list *link; (link = td_list_pop(&lease->offers));) {
+        offer *each = TD_CONTAINER(link, offer, link);
+        close(each->descriptor);
+        free(each);
+    }
 }
 
 /* ---- Sending, with the lock held ---- */
@@ -138,6 +175,7 @@ static void in_child(td_resident *resident) {
         lease->shared_through = 0;
     }
     td_batch_drop(&lease->unpins, lease->unpins.count);
+    drop_offers(lease);
     for (size_t i = 0; i < lease->arena_count; i++) {
         td_arena_reset_in_child(lease->arenas[i]);
     }
@@ -161,6 +199,7 @@ td_status td_lease_create(td_lease **out_lease, int *out_far_end) {
     }
     *lease = (td_lease){.references = 1, .lock = PTHREAD_MUTEX_INITIALIZER, .socket = -1};
     td_list_init(&lease->drafts);
+    td_list_init(&lease->offers);
     td_status status = td_process_add(&lease->resident, &hooks);
     if (status != TD_OK) {
         free(lease);
@@ -189,9 +228,11 @@ void td_lease_release(td_lease *lease) {
     }
     pthread_mutex_lock(&lease->lock);
     if (lease->socket >= 0) {
+        send_unpins(lease); /* the daemon cannot reuse a GPU's draft that ends with the lease */
         close(lease->socket);
     }
     lease->socket = -1;
+    drop_offers(lease);
     pthread_mutex_unlock(&lease->lock);
     td_process_remove(&lease->resident);
     for (size_t i = 0; i < lease->arena_count; i++) {
@@ -228,8 +269,22 @@ td_status td_lease_add_arena(td_lease *lease, const Td__Arena *notice, int descr
     return status;
 }
 
+td_status td_lease_add_offer(td_lease *lease, const Td__Offer *notice, int descriptor) {
+    offer *added = malloc(sizeof *added);
+    if (!added) {
+        close(descriptor);
+        return td_out_of_memory();
+    }
+    *added = (offer){.pin = notice->pin, .descriptor = descriptor};
+    pthread_mutex_lock(&lease->lock);
+    td_list_append(&lease->offers, &added->link);
+    pthread_mutex_unlock(&lease->lock);
+    return TD_OK;
+}
+
 void td_lease_decline(td_lease *lease, const Td__Region *region) {
     pthread_mutex_lock(&lease->lock);
+    close_offer(take_offer(lease, region->pin));
     unpin(lease, region->pin, region->size);
     pthread_mutex_unlock(&lease->lock);
 }
@@ -249,16 +304,35 @@ td_status td_lease_flush(td_lease *lease) {
 
 /* ---- Pins ---- */
 
+static td_status check_size(const Td__Region *region, size_t size) {
+    return region->size == size
+               ? TD_OK
+               : td_fail(TD_INTERNAL, "the daemon sent a region of %" PRIu64 " bytes, not %zu",
+                         region->size, size);
+}
+
 static td_status check_region(const td_lease *lease, const Td__Region *region, size_t size) {
+    if (region->chunk) {
+        return td_fail(TD_INTERNAL, "the daemon sent a region of a GPU in place of the host's");
+    }
     if (region->arena >= lease->arena_count) {
         return td_fail(TD_INTERNAL, "the daemon used arena %" PRIu32 " without announcing it",
                        region->arena);
     }
-    if (region->size != size) {
-        return td_fail(TD_INTERNAL, "the daemon sent a region of %" PRIu64 " bytes, not %zu",
-                       region->size, size);
-    }
+    TD_TRY(check_size(region, size));
     return td_arena_check(lease->arenas[region->arena], region->offset, size);
+}
+
+/* With the lock held. */
+static void take_pin(td_pin *pin, td_lease *lease, Td__Region *region, td_range range) {
+    *pin = (td_pin){lease, region->pin, range};
+    td_list_init(&pin->link);
+    region->pin = 0;
+    lease->references++;
+    lease->pin_count++;
+    if (pin->number > lease->newest_pin) {
+        lease->newest_pin = pin->number;
+    }
 }
 
 td_status td_pin_init(td_pin *pin, td_lease *lease, Td__Region *region, size_t size) {
@@ -266,23 +340,38 @@ td_status td_pin_init(td_pin *pin, td_lease *lease, Td__Region *region, size_t s
     td_status status = check_region(lease, region, size);
     if (status == TD_OK) {
         td_range range = {lease->arenas[region->arena], region->offset, size, region->cold};
-        *pin = (td_pin){lease, region->pin, range};
-        td_list_init(&pin->link);
-        region->pin = 0;
-        lease->references++;
-        lease->pin_count++;
-        if (pin->number > lease->newest_pin) {
-            lease->newest_pin = pin->number;
-        }
+        take_pin(pin, lease, region, range);
     }
     pthread_mutex_unlock(&lease->lock);
     return status;
 }
 
+td_status td_pin_init_on_gpu(td_pin *pin, td_lease *lease, uint64_t daemon_id, Td__Region *region,
+                             size_t size, td_gpu_access access) {
+    const Td__Chunk *chunk = region->chunk;
+    TD_TRY(check_size(region, size));
+    if (!chunk || chunk->gpu.len != TD_UUID_SIZE || region->offset > chunk->size ||
+        size > chunk->size - region->offset) {
+        return td_fail(TD_INTERNAL, "the daemon sent a region that is not within a GPU's chunk");
+    }
+    pthread_mutex_lock(&lease->lock);
+    int descriptor = take_offer(lease, region->pin);
+    pthread_mutex_unlock(&lease->lock);
+    td_gpu_range mapped;
+    td_status status = td_gpu_range_init(&mapped, daemon_id, region, descriptor, access);
+    close_offer(descriptor);
+    TD_TRY(status);
+    pthread_mutex_lock(&lease->lock);
+    take_pin(pin, lease, region, (td_range){.size = size});
+    pthread_mutex_unlock(&lease->lock);
+    pin->on_gpu = mapped;
+    return TD_OK;
+}
+
 void td_pin_deinit(td_pin *pin) {
     td_lease *lease = pin->lease;
-    if (!lease) {
-        return;
+    if (!lease || (pin->on_gpu.import && !td_gpu_range_deinit(&pin->on_gpu))) {
+        return; /* if the GPU may still be using it, the pin lasts as long as the process */
     }
     pthread_mutex_lock(&lease->lock);
     if (pin->writable) {
@@ -307,6 +396,9 @@ td_status td_pin_open(td_pin *pin) {
 }
 
 td_status td_pin_seal(td_pin *pin) {
+    if (pin->on_gpu.import) {
+        return td_gpu_range_seal(&pin->on_gpu);
+    }
     pthread_mutex_lock(&pin->lease->lock);
     td_status status = TD_OK;
     if (!td_list_is_empty(&pin->link)) {

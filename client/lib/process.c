@@ -88,13 +88,12 @@ static void *collect_for_ever(void *unused) {
     return NULL;
 }
 
-/* The program's signals are for its own threads, so this one starts with all of them blocked. */
-static bool start_collector(void) {
+bool td_process_start_thread(void *(*run)(void *)) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    bool started = pthread_create(&thread, NULL, collect_for_ever, NULL) == 0;
+    bool started = pthread_create(&thread, NULL, run, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (started) {
         pthread_detach(thread);
@@ -103,7 +102,7 @@ static bool start_collector(void) {
 }
 
 bool td_process_schedule_collection(void) {
-    if (!collector_exists && !atomic_exchange(&collector_exists, true) && !start_collector()) {
+    if (!collector_exists && !atomic_exchange(&collector_exists, true) && !td_process_start_thread(collect_for_ever)) {
         collector_exists = false;
         return false;
     }

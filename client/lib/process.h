@@ -28,5 +28,8 @@ TD_CHECKED td_status td_process_add(td_resident *resident, const td_resident_hoo
 /* No hook of the resident's runs after this returns. */
 void td_process_remove(td_resident *resident);
 
+/* Starts a detached thread. The program's signals are for its own, so this one blocks them all. */
+bool td_process_start_thread(void *(*run)(void *));
+
 /* Has every resident's `collect` called soon. False if there is no thread to do it. */
 bool td_process_schedule_collection(void);

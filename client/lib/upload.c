@@ -16,13 +16,20 @@ enum {
     ALLOCATIONS_AHEAD = 32,
 };
 
+typedef struct device_array {
+    td_input value;
+    td_layout layout;
+    uint8_t gpu[TD_UUID_SIZE];
+} device_array;
+
 typedef struct item {
     td_list link;
     Td__Input message;
     Td__Span span;
     const void *data; /* of a span, or for a region */
     size_t size;
-    td_pin *region; /* for a copy of `data` */
+    td_pin *region; /* for a copy of `data`, or of `on_gpu` */
+    device_array *on_gpu;
     /* Unpins and another session's releases could overtake the request, so these are kept until
      * its reply. An abandoned request lets go of them sooner, and at worst fails. */
     td_contents *contents;
@@ -35,6 +42,11 @@ td_input td_input_array(td_dtype dtype, int rank, const int64_t *shape, const vo
 
 td_input td_input_scalar(td_dtype dtype, const void *data) {
     return td_input_array(dtype, 0, NULL, data);
+}
+
+td_input td_input_device_array(td_dtype dtype, int rank, const int64_t *shape,
+                               const int64_t *strides, const void *data, void *stream) {
+    return (td_input){TD_INPUT_DEVICE_ARRAY, dtype, rank, shape, data, strides, stream};
 }
 
 td_input td_input_tensor(const td_tensor *tensor) {
@@ -117,6 +129,12 @@ static td_status add_strings(td_upload *upload, item *input, const td_string *st
     return TD_OK;
 }
 
+static td_status add_region(td_upload *upload, item *input) {
+    input->region = td_scratch_array(&upload->exchange.scratch, 1, sizeof *input->region);
+    upload->region_count++;
+    return input->region ? TD_OK : td_out_of_memory();
+}
+
 static td_status add_elements(td_upload *upload, item *input, const td_layout *layout,
                               const void *data) {
     if (layout->dtype == TD_STRING) {
@@ -128,9 +146,7 @@ static td_status add_elements(td_upload *upload, item *input, const td_layout *l
         add_span(upload, input);
         return TD_OK;
     }
-    input->region = td_scratch_array(&upload->exchange.scratch, 1, sizeof *input->region);
-    upload->region_count++;
-    return input->region ? TD_OK : td_out_of_memory();
+    return add_region(upload, input);
 }
 
 static td_status add_array(td_upload *upload, item *input, td_input array) {
@@ -140,14 +156,36 @@ static td_status add_array(td_upload *upload, item *input, td_input array) {
     return add_elements(upload, input, &layout, array.source);
 }
 
+static td_status add_device_array(td_upload *upload, item *input, td_input value) {
+    device_array *array = td_scratch_allocate(&upload->exchange.scratch, sizeof *array);
+    TD_TRY(array ? td_input_layout(value, &array->layout) : td_out_of_memory());
+    if (value.dtype == TD_STRING) {
+        return td_invalid("an array on a GPU cannot hold strings");
+    }
+    if (array->layout.count == 0) {
+        return add_array(upload, input, value); /* it has no address to tell its GPU by */
+    }
+    TD_TRY(td_gpu_identify(value.source, array->gpu));
+    describe(input, value.dtype, value.rank, value.shape);
+    array->value = value;
+    input->on_gpu = array;
+    input->size = array->layout.size;
+    return add_region(upload, input);
+}
+
 static void describe_contents(item *input) {
     const td_layout *layout = &input->contents->layout;
     describe(input, layout->dtype, layout->shape.rank, layout->shape.dims);
 }
 
 static td_status add_contents(td_upload *upload, item *input) {
+    const td_layout *layout = &input->contents->layout;
+    const void *data = input->contents->data;
+    if (td_pin_gpu(&input->contents->pin) >= 0) {
+        return add_device_array(upload, input, td_input_device_array(layout->dtype, layout->shape.rank, layout->shape.dims, NULL, data, NULL));
+    }
     describe_contents(input);
-    return add_elements(upload, input, &input->contents->layout, input->contents->data);
+    return add_elements(upload, input, layout, data);
 }
 
 static td_status add_handle(item *input, const char *handle) {
@@ -215,6 +253,8 @@ td_status td_upload_add(td_upload *upload, td_input value, Td__Input **out_messa
     switch (value.kind) {
     case TD_INPUT_ARRAY:
         return add_array(upload, input, value);
+    case TD_INPUT_DEVICE_ARRAY:
+        return add_device_array(upload, input, value);
     case TD_INPUT_TENSOR:
         return add_tensor(upload, input, value.source);
     case TD_INPUT_HANDLE:
@@ -247,9 +287,14 @@ typedef struct allocation {
 
 static td_status fill_region(allocation *call) {
     item *input = call->input;
-    TD_TRY(td_region_receive(&call->exchange, input->size, input->region));
+    TD_TRY(td_region_receive(&call->exchange, input->size, TD_GPU_FILL, input->region));
     refer_to_pin(input, input->region);
-    return td_range_fill(&input->region->range, input->data);
+    const device_array *array = input->on_gpu;
+    if ((td_pin_gpu(input->region) >= 0) != (array != NULL)) {
+        return td_fail(TD_INTERNAL, "the daemon reserved memory on the wrong device");
+    }
+    return array ? td_gpu_range_fill(&input->region->on_gpu, &array->layout, array->value)
+                 : td_range_fill(&input->region->range, input->data);
 }
 
 /* Fills the next few regions from `*link` on, and moves that past them. */
@@ -263,7 +308,7 @@ static td_status fill_some_regions(td_upload *upload, allocation *calls, td_list
             allocation *call = &calls[count++];
             call->input = input;
             td_exchange_init(&call->exchange, upload->exchange.session);
-            status = td_region_request(&call->exchange, input->size, NULL);
+            status = td_region_request(&call->exchange, input->size, NULL, input->on_gpu ? input->on_gpu->gpu : NULL);
         }
     }
     for (size_t i = 0; i < count; i++) {
@@ -290,6 +335,15 @@ static td_status fill_regions(td_upload *upload) {
     return status;
 }
 
+/* Only now, so that the GPU copies one array while the next is reserved. */
+static td_status finish_device_copies(td_upload *upload) {
+    TD_LIST_EACH (link, &upload->items) {
+        const item *input = TD_CONTAINER(link, item, link);
+        TD_TRY(input->on_gpu ? td_pin_seal(input->region) : TD_OK);
+    }
+    return TD_OK;
+}
+
 static td_status gather_spans(td_upload *upload) {
     struct iovec *part = td_exchange_add_payload(&upload->exchange, upload->span_count);
     if (!part) {
@@ -307,6 +361,7 @@ static td_status gather_spans(td_upload *upload) {
 td_status td_upload_send(td_upload *upload, const Td__Request *request) {
     if (upload->region_count) {
         TD_TRY(fill_regions(upload));
+        TD_TRY(finish_device_copies(upload));
     }
     if (upload->span_count) {
         TD_TRY(gather_spans(upload));

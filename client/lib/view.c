@@ -3,16 +3,10 @@
 
 #include <string.h>
 
-static td_view view_of(td_contents *contents) {
-    const td_layout *layout = &contents->layout;
-    return (td_view){contents->data,     layout->count,      layout->dtype,
-                     layout->shape.rank, layout->shape.dims, contents};
-}
-
 td_status td_tensor_map(td_tensor *tensor, td_view *out_view) {
     td_contents *contents;
     TD_TRY(td_tensor_contents(tensor, &contents));
-    *out_view = view_of(contents);
+    *out_view = td_contents_view(contents);
     return TD_OK;
 }
 
@@ -29,7 +23,7 @@ td_status td_tensor_map_private(td_tensor *tensor, td_view *out_view) {
     td_status status = td_contents_make_private(shared, &own);
     td_contents_release(shared);
     TD_TRY(status);
-    *out_view = view_of(own);
+    *out_view = td_contents_view(own);
     return TD_OK;
 }
 

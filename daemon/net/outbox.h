@@ -13,7 +13,7 @@ typedef struct td_packet {
     uint8_t *bytes;
     size_t size, sent;
     int descriptor;    /* -1, or one to pass along that stays open */
-    td_buffer *buffer; /* the storage of a large packet */
+    td_buffer *buffer; /* the storage of a large packet, or what keeps `descriptor` open */
 } td_packet;
 
 /* A packet of `large` bytes or more counts against `memory`'s limit. */

@@ -12,8 +12,11 @@ td_status td_command_publish(td_request *request) {
         return td_fail(TD_RESOURCE_EXHAUSTED, "%zu members are over a bundle's limit of %d", count,
                        TD_MAX_MEMBERS);
     }
+    td_memory *memory;
+    TD_TRY(td_request_find_memory(request, publish->device, &memory));
     TD_TRY(td_request_read_inputs(request, publish->members, count,
-                                  td_service_host_memory(request->job.service)));
+                                  td_memory_is_host(memory) ? memory : memory->host));
+    TD_TRY(td_request_move_inputs(request, publish->device));
     Td__Bundle *result = td_request_result(request, TD__REPLY__RESULT_BUNDLE);
     const char **keys = td_scratch_array(&request->scratch, count, sizeof *keys);
     if (!result || !keys) {
@@ -40,7 +43,8 @@ static td_status give_bundle(td_request *request, const td_found_bundle *bundle)
     for (size_t i = 0; i < bundle->count; i++) {
         if (status == TD_OK) {
             members[i]->key = (char *)bundle->keys[i];
-            status = td_request_give_tensor(request, &bundle->members[i], true, members[i]);
+            bool contents = !request->client->lease || td_value_is_on_host(&bundle->members[i].value);
+            status = td_request_give_tensor(request, &bundle->members[i], contents, members[i]);
         } else {
             td_store_close(td_request_store(request), &request->client->holder,
                            &bundle->members[i]);

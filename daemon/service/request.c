@@ -16,6 +16,7 @@ static td_command *const commands[] = {
     [TD__REQUEST__CALL_ALLOCATE] = td_command_allocate,
     [TD__REQUEST__CALL_PUT] = td_command_put,
     [TD__REQUEST__CALL_GET] = td_command_get,
+    [TD__REQUEST__CALL_MAP] = td_command_map,
     [TD__REQUEST__CALL_DELETE] = td_command_delete,
     [TD__REQUEST__CALL_PUBLISH] = td_command_publish,
     [TD__REQUEST__CALL_WAIT] = td_command_wait,

@@ -16,6 +16,8 @@
 typedef struct td_cargo {
     struct td_cargo_item *items;
     size_t payload_size;
+    struct td_cargo_offer *offers; /* one for each GPU chunk that the reply's regions lie in */
+    size_t offer_count;
 } td_cargo;
 
 typedef struct td_request {

@@ -2,12 +2,32 @@
 #include "daemon/service/commands.h"
 #include "daemon/service/transfer.h"
 
-static td_status find_memory(td_request *request, const char *name, td_memory **out_memory) {
-    td_device *device;
-    TD_TRY(
-        td_devices_find(&request->job.service->runtime.devices, name, &TD_EVERY_DEVICE, &device));
-    *out_memory = &device->memory;
-    return TD_OK;
+#include "proto/uuid.h"
+
+#include <string.h>
+
+enum {
+    MAX_MAPS_ON_LOOP = 64,
+    MAX_OFFERS = 64, /* in a reply: the client has a descriptor open for each, for a moment */
+};
+
+static td_status find_gpu(td_devices *devices, ProtobufCBinaryData uuid, td_memory **out_memory) {
+    if (uuid.len != TD_UUID_SIZE) {
+        return td_invalid("a GPU's UUID has %d bytes, not %zu", TD_UUID_SIZE, uuid.len);
+    }
+    for (int i = 0; i < devices->count; i++) {
+        td_memory *memory = &devices->all[i].memory;
+        if (memory->uuid && memcmp(memory->uuid, uuid.data, TD_UUID_SIZE) == 0) {
+            *out_memory = memory;
+            return TD_OK;
+        }
+    }
+    return td_fail(TD_FAILED_PRECONDITION,
+                   "the array is on %s, which the daemon does not have (%s): copy it to the host, "
+                   "or start a daemon that has that GPU",
+                   td_gpu_uuid_text(uuid.data).text,
+                   *devices->gpu_absence ? devices->gpu_absence
+                                         : "it keeps the CUDA_VISIBLE_DEVICES that it started with");
 }
 
 td_status td_command_allocate(td_request *request) {
@@ -19,21 +39,14 @@ td_status td_command_allocate(td_request *request) {
     }
     td_memory *memory;
     td_buffer *buffer;
-    TD_TRY(find_memory(request, allocate->device, &memory));
-    memory = td_memory_is_host(memory) ? memory : memory->host; /* the client fills host pages */
+    TD_TRY(allocate->gpu.len
+               ? find_gpu(&request->job.service->runtime.devices, allocate->gpu, &memory)
+               : td_request_find_memory(request, allocate->device, &memory));
+    TD_TRY(td_memory_is_host(memory) ? TD_OK : td_job_leave_loop(&request->job));
     TD_TRY(td_buffer_allocate_shareable(memory, allocate->size, &buffer));
     td_status status = td_request_give_draft(request, buffer, region);
     td_buffer_release(buffer);
-    return status;
-}
-
-static td_status move(td_request *request, td_value *value, td_memory *memory) {
-    if (value->buffer->size > TD_MAX_COPY_ON_LOOP || !td_value_is_on_host(value) ||
-        !td_memory_is_host(memory)) {
-        TD_TRY(td_job_leave_loop(&request->job));
-    }
-    TD_TRY(td_value_move(value, memory));
-    return td_memory_finish(memory, NULL, true);
+    return status == TD_OK ? td_request_finish_gpus(request) : status;
 }
 
 td_status td_command_put(td_request *request) {
@@ -42,18 +55,15 @@ td_status td_command_put(td_request *request) {
         return td_invalid("a TTL needs a name: a handle lasts as long as it is held");
     }
     td_memory *memory;
-    TD_TRY(find_memory(request, put->device, &memory));
+    TD_TRY(td_request_find_memory(request, put->device, &memory));
     Td__NamedInput input = {.name = "", .input = put->input}, *inputs = &input;
     TD_TRY(td_request_read_inputs(request, &inputs, 1,
                                   td_memory_is_host(memory) ? memory : memory->host));
-    td_value *value = request->inputs;
-    if (*put->device && value->buffer->memory != memory) {
-        TD_TRY(move(request, value, memory));
-    }
+    TD_TRY(td_request_move_inputs(request, put->device));
     Td__Tensor **tensors;
     td_found found;
     TD_TRY(td_request_result_tensors(request, 1, &tensors));
-    TD_TRY(td_store_put(td_request_store(request), &request->client->holder, value,
+    TD_TRY(td_store_put(td_request_store(request), &request->client->holder, request->inputs,
                         *put->name ? put->name : NULL, td_deadline_after(put->ttl), &found));
     return td_request_give_tensor(request, &found, false, tensors[0]);
 }
@@ -66,6 +76,33 @@ td_status td_command_get(td_request *request) {
     TD_TRY(td_store_get(td_request_store(request), get->hold ? &request->client->holder : NULL,
                         get->handle, request->job.may_block, &found));
     return td_request_give_tensor(request, &found, get->contents, tensors[0]);
+}
+
+static td_status map_one(td_request *request, const char *handle, Td__Tensor *tensor) {
+    td_found found;
+    TD_TRY(td_store_get(td_request_store(request), NULL, handle, request->job.may_block, &found));
+    if (td_value_is_on_host(&found.value)) {
+        td_value_deinit(&found.value);
+        return td_invalid("\"%s\" is in host memory, not on a GPU", handle);
+    }
+    return td_request_give_on_gpu(request, &found, tensor);
+}
+
+td_status td_command_map(td_request *request) {
+    const Td__Map *map = request->message->map;
+    if (map->n_handles > TD_MAX_MEMBERS) {
+        return td_fail(TD_RESOURCE_EXHAUSTED, "%zu tensors are over the limit of %d for one call",
+                       map->n_handles, TD_MAX_MEMBERS);
+    }
+    TD_TRY(map->n_handles > MAX_MAPS_ON_LOOP ? td_job_leave_loop(&request->job) : TD_OK);
+    Td__Tensor **tensors;
+    TD_TRY(td_request_result_tensors(request, map->n_handles, &tensors));
+    size_t count = 0;
+    for (; count < map->n_handles && request->cargo.offer_count < MAX_OFFERS; count++) {
+        TD_TRY(map_one(request, map->handles[count], tensors[count]));
+    }
+    request->reply.tensors->n_tensors = count;
+    return td_request_finish_gpus(request);
 }
 
 td_status td_command_delete(td_request *request) {

@@ -4,6 +4,7 @@
 #include "kernels/tensor_proto.h"
 #include "proto/message.h"
 #include "proto/string_codec.h"
+#include "proto/uuid.h"
 
 #include <string.h>
 
@@ -14,7 +15,7 @@ enum { LARGE_PACKET = 4 << 20 };
 
 static td_status lease_of(const td_request *request, td_lease **out_lease) {
     if (!request->client->lease) {
-        return td_fail(TD_FAILED_PRECONDITION, "drafts need a lease, and Hello brought none");
+        return td_fail(TD_FAILED_PRECONDITION, "drafts need a lease, as does mapping a GPU, and Hello brought none");
     }
     *out_lease = td_lease_socket_lease(request->client->lease);
     return TD_OK;
@@ -73,6 +74,35 @@ td_status td_request_read_inputs(td_request *request, Td__NamedInput *const *inp
     return TD_OK;
 }
 
+td_status td_request_find_memory(td_request *request, const char *device, td_memory **out_memory) {
+    td_device *found;
+    TD_TRY(td_devices_find(&request->job.service->runtime.devices, device, &TD_EVERY_DEVICE, &found));
+    *out_memory = &found->memory;
+    return TD_OK;
+}
+
+td_status td_request_move_inputs(td_request *request, const char *device) {
+    if (!*device) {
+        return TD_OK;
+    }
+    td_memory *memory;
+    TD_TRY(td_request_find_memory(request, device, &memory));
+    size_t moved = 0;
+    for (size_t i = 0; i < request->inputs_read; i++) {
+        td_value *value = &request->inputs[i];
+        if (value->buffer->memory == memory) {
+            continue;
+        }
+        moved += value->buffer->size;
+        if (moved > TD_MAX_COPY_ON_LOOP || !td_value_is_on_host(value) ||
+            !td_memory_is_host(memory)) {
+            TD_TRY(td_job_leave_loop(&request->job));
+        }
+        TD_TRY(td_value_move(value, memory));
+    }
+    return moved ? td_memory_finish(memory, NULL, request->job.may_block) : TD_OK;
+}
+
 /* ---- Packets ---- */
 
 /* One tensor's share of a reply. */
@@ -82,6 +112,13 @@ struct td_cargo_item {
     td_value copied;    /* empty unless its bytes go in the payload */
     Td__Span span;
     Td__Region region;
+};
+
+/* The notice that passes a chunk's descriptor. It is sent only if its reply is. */
+struct td_cargo_offer {
+    struct td_cargo_offer *next;
+    Td__Chunk chunk;
+    td_packet *packet; /* NULL once it is sent */
 };
 
 static td_status pack(td_client *client, uint32_t call, const Td__Reply *reply,
@@ -138,7 +175,60 @@ static td_status announce_arena(td_client *client, uint32_t id) {
     return TD_OK;
 }
 
+static td_status pack_offer(td_client *client, uint64_t pin, td_packet **out_packet) {
+    Td__Offer notice = TD__OFFER__INIT;
+    notice.pin = pin;
+    Td__Reply reply = TD__REPLY__INIT;
+    reply.result_case = TD__REPLY__RESULT_OFFER;
+    reply.offer = &notice;
+    return pack(client, 0, &reply, &(td_cargo){0}, out_packet);
+}
+
+static void send_offers(td_client *client, const td_cargo *cargo) {
+    for (struct td_cargo_offer *offer = cargo->offers; offer; offer = offer->next) {
+        td_connection_send(client->connection, offer->packet);
+        offer->packet = NULL;
+    }
+}
+
 /* ---- Out ---- */
+
+/* Points the region at its chunk, which the reply offers once. */
+static td_status offer_chunk(td_request *request, td_buffer *buffer, const td_gpu_region *place,
+                             Td__Region *region) {
+    td_cargo *cargo = &request->cargo;
+    struct td_cargo_offer *offer = cargo->offers;
+    while (offer && offer->chunk.id != place->chunk) {
+        offer = offer->next;
+    }
+    if (!offer) {
+        offer = td_scratch_array(&request->scratch, 1, sizeof *offer);
+        TD_TRY(offer ? pack_offer(request->client, region->pin, &offer->packet)
+                     : td_out_of_memory());
+        offer->packet->descriptor = place->descriptor;
+        offer->packet->buffer = td_buffer_retain(buffer);
+        td__chunk__init(&offer->chunk);
+        offer->chunk.id = place->chunk;
+        offer->chunk.size = place->chunk_size;
+        offer->chunk.gpu = (ProtobufCBinaryData){TD_UUID_SIZE, (uint8_t *)buffer->memory->uuid};
+        offer->next = cargo->offers;
+        cargo->offers = offer;
+        cargo->offer_count++;
+    }
+    region->chunk = &offer->chunk;
+    return TD_OK;
+}
+
+static td_status describe_gpu_region(td_request *request, td_buffer *buffer, uint64_t pin,
+                                     Td__Region *region) {
+    td_gpu_region place;
+    TD_TRY(buffer->memory->interface->share(buffer, request->job.may_block, &place));
+    td__region__init(region);
+    region->offset = place.offset;
+    region->size = buffer->size;
+    region->pin = pin;
+    return offer_chunk(request, buffer, &place, region);
+}
 
 static td_status describe_region(td_client *client, const td_buffer *buffer, td_region place,
                                  uint64_t pin, Td__Region *region) {
@@ -243,15 +333,47 @@ td_status td_request_give_tensor(td_request *request, td_found *found, bool cont
     return status;
 }
 
+td_status td_request_finish_gpus(td_request *request) {
+    uint64_t finished = 0;
+    for (const struct td_cargo_offer *offer = request->cargo.offers; offer; offer = offer->next) {
+        td_memory *memory = offer->packet->buffer->memory;
+        if (!(finished >> memory->index & 1)) {
+            TD_TRY(td_memory_finish(memory, &request->job.cancel, request->job.may_block));
+            finished |= UINT64_C(1) << memory->index;
+        }
+    }
+    return TD_OK;
+}
+
+static td_status give_gpu_region(td_request *request, const td_found *found, Td__Tensor *tensor) {
+    td_lease *lease;
+    TD_TRY(lease_of(request, &lease));
+    struct td_cargo_item *item = add_item(request);
+    TD_TRY(item ? describe_tensor(request, found, tensor) : td_out_of_memory());
+    tensor->contents_case = TD__TENSOR__CONTENTS_REGION;
+    tensor->region = &item->region;
+    TD_TRY(td_lease_pin(lease, found, &item->pin));
+    return describe_gpu_region(request, found->value.buffer, item->pin, &item->region);
+}
+
+td_status td_request_give_on_gpu(td_request *request, td_found *found, Td__Tensor *tensor) {
+    td_status status = give_gpu_region(request, found, tensor);
+    td_value_deinit(&found->value);
+    return status;
+}
+
 td_status td_request_give_draft(td_request *request, td_buffer *buffer, Td__Region *region) {
     td_lease *lease;
     TD_TRY(lease_of(request, &lease));
     struct td_cargo_item *item = add_item(request);
+    TD_TRY(item ? td_lease_pin_draft(lease, buffer, &item->pin) : td_out_of_memory());
+    if (!td_memory_is_host(buffer->memory)) {
+        return describe_gpu_region(request, buffer, item->pin, region);
+    }
     td_region place;
-    if (!item || !td_buffer_export(buffer, &place)) {
+    if (!td_buffer_export(buffer, &place)) {
         return td_out_of_memory();
     }
-    TD_TRY(td_lease_pin_draft(lease, buffer, &item->pin));
     TD_TRY(describe_region(request->client, buffer, place, item->pin, region));
     region->cold = place.cold;
     return TD_OK;
@@ -272,6 +394,9 @@ void td_request_undo_reply(td_request *request) {
             td_lease_unpin(td_lease_socket_lease(client->lease), &item->pin, 1);
         }
     }
+    for (const struct td_cargo_offer *offer = request->cargo.offers; offer; offer = offer->next) {
+        td_packet_destroy(offer->packet);
+    }
     request->cargo = (td_cargo){0};
     td__reply__init(&request->reply);
 }
@@ -284,6 +409,9 @@ void td_request_reply(td_request *request, td_status status) {
         status = pack(client, call, &request->reply, &request->cargo, &packet);
     }
     drop_copies(&request->cargo);
+    if (packet) {
+        send_offers(client, &request->cargo);
+    }
     if (packet && td_connection_send(client->connection, packet)) {
         return;
     }

@@ -8,6 +8,13 @@
 TD_CHECKED td_status td_request_read_inputs(td_request *request, Td__NamedInput *const *inputs,
                                             size_t count, td_memory *memory);
 
+/* Brings the inputs that were read to a device, unless its name is empty, and waits for that. */
+TD_CHECKED td_status td_request_move_inputs(td_request *request, const char *device);
+
+/* The memory of the device with this name. */
+TD_CHECKED td_status td_request_find_memory(td_request *request, const char *device,
+                                            td_memory **out_memory);
+
 /* Makes the reply a list of tensors, for td_request_give_tensor to fill. */
 TD_CHECKED td_status td_request_result_tensors(td_request *request, size_t count,
                                                Td__Tensor ***out_tensors);
@@ -17,9 +24,17 @@ TD_CHECKED td_status td_request_result_tensors(td_request *request, size_t count
 TD_CHECKED td_status td_request_give_tensor(td_request *request, td_found *found, bool contents,
                                             Td__Tensor *tensor);
 
+/* Describes what was found, with no hold, as a region on its GPU. Takes the value. */
+TD_CHECKED td_status td_request_give_on_gpu(td_request *request, td_found *found,
+                                            Td__Tensor *tensor);
+
 /* Pins a buffer for the client to fill, and describes it in `region`. */
 TD_CHECKED td_status td_request_give_draft(td_request *request, td_buffer *buffer,
                                            Td__Region *region);
+
+/* Waits for the GPUs that the reply has regions on. Their pending work may be writing a tensor, or
+ * still using what was in a draft's bytes before. */
+TD_CHECKED td_status td_request_finish_gpus(td_request *request);
 
 /* Empties the reply, and takes back the holds and pins in it. */
 void td_request_undo_reply(td_request *request);

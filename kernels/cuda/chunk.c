@@ -2,6 +2,9 @@
 
 #include "kernels/cuda/transfer.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 static CUmemLocation location_of(const td_gpu *gpu) {
     return (CUmemLocation){.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = gpu->handle};
 }
@@ -39,8 +42,9 @@ static CUresult map(td_cuda_chunk *chunk) {
 
 td_status td_cuda_chunk_init(td_cuda_chunk *chunk, td_gpu *gpu, size_t size) {
     static const char action[] = "allocate GPU memory";
+    static _Atomic uint64_t last_id;
     TD_TRY(td_gpu_enter(gpu));
-    *chunk = (td_cuda_chunk){.size = size};
+    *chunk = (td_cuda_chunk){.size = size, .id = ++last_id, .descriptor = -1};
     CUmemAllocationProp properties = properties_for(gpu);
     TD_TRY(td_gpu_check(gpu, td_cuda.MemCreate(&chunk->handle, size, &properties, 0), action));
     td_status status = td_gpu_check(gpu, map(chunk), action);
@@ -62,6 +66,26 @@ void td_cuda_chunk_deinit(td_cuda_chunk *chunk) {
     td_cuda.MemUnmap(chunk->base, chunk->size);
     td_cuda.MemAddressFree(chunk->base, chunk->size);
     td_cuda.MemRelease(chunk->handle);
+    if (chunk->descriptor >= 0) {
+        close(chunk->descriptor);
+    }
+}
+
+td_status td_cuda_chunk_share(td_cuda_chunk *chunk, td_gpu *gpu, bool may_block,
+                              int *out_descriptor) {
+    if (chunk->descriptor < 0) {
+        TD_TRY(may_block ? td_gpu_enter(gpu) : TD_DEFERRED);
+        int descriptor;
+        CUresult result = td_cuda.MemExportToShareableHandle(
+            &descriptor, chunk->handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+        TD_TRY(td_gpu_check(gpu, result, "share GPU memory"));
+        fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+        if (!atomic_compare_exchange_strong(&chunk->descriptor, &(int){-1}, descriptor)) {
+            close(descriptor); /* another thread got there first */
+        }
+    }
+    *out_descriptor = chunk->descriptor;
+    return TD_OK;
 }
 
 bool td_cuda_chunk_admit(td_cuda_chunk *chunk, const td_gpu *owner, const td_gpu *reader) {

@@ -91,7 +91,7 @@ static td_status add_gpu(td_devices *devices, const facts *known, int index, dou
                           "GPU",
                           index,
                           .memory = {&td_cuda_memory_interface, gpu, device->name, &gpu->quota,
-                                     host->host_memory, index, known->memory},
+                                     host->host_memory, index, known->memory, (uint8_t *)gpu->uuid.bytes},
                           .host = host,
                           .host_memory = host->host_memory,
                           .pool = host->pool};

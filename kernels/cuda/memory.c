@@ -51,4 +51,13 @@ static td_status finish(td_memory *memory, const td_cancel *cancel, bool may_blo
                                                      : TD_DEFERRED;
 }
 
-const td_memory_interface td_cuda_memory_interface = {allocate, free_buffer, copy, export, finish};
+static td_status share(const td_buffer *buffer, bool may_block, td_gpu_region *out_region) {
+    return td_cuda_pool_share(td_gpu_of_memory(buffer->memory)->pool, buffer, may_block,
+                              out_region);
+}
+
+static void quarantine(const td_buffer *buffer) {
+    td_cuda_pool_quarantine(td_gpu_of_memory(buffer->memory)->pool, buffer);
+}
+
+const td_memory_interface td_cuda_memory_interface = {allocate, free_buffer, copy, export, finish, share, quarantine};

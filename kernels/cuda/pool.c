@@ -31,6 +31,7 @@ typedef struct chunk {
     size_class class;
     size_t used;
     int64_t emptied;
+    bool has_quarantine; /* so it is not worth keeping once it is empty */
 } chunk;
 
 typedef struct block {
@@ -39,6 +40,7 @@ typedef struct block {
     CUdeviceptr address;
     size_t size;
     bool is_free;
+    bool is_quarantined; /* it never becomes free, though it stops counting as used */
 } block;
 
 struct td_cuda_pool {
@@ -113,6 +115,15 @@ static void absorb(block *piece, td_list *link) {
     }
 }
 
+static void withdraw_blocks(chunk *owner) {
+    TD_LIST_EACH (link, &owner->blocks) {
+        block *piece = TD_CONTAINER(link, block, by_address);
+        if (piece->is_free) {
+            td_list_remove(&piece->in_bin);
+        }
+    }
+}
+
 /* ---- Chunks: these need `resizing` ---- */
 
 static void destroy_chunks(td_list *chunks) {
@@ -135,8 +146,8 @@ static bool shrink(td_cuda_pool *pool, int64_t time) {
     bool is_due = false;
     TD_LIST_EACH (link, &pool->chunks) {
         chunk *each = TD_CONTAINER(link, chunk, link);
-        if (each->used == 0 && each->emptied <= time) {
-            td_list_remove(&TD_CONTAINER(each->blocks.next, block, by_address)->in_bin);
+        if (each->used == 0 && (each->emptied <= time || each->has_quarantine)) {
+            withdraw_blocks(each);
             td_list_remove(link);
             td_list_append(&idle, link);
             pool->reserved[each->class] -= each->memory.size;
@@ -176,6 +187,7 @@ static td_status add_chunk(td_cuda_pool *pool, size_class class, size_t chunk_si
     }
     added->class = class;
     added->used = 0;
+    added->has_quarantine = false;
     *whole = (block){.owner = added, added->memory.base, chunk_size};
     td_list_init(&added->blocks);
     td_list_append(&added->blocks, &whole->by_address);
@@ -243,10 +255,12 @@ void td_cuda_pool_free(td_cuda_pool *pool, const td_buffer *buffer) {
     pthread_mutex_lock(&pool->mutex);
     owner->used -= piece->size;
     pool->used -= piece->size;
-    td_list *before = piece->by_address.previous, *after = piece->by_address.next;
-    absorb(piece, before);
-    absorb(piece, after);
-    file(pool, piece);
+    if (!piece->is_quarantined) {
+        td_list *before = piece->by_address.previous, *after = piece->by_address.next;
+        absorb(piece, before);
+        absorb(piece, after);
+        file(pool, piece);
+    }
     bool must_wake = owner->used == 0 && !pool->is_trim_due;
     if (owner->used == 0) {
         owner->emptied = td_now();
@@ -256,6 +270,21 @@ void td_cuda_pool_free(td_cuda_pool *pool, const td_buffer *buffer) {
     if (must_wake) {
         pool->wakeup.call(pool->wakeup.context);
     }
+}
+
+td_status td_cuda_pool_share(td_cuda_pool *pool, const td_buffer *buffer, bool may_block,
+                             td_gpu_region *out_region) {
+    const block *piece = buffer->block;
+    td_cuda_chunk *memory = &piece->owner->memory;
+    *out_region = (td_gpu_region){memory->id, memory->size, piece->address - memory->base};
+    return td_cuda_chunk_share(memory, pool->gpu, may_block, &out_region->descriptor);
+}
+
+void td_cuda_pool_quarantine(td_cuda_pool *pool, const td_buffer *buffer) {
+    block *piece = buffer->block;
+    pthread_mutex_lock(&pool->mutex);
+    piece->is_quarantined = piece->owner->has_quarantine = true;
+    pthread_mutex_unlock(&pool->mutex);
 }
 
 bool td_cuda_pool_admit(td_cuda_pool *pool, const td_buffer *buffer, const td_gpu *reader) {

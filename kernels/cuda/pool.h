@@ -24,6 +24,11 @@ TD_CHECKED td_status td_cuda_pool_allocate(td_cuda_pool *pool, size_t size, td_b
 /* Does not block. */
 void td_cuda_pool_free(td_cuda_pool *pool, const td_buffer *buffer);
 
+/* See td_memory_interface. Quarantined bytes go back to the driver with their chunk. */
+TD_CHECKED td_status td_cuda_pool_share(td_cuda_pool *pool, const td_buffer *buffer, bool may_block,
+                                        td_gpu_region *out_region);
+void td_cuda_pool_quarantine(td_cuda_pool *pool, const td_buffer *buffer);
+
 /* Lets another GPU read the buffer. False if the two are not peers. */
 bool td_cuda_pool_admit(td_cuda_pool *pool, const td_buffer *buffer, const td_gpu *reader);
 

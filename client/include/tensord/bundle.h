@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-/* One version of a bundle, held and mapped. Later versions do not change it. */
+/* One version of a bundle, held. Later versions do not change it. */
 typedef struct td_bundle td_bundle;
 
 typedef struct td_member {
@@ -24,6 +24,7 @@ typedef struct td_publish_options {
     /* Fail with Aborted unless the current version is `expected_version`; 0 expects no bundle. */
     bool conditional;
     uint64_t expected_version;
+    const char *device; /* for every member; NULL leaves each where it is */
 } td_publish_options;
 
 #define TD_PUBLISH_OPTIONS(...)                                                                    \
@@ -51,7 +52,7 @@ TD_API uint64_t td_bundle_version(const td_bundle *bundle);
 TD_API size_t td_bundle_count(const td_bundle *bundle);
 
 /* Members are in the order of publishing, and belong to the bundle: retain one to keep it longer.
- * Mapping one needs no call to the daemon. Each returns NULL if there is no such member. */
+ * Mapping one that is in host memory needs no call to the daemon. Each returns NULL if there is no such member. */
 TD_API const char *td_bundle_key(const td_bundle *bundle, size_t index);
 TD_API td_tensor *td_bundle_tensor(const td_bundle *bundle, size_t index);
 TD_API td_tensor *td_bundle_find(const td_bundle *bundle, const char *key);

@@ -27,11 +27,17 @@ typedef struct td_input {
     int rank;
     const int64_t *shape;
     const void *source;
+    const int64_t *strides;
+    void *stream;
 } td_input;
 
 /* Dense row-major elements, which are copied once. */
 TD_API td_input td_input_array(td_dtype dtype, int rank, const int64_t *shape, const void *data);
 TD_API td_input td_input_scalar(td_dtype dtype, const void *data);
+/* Elements on a GPU, which are copied once, on that GPU, after the work so far on `stream`: a
+ * CUstream or cudaStream_t of the primary context. `strides` count elements; NULL is dense. */
+TD_API td_input td_input_device_array(td_dtype dtype, int rank, const int64_t *shape,
+                                      const int64_t *strides, const void *data, void *stream);
 /* The tensor's value. If it has a handle, no bytes move. */
 TD_API td_input td_input_tensor(const td_tensor *tensor);
 /* The value behind a handle or a name. */
@@ -68,7 +74,7 @@ TD_API TD_CHECKED td_status td_delete(td_session *session, const char *handle);
 typedef struct td_put_options {
     size_t size;
     const char *name;   /* keeps the tensor after its session ends, replacing any of that name */
-    const char *device; /* such as "CPU:1" */
+    const char *device; /* such as "GPU:0" */
     double ttl;         /* how long the name lasts */
 } td_put_options;
 
@@ -110,17 +116,27 @@ typedef struct td_view {
     td_dtype dtype;
     int rank;
     const int64_t *shape;
+    int gpu;       /* the CUDA ordinal, in this process, of the GPU that has `data`; or -1 */
     void *mapping; /* the library's */
 } td_view;
 
-/* Maps the daemon's own pages, read-only. Small tensors and strings are copied. */
+/* Maps the daemon's own pages, read-only. Small tensors, strings and tensors on a GPU are copied. */
 TD_API TD_CHECKED td_status td_tensor_map(td_tensor *tensor, td_view *out_view);
 
 /* The same, for code that cannot honour read-only: `data` may be written, and a write changes this
  * view alone. A page is copied only when it is written. Not for strings. */
 TD_API TD_CHECKED td_status td_tensor_map_private(td_tensor *tensor, td_view *out_view);
 
-/* Leaves the view zeroed, and accepts one that is. */
+/* Maps a tensor that is on a GPU, read-only and with no copy: `data` is a device address in the
+ * primary context, ready for any stream. */
+TD_API TD_CHECKED td_status td_tensor_map_device(td_tensor *tensor, td_view *out_view);
+
+/* The same for many, such as a bundle's, all or none, in one call to the daemon. */
+TD_API TD_CHECKED td_status td_tensors_map_device(size_t count, td_tensor *const *tensors,
+                                                  td_view *out_views);
+
+/* Leaves the view zeroed, and accepts one that is. Like cudaFree, for a view on a GPU it first waits
+ * for this process's work there. */
 TD_API void td_view_unmap(td_view *view);
 
 /* ---- Drafts ---- */
@@ -132,8 +148,12 @@ TD_API TD_CHECKED td_status td_draft_create(td_session *session, td_dtype dtype,
                                             td_draft **out_draft);
 
 /* Valid until the draft is destroyed. A write after the commit, or in a forked child, changes only
- * the writer's own copy. */
+ * the writer's own copy. On a GPU it is a device address: the commit waits for this process's work
+ * there, and a later write faults. */
 TD_API void *td_draft_data(td_draft *draft);
+
+/* Like a view's `gpu`. A draft with no elements is on none. */
+TD_API int td_draft_gpu(const td_draft *draft);
 
 /* Before the commit, this abandons the memory. */
 TD_API void td_draft_destroy(td_draft *draft);

@@ -1,7 +1,7 @@
 /* DLPack capsules, made and read. The structures are those of its specification, version 1. */
 #include "client/python/native/native.h"
 
-enum { DL_MAJOR = 1, DL_MINOR = 1, DL_CPU = 1, DL_READ_ONLY = 1, DL_IS_COPIED = 2 };
+enum { DL_MAJOR = 1, DL_MINOR = 1, DL_READ_ONLY = 1, DL_IS_COPIED = 2 };
 
 static const char legacy_name[] = "dltensor";
 static const char versioned_name[] = "dltensor_versioned";
@@ -86,10 +86,10 @@ static void lay_out(dl_tensor *tensor, const td_py_shape *shape, int64_t *storag
 static PyObject *export_dlpack(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *owner;
     unsigned long long address;
-    dl_tensor tensor = {.device_type = DL_CPU, .lanes = 1};
+    dl_tensor tensor = {.lanes = 1};
     td_py_shape shape;
     int is_versioned, is_read_only, is_copied;
-    if (!PyArg_ParseTuple(arguments, "OK(bb)O&ppp", &owner, &address, &tensor.code, &tensor.bits,
+    if (!PyArg_ParseTuple(arguments, "OK(ii)(bb)O&ppp", &owner, &address, &tensor.device_type, &tensor.device_id, &tensor.code, &tensor.bits,
                           td_py_to_shape, &shape, &is_versioned, &is_read_only, &is_copied)) {
         return NULL;
     }

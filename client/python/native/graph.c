@@ -68,6 +68,16 @@ static PyObject *create_graph(PyObject *Py_UNUSED(module), PyObject *session_cap
 
 /* ---- Nodes ---- */
 
+static PyObject *set_device(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    td_graph *graph;
+    const char *device;
+    if (!PyArg_ParseTuple(arguments, "O&z", to_graph, &graph, &device)) {
+        return NULL;
+    }
+    TD_PY_WITHOUT_GIL(td_graph_set_device(graph, device));
+    Py_RETURN_NONE;
+}
+
 /* The attribute borrows from `item` and `numbers`. The caller checks for a raised error. */
 static td_attribute read_attribute(PyObject *item, td_py_shape *numbers) {
     const char *name, *kind, *text;
@@ -312,6 +322,7 @@ static PyObject *create_partial_run(PyObject *Py_UNUSED(module), PyObject *argum
 
 PyMethodDef td_py_graph_methods[] = {
     {"create_graph", create_graph, METH_O},
+    {"set_device", set_device, METH_VARARGS},
     {"apply", apply, METH_VARARGS},
     {"constant", constant, METH_VARARGS},
     {"output_at", output_at, METH_VARARGS},

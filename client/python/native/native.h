@@ -18,6 +18,7 @@ enum { TD_PY_LARGEST_RANK = 64 };
 typedef struct td_py_shape {
     int rank;
     int64_t sizes[TD_PY_LARGEST_RANK];
+    int64_t strides[TD_MAX_RANK]; /* of an input that is on a GPU */
 } td_py_shape;
 
 /* What makes this thread's waits run Python's signal handlers, and end if one raises. */
@@ -49,7 +50,7 @@ int td_py_to_tensor(PyObject *capsule, void *out_tensor);
 /* Takes over the reference to `tensor`, also on failure. */
 PyObject *td_py_from_tensor(td_tensor *tensor);
 
-/* From the capsule of a tensor or a draft, a handle, or (dtype, shape, address). It borrows both
+/* From the capsule of a tensor or a draft, a handle, or an array's tuple. It borrows both
  * arguments. */
 bool td_py_input(PyObject *value, td_py_shape *shape, td_input *out_input);
 

@@ -143,8 +143,8 @@ static PyObject *publish(PyObject *Py_UNUSED(module), PyObject *arguments) {
     td_publish_options options = {.size = sizeof options};
     int conditional;
     long long expected_version;
-    if (!PyArg_ParseTuple(arguments, "O&sO!dpL", td_py_to_session, &session, &name, &PyTuple_Type,
-                          &pairs, &options.ttl, &conditional, &expected_version)) {
+    if (!PyArg_ParseTuple(arguments, "O&sO!dpLz", td_py_to_session, &session, &name, &PyTuple_Type,
+                          &pairs, &options.ttl, &conditional, &expected_version, &options.device)) {
         return NULL;
     }
     options.conditional = conditional;

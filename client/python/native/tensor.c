@@ -23,9 +23,38 @@ int td_py_to_tensor(PyObject *capsule, void *out_tensor) {
     return tensor != NULL;
 }
 
+static bool read_strides(PyObject *tuple, td_py_shape *shape) {
+    td_py_shape given;
+    if (!td_py_to_shape(tuple, &given)) {
+        return false;
+    }
+    if (given.rank != shape->rank) {
+        PyErr_Format(PyExc_ValueError, "an array of rank %d has %d strides", shape->rank, given.rank);
+        return false;
+    }
+    for (int i = 0; i < given.rank && i < TD_MAX_RANK; i++) { /* the library refuses more */
+        shape->strides[i] = given.sizes[i];
+    }
+    return true;
+}
+
+static bool read_array(PyObject *tuple, td_py_shape *shape, td_input *out_input) {
+    const char *name;
+    unsigned long long address, stream = 0;
+    PyObject *strides = NULL;
+    if (!PyArg_ParseTuple(tuple, "sO&K|OK", &name, td_py_to_shape, shape, &address, &strides, &stream) ||
+        (strides && strides != Py_None && !read_strides(strides, shape))) {
+        return false;
+    }
+    td_dtype dtype = td_dtype_from_name(name);
+    const void *data = (const void *)(uintptr_t)address;
+    *out_input = strides ? td_input_device_array(dtype, shape->rank, shape->sizes, strides == Py_None ? NULL : shape->strides, data, (void *)(uintptr_t)stream)
+                         : td_input_array(dtype, shape->rank, shape->sizes, data);
+    return true;
+}
+
 bool td_py_input(PyObject *value, td_py_shape *shape, td_input *out_input) {
-    const char *dtype, *handle;
-    unsigned long long address;
+    const char *handle;
     if (PyCapsule_IsValid(value, tensor_name)) {
         *out_input = td_input_tensor(PyCapsule_GetPointer(value, tensor_name));
     } else if (PyCapsule_IsValid(value, draft_name)) {
@@ -35,11 +64,8 @@ bool td_py_input(PyObject *value, td_py_shape *shape, td_input *out_input) {
             return false;
         }
         *out_input = td_input_handle(handle);
-    } else if (PyArg_ParseTuple(value, "sO&K", &dtype, td_py_to_shape, shape, &address)) {
-        *out_input = td_input_array(td_dtype_from_name(dtype), shape->rank, shape->sizes,
-                                    (const void *)(uintptr_t)address);
     } else {
-        return false;
+        return read_array(value, shape, out_input);
     }
     return true;
 }
@@ -56,13 +82,23 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *capsule) {
 
 /* ---- Views ---- */
 
-static void destroy_view(td_view *view) {
+static void destroy_view_capsule(PyObject *capsule) {
+    td_view *view = PyCapsule_GetPointer(capsule, view_name);
     TD_PY_WITHOUT_GIL(td_view_unmap(view));
     PyMem_Free(view);
 }
 
-static void destroy_view_capsule(PyObject *capsule) {
-    destroy_view(PyCapsule_GetPointer(capsule, view_name));
+/* Takes over the view, also on failure. */
+static PyObject *from_view(td_view view) {
+    td_view *kept = PyMem_Malloc(sizeof *kept);
+    PyObject *capsule = kept ? PyCapsule_New(kept, view_name, destroy_view_capsule) : PyErr_NoMemory();
+    if (!capsule) {
+        TD_PY_WITHOUT_GIL(td_view_unmap(&view));
+        PyMem_Free(kept);
+        return NULL;
+    }
+    *kept = view;
+    return Py_BuildValue("NNi", capsule, PyLong_FromVoidPtr((void *)view.data), view.gpu);
 }
 
 static PyObject *map(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -71,19 +107,44 @@ static PyObject *map(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&p", td_py_to_tensor, &tensor, &is_private)) {
         return NULL;
     }
-    td_view *view = PyMem_Calloc(1, sizeof *view);
-    if (!view) {
-        return PyErr_NoMemory();
-    }
+    td_view view;
     td_status status;
-    TD_PY_WITHOUT_GIL(status = (is_private ? td_tensor_map_private : td_tensor_map)(tensor, view));
-    PyObject *capsule = status == TD_OK ? PyCapsule_New(view, view_name, destroy_view_capsule)
-                                        : td_py_raise(status);
-    if (!capsule) {
-        destroy_view(view);
+    TD_PY_WITHOUT_GIL(status = (is_private ? td_tensor_map_private : td_tensor_map)(tensor, &view));
+    return status == TD_OK ? from_view(view) : td_py_raise(status);
+}
+
+static PyObject *map_all(size_t count, td_tensor *const *tensors, td_view *views) {
+    td_status status;
+    TD_PY_WITHOUT_GIL(status = td_tensors_map_device(count, tensors, views));
+    if (status != TD_OK) {
+        return td_py_raise(status);
+    }
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; i < count; i++) {
+        if (!list) {
+            TD_PY_WITHOUT_GIL(td_view_unmap(&views[i]));
+        } else if (!td_py_append(list, from_view(views[i]))) {
+            Py_CLEAR(list);
+        }
+    }
+    return list;
+}
+
+static PyObject *map_device(PyObject *Py_UNUSED(module), PyObject *tuple) {
+    Py_ssize_t count = PyTuple_Size(tuple);
+    if (count < 0) {
         return NULL;
     }
-    return Py_BuildValue("NN", capsule, PyLong_FromVoidPtr((void *)view->data));
+    td_tensor **tensors = PyMem_Calloc(count, sizeof *tensors);
+    td_view *views = PyMem_Calloc(count, sizeof *views);
+    bool is_read = (tensors && views) || PyErr_NoMemory();
+    for (Py_ssize_t i = 0; is_read && i < count; i++) {
+        is_read = td_py_to_tensor(PyTuple_GetItem(tuple, i), &tensors[i]);
+    }
+    PyObject *list = is_read ? map_all(count, tensors, views) : NULL;
+    PyMem_Free(tensors);
+    PyMem_Free(views);
+    return list;
 }
 
 /* ---- Drafts ---- */
@@ -113,12 +174,13 @@ static PyObject *create_draft(PyObject *Py_UNUSED(module), PyObject *arguments) 
         td_draft_destroy(draft);
         return NULL;
     }
-    return Py_BuildValue("NN", capsule, PyLong_FromVoidPtr(td_draft_data(draft)));
+    return Py_BuildValue("NNi", capsule, PyLong_FromVoidPtr(td_draft_data(draft)), td_draft_gpu(draft));
 }
 
 PyMethodDef td_py_tensor_methods[] = {
     {"describe", describe, METH_O},
     {"map", map, METH_VARARGS},
+    {"map_device", map_device, METH_O},
     {"create_draft", create_draft, METH_VARARGS},
     {0},
 };

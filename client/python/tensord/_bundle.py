@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,12 @@ class Bundle(Mapping[str, Tensor]):
         self.name = name
         self.version = version
         self._members = members
+        # The first member to be mapped on a GPU brings the others that are there.
+        by_device: dict[str, list[weakref.ref[Tensor]]] = {}
+        for member in filter(Tensor._is_on_gpu, members.values()):
+            peers = by_device.setdefault(member.device, [])
+            peers.append(weakref.ref(member))
+            member._peers = peers
 
     def __getitem__(self, key: str) -> Tensor:
         return self._members[key]
@@ -42,14 +49,13 @@ class Bundle(Mapping[str, Tensor]):
         too if `strict`; otherwise this raises InvalidArgument and changes nothing.
         """
         import torch
-        from torch.utils.dlpack import from_dlpack
 
         state = module.state_dict(keep_vars=True)
         self._check_fit(state, strict)
         views: dict[int, Any] = {}
         for key, old in state.items():
             if key in self and id(old) not in views:
-                view = from_dlpack(self[key])
+                view = _view_for(self[key], old)
                 is_parameter = isinstance(old, torch.nn.Parameter)
                 views[id(old)] = (
                     torch.nn.Parameter(view, old.requires_grad) if is_parameter else view
@@ -76,15 +82,35 @@ class Bundle(Mapping[str, Tensor]):
             there = f"{_dtypes.name_of(old.dtype)}{list(old.shape)}"
             if here != there:
                 yield f"{key!r} is {here} in the bundle and {there} in the module"
-            elif old.device.type not in ("cpu", "meta"):
-                yield f"{key!r} is on {old.device}, and a view would move it to the CPU"
-            elif first != key and not _are_equal(self[first], self[key]):
+            elif old.device.type not in ("cpu", "meta") and (
+                old.numel() and (place := _place_of(self[key])) != str(old.device)
+            ):
+                yield f"{key!r} is on {old.device}, and a view would move it to {place}"
+            elif first != key and not _are_equal(self[first], self[key], is_for_cpu=old.device.type == "cpu"):
                 yield f"{first!r} and {key!r} are tied in the module and differ in the bundle"
 
 
-def _are_equal(a: Tensor, b: Tensor) -> bool:
+def _place_of(member: Tensor) -> str:
+    return f"cuda:{member._gpu_view().gpu}" if member._is_on_gpu() else "the CPU"
+
+
+def _view_for(member: Tensor, old: torch.Tensor) -> torch.Tensor:
+    """On the device of `old`, unless that is "meta"."""
+    from torch.utils.dlpack import from_dlpack
+
+    if old.device.type == "cpu":
+        return from_dlpack(member._exportable().dlpack(None, None, None, None))
+    if old.device.type != "meta" and old.numel() == 0:
+        return old.detach()  # an empty array is stored on the host, wherever it came from
+    return from_dlpack(member)
+
+
+def _are_equal(a: Tensor, b: Tensor, *, is_for_cpu: bool) -> bool:
     """Weights that were tied when published share their pages, which then need no reading."""
     if a.dtype != b.dtype:
         return False
+    are_mapped_on_gpu = not is_for_cpu and a._is_on_gpu() and b._is_on_gpu()
+    if are_mapped_on_gpu and a._gpu_view().address == b._gpu_view().address:
+        return True
     left, right = (tensor._map(is_private=False).bits().ravel().view(np.uint8) for tensor in (a, b))
     return left.ctypes.data == right.ctypes.data or np.array_equal(left, right)

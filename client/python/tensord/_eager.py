@@ -12,6 +12,7 @@ from tensord._graph import Graph, Output, constant_value
 from tensord._link import Link
 from tensord._run import run
 from tensord._signatures import registry_of
+from tensord._tensor import Tensor
 
 
 @functools.lru_cache(maxsize=256)
@@ -21,6 +22,7 @@ def _graph_for(
     lengths: tuple[int | None, ...],
     attributes: tuple[_native.Attribute, ...],
     output_count: int,
+    device: str | None,
 ) -> tuple[list[Output], object]:
     """The placeholders and the fetches. Every input is fed, so a graph serves all values."""
     graph = Graph()
@@ -28,13 +30,17 @@ def _graph_for(
     rest = iter(placeholders)
     inputs = [next(rest) if n is None else [next(rest) for _ in range(n)] for n in lengths]
     named: dict[str, Any] = {name: value for name, _, value in attributes}
-    node = graph.apply(op, *inputs, **named)
-    handles = tuple(graph.get_session_handle(node.output(index)) for index in range(output_count))
+    with graph.device(device):
+        node = graph.apply(op, *inputs, **named)
+        handles = tuple(graph.get_session_handle(node.output(i)) for i in range(output_count))
     return placeholders, handles[0] if output_count == 1 else handles or node
 
 
 def apply(link: Link, op: str, inputs: Sequence[object], attributes: Mapping[str, object]) -> Any:
-    """A Tensor, or a tuple of them from an op with several outputs."""
+    """A Tensor, or a tuple of them from an op with several outputs.
+
+    It runs on the GPU of its first Tensor that is on one.
+    """
     signature = registry_of(link.daemon, link.session())[op]
     if signature.name == "Const":
         return apply(link, "Identity", [constant_value(inputs, attributes)], {})
@@ -50,5 +56,6 @@ def apply(link: Link, op: str, inputs: Sequence[object], attributes: Mapping[str
         None if group and group[0] is given else len(group)
         for group, given in zip(groups, inputs, strict=True)
     )
-    keys, fetches = _graph_for(signature.name, tuple(dtypes), lengths, encoded, len(outputs))
+    gpu = next((v.device for v in values if isinstance(v, Tensor) and v._is_on_gpu()), None)
+    keys, fetches = _graph_for(signature.name, tuple(dtypes), lengths, encoded, len(outputs), gpu)
     return run(link, fetches, dict(zip(keys, values, strict=True)))

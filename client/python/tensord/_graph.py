@@ -50,6 +50,7 @@ class Node:
     inputs: Sequence[Any]  # outputs, values, and lists of those
     attributes: Mapping[str, object]  # an output stands for its dtype
     after: Sequence[Output]
+    device: str | None
 
 
 class Output(Operators["Output"]):
@@ -146,7 +147,7 @@ class Graph:
         }
         # The library keeps some scopes for gradients, so no node here is in a scope.
         name = f"{name.replace('/', '.')}.{next(self._numbers)}"
-        return Node(op, name, [self._freeze(value) for value in inputs], frozen, self._after)
+        return Node(op, name, [self._freeze(value) for value in inputs], frozen, self._after, self._device)
 
     def apply(self, op: str, /, *inputs: object, name: str = "", **attributes: object) -> Output:
         """Adds any op and returns its first output. A mistake fails the runs that need it."""
@@ -168,6 +169,21 @@ class Graph:
             yield
         finally:
             self._thread.after = outer
+
+    @property
+    def _device(self) -> str | None:
+        return getattr(self._thread, "device", None)
+
+    @contextmanager
+    def device(self, name: str | None) -> Iterator[None]:
+        """Places the nodes that this thread adds meanwhile, as on "GPU:0". None is the default."""
+        if name is not None and not (isinstance(name, str) and name.isprintable()):
+            raise InvalidArgument(f"{name!r} is not the name of a device")
+        outer, self._thread.device = self._device, name
+        try:
+            yield
+        finally:
+            self._thread.device = outer
 
     def group(self, *outputs: Output) -> Output:
         """A node that runs all of `outputs`, and fetches as None."""

@@ -11,44 +11,31 @@ import numpy as np
 
 from tensord import _dtypes, _native
 from tensord._errors import InvalidArgument
+from tensord._gpu import GpuArray, gpu_array_of, is_gpu
 from tensord._link import Link
-from tensord._memory import Array, Memory, lay_out_strings, memory_of
+from tensord._memory import Array, capsule_of, lay_out_strings, memory_of, read_capsule
 from tensord._tensor import Draft, Tensor
 
 # DLPack's device types that the CPU can read: plain, and pinned by CUDA or by ROCm.
 _HOST_DEVICES = (1, 3, 11)
 
 
-def _capsule_of(value: Any) -> object:
+def _from_dlpack(value: Any) -> tuple[Array, str]:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
-        # DLPack cannot express autograd, or a conjugation or a negation that is still pending.
-        value = value.detach().cpu().resolve_conj().resolve_neg()
-    try:
-        return value.__dlpack__(max_version=(1, 1))
-    except TypeError:
-        return value.__dlpack__()
-
-
-def _from_dlpack(value: Any) -> tuple[Array, str]:
-    try:
-        capsule = _capsule_of(value)
-    except (BufferError, NotImplementedError) as error:  # sparse, sharded or without data
-        raise InvalidArgument(f"the value cannot be exported: {error}") from error
-    address, device, (code, bits), lanes, shape, strides = _native.read_dlpack(capsule)
+        try:
+            # DLPack cannot express autograd, or a conjugation or a negation that is still pending.
+            value = value.detach().cpu().resolve_conj().resolve_neg()
+        except NotImplementedError as error:  # it has no data
+            raise InvalidArgument(f"the value cannot be exported: {error}") from error
+    device, memory = read_capsule(capsule_of(value), value)
     if device not in _HOST_DEVICES:
         raise InvalidArgument(f"the value is on DLPack device type {device}: move it to the CPU")
-    dtype = _dtypes.DLPACK_NAMES.get((code, bits))
-    if dtype is None or lanes != 1:
-        described = getattr(value, "dtype", f"DLPack type {code} of {lanes} x {bits} bits")
-        raise InvalidArgument(f"{described} is not a dtype that tensord stores")
-    if not address and 0 not in shape:
-        raise InvalidArgument("the value has a shape but no data")
-    return Memory(capsule, address, dtype, shape, strides=strides).bits(), dtype
+    return memory.bits(), memory.dtype
 
 
 def as_array(value: Any) -> tuple[Array, str]:
-    """The value where it lies, and its stored dtype."""
+    """The value where it lies in host memory, and its stored dtype."""
     if not isinstance(value, np.ndarray | np.generic):
         if hasattr(value, "__dlpack__"):
             return _from_dlpack(value)
@@ -83,13 +70,17 @@ class Source:
     """A value to send. Keep it until the call that takes its `input` has returned."""
 
     def __init__(self, value: object) -> None:
-        self._value = value if isinstance(value, Tensor | Draft) else as_array(value)
+        self._value: Tensor | Draft | GpuArray | tuple[Array, str] = (
+            value if isinstance(value, Tensor | Draft) else gpu_array_of(value) or as_array(value)
+        )
         self._kept: object = None
 
     def identity(self) -> Hashable:
         """Equal for two sources that are the same memory, seen in the same way."""
         if isinstance(self._value, Tensor | Draft):
             return id(self._value)
+        if isinstance(self._value, GpuArray):
+            return self._value
         array, dtype = self._value
         return array.ctypes.data, array.shape, array.strides, array.dtype, dtype
 
@@ -98,6 +89,8 @@ class Source:
             return self._value._tensor
         if isinstance(self._value, Draft):
             return self._value._draft
+        if isinstance(self._value, GpuArray):
+            return self._value.input()
         array, dtype = self._value
         if dtype == _dtypes.STRING:
             memory = lay_out_strings(array)
@@ -105,8 +98,8 @@ class Source:
             memory = memory_of(array, dtype)
         else:
             # Gathered straight into the daemon's pages, so this is still the only copy.
-            draft = Draft(link, array.shape, dtype, device)
-            np.copyto(draft._memory.bits().view(array.dtype.newbyteorder("=")), array)
+            draft = Draft(link, array.shape, dtype, None if is_gpu(device) else device)
+            np.copyto(draft._exportable().bits().view(array.dtype.newbyteorder("=")), array)
             self._kept = draft
             return draft._draft
         self._kept = memory

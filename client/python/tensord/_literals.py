@@ -6,6 +6,7 @@ import numpy as np
 
 from tensord import _dtypes
 from tensord._errors import InvalidArgument
+from tensord._gpu import gpu_array_of
 from tensord._inputs import as_array
 from tensord._memory import Array
 from tensord._signatures import Operand
@@ -41,6 +42,8 @@ def describe(value: object) -> Operand:
     """Python's numbers are int32 and float32 unless something else decides."""
     if isinstance(value, Tensor | Draft):
         return Operand(value.dtype)
+    if on_gpu := gpu_array_of(value):
+        return Operand(on_gpu.dtype)
     array, dtype = _array_of(value)
     if not _is_literal(value):
         return Operand(dtype)
@@ -54,6 +57,10 @@ def convert(value: object, dtype: str) -> object:
     if isinstance(value, Tensor | Draft):
         if value.dtype != dtype:
             raise InvalidArgument(f"the tensor is {value.dtype}, where {dtype} is needed")
+        return value
+    if on_gpu := gpu_array_of(value):
+        if on_gpu.dtype != dtype:
+            raise InvalidArgument(f"the GPU's array is {on_gpu.dtype}, where {dtype} is needed")
         return value
     array, found = _array_of(value)
     if found == dtype:

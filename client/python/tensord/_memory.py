@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tensord import _dtypes, _native
+from tensord._errors import InvalidArgument
 
 Array: TypeAlias = npt.NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -66,16 +67,42 @@ class Memory:
         if dl_device is not None and tuple(dl_device) != DLPACK_CPU:
             raise BufferError(f"a tensor in host memory cannot be exported to device {dl_device}")
         memory = memory_of(self.bits().copy(), self.dtype, writable=True) if copy else self
-        is_versioned = max_version is not None and max_version[0] >= 1
         return _native.export_dlpack(
             memory,
             memory.address,
+            DLPACK_CPU,
             _dtypes.DLPACK_TYPES[self.dtype],
             self.shape,
-            is_versioned,
+            is_versioned(max_version),
             not memory.writable,
             bool(copy),
         )
+
+
+def is_versioned(max_version: tuple[int, int] | None) -> bool:
+    return max_version is not None and max_version[0] >= 1
+
+
+def capsule_of(value: Any, **options: int) -> object:
+    try:
+        try:
+            return value.__dlpack__(max_version=(1, 1), **options)
+        except TypeError:
+            return value.__dlpack__(**options)
+    except (BufferError, NotImplementedError) as error:  # sparse, sharded or without data
+        raise InvalidArgument(f"the value cannot be exported: {error}") from error
+
+
+def read_capsule(capsule: object, value: object) -> tuple[int, Memory]:
+    """The type of device, and the elements there. `value` is what the capsule came from."""
+    address, device, (code, bits), lanes, shape, strides = _native.read_dlpack(capsule)
+    dtype = _dtypes.DLPACK_NAMES.get((code, bits))
+    if dtype is None or lanes != 1:
+        described = getattr(value, "dtype", f"DLPack type {code} of {lanes} x {bits} bits")
+        raise InvalidArgument(f"{described} is not a dtype that tensord stores")
+    if not address and 0 not in shape:
+        raise InvalidArgument("the value has a shape but no data")
+    return device, Memory(capsule, address, dtype, shape, strides=strides)
 
 
 def memory_of(dense: Array, dtype: str, *, writable: bool = False) -> Memory:

@@ -17,8 +17,11 @@ Output = NewType("Output", object)
 
 Shape: TypeAlias = tuple[int, ...]
 # The tuple is a dtype, a shape, and the address of dense elements that outlast the call.
+# For elements on a GPU, it goes on with their strides and their stream.
 # The string is a handle or a name.
-Input: TypeAlias = Tensor | Draft | str | tuple[str, Shape, int]
+Input: TypeAlias = (
+    Tensor | Draft | str | tuple[str, Shape, int] | tuple[str, Shape, int, Shape | None, int]
+)
 # A version and its members.
 Bundle: TypeAlias = tuple[int, list[tuple[str, Tensor]]]
 
@@ -44,6 +47,7 @@ def publish(
     ttl: float,
     conditional: bool,
     expected_version: int,
+    device: str | None,
     /,
 ) -> int: ...
 def get_bundle(session: Session, name: str, /) -> Bundle: ...
@@ -58,6 +62,7 @@ def list_ops(session: Session, /) -> list[tuple[str, str, str, str]]:
     """Each op's name, inputs, outputs and attributes."""
 
 def create_graph(session: Session, /) -> Graph: ...
+def set_device(graph: Graph, device: str | None, /) -> None: ...
 def apply(
     graph: Graph,
     op: str,
@@ -92,17 +97,21 @@ def run(
 def describe(tensor: Tensor, /) -> tuple[str, str, Shape, str]:
     """The handle, dtype, shape and device."""
 
-def map(tensor: Tensor, is_private: bool, /) -> tuple[View, int]:
-    """A view and its address."""
+def map(tensor: Tensor, is_private: bool, /) -> tuple[View, int, int]:
+    """A view, its address, and -1."""
+
+def map_device(tensors: tuple[Tensor, ...], /) -> list[tuple[View, int, int]]:
+    """For each, a view, its address and its GPU's ordinal."""
 
 def create_draft(
     session: Session, dtype: str, shape: Shape, device: str | None, /
-) -> tuple[Draft, int]:
-    """A draft and its address."""
+) -> tuple[Draft, int, int]:
+    """A draft, its address, and its GPU's ordinal or -1."""
 
 def export_dlpack(
     owner: object,
     address: int,
+    device: tuple[int, int],
     code_and_bits: tuple[int, int],
     shape: Shape,
     is_versioned: bool,

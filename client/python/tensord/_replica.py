@@ -83,6 +83,7 @@ class Replica:
                 raise InvalidArgument(f'node "{node.name}": {error}') from None
 
     def _build(self, node: Node, link: Link) -> list[Built]:
+        _native.set_device(self.graph, node.device)
         if node.op == CONSTANT:
             return [Built(self._constant(node.inputs[0], link), self._operand(node.inputs[0])[0])]
         if node.op == GRADIENTS:

@@ -55,8 +55,8 @@ class Session:
     ) -> Tensor:
         """Stores a buffer, a DLPack object or a Python value, with one copy.
 
-        A Tensor or a Draft needs none. A `name` keeps the tensor after this session, until it is
-        deleted or replaced or `ttl` seconds pass.
+        A Tensor or a Draft needs none, and an array on a GPU stays there. A `name` keeps the tensor
+        after this session, until it is deleted or replaced or `ttl` seconds pass.
         """
         name, seconds, source = checked_name(name), seconds_to_live(ttl), Source(value)
         sent = source.input(self._link, device)
@@ -87,29 +87,31 @@ class Session:
         *,
         expected_version: int | None = None,
         ttl: float | None = None,
+        device: str | None = None,
     ) -> int:
         """Makes `tensors` the bundle's next version, all or none, and returns its number.
 
         With `expected_version`, raises Aborted unless that is the current one; 0 expects no bundle.
+        With no `device`, each member stays on the host or the GPU where it is.
         """
         seconds = seconds_to_live(ttl)
         expected = _version(expected_version or 0, "expected_version")
         sources = {key: _member(key, value) for key, value in tensors.items()}
-        members = self._members(sources)
+        members = self._members(sources, device)
         is_conditional = expected_version is not None
         session = self._link.session()
-        return _native.publish(session, name, members, seconds, is_conditional, expected)
+        return _native.publish(session, name, members, seconds, is_conditional, expected, device)
 
-    def _members(self, sources: Mapping[str, Source]) -> tuple[tuple[str, _native.Input], ...]:
+    def _members(self, sources: Mapping[str, Source], device: str | None) -> tuple[tuple[str, _native.Input], ...]:
         """Tied weights are stored first, once, and then sent by handle."""
         identities = {key: source.identity() for key, source in sources.items()}
         uses = Counter(identities.values())
         inputs: dict[Hashable, _native.Input] = {}
         for key, identity in identities.items():
             if identity not in inputs:
-                sent = sources[key].input(self._link)
+                sent = sources[key].input(self._link, device)
                 if uses[identity] > 1:
-                    sent = _native.put(self._link.session(), sent, None, None, 0)
+                    sent = _native.put(self._link.session(), sent, None, device, 0)
                 inputs[identity] = sent
         return tuple((key, inputs[identity]) for key, identity in identities.items())
 

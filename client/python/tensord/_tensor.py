@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+import os
 import weakref
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 import numpy.typing as npt
 
 from tensord import _dtypes, _native
-from tensord._errors import InvalidArgument, NotFound, Unavailable
+from tensord._errors import FailedPrecondition, InvalidArgument, NotFound, Unavailable
+from tensord._gpu import DLPACK_CUDA, GpuView, is_gpu
 from tensord._link import Link
 from tensord._memory import DLPACK_CPU, Array, Memory, Shape, memory_of, read_strings
 from tensord._operators import Operators
@@ -59,6 +62,12 @@ class _Elements:
     def _exportable(self) -> Memory:
         raise NotImplementedError
 
+    def _is_on_gpu(self) -> bool:
+        raise NotImplementedError
+
+    def _gpu_view(self) -> GpuView:
+        raise NotImplementedError
+
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
         array = self.numpy()
         if copy is False and dtype is not None and np.dtype(dtype) != array.dtype:
@@ -75,22 +84,39 @@ class _Elements:
     ) -> Any:
         if self._dtype == _dtypes.STRING:
             raise BufferError("DLPack has no strings: use numpy()")
-        return self._exportable().dlpack(stream, max_version, dl_device, copy)
+        if not self._is_on_gpu():
+            return self._exportable().dlpack(stream, max_version, dl_device, copy)
+        if dl_device is None or tuple(dl_device) != DLPACK_CPU:
+            return self._gpu_view().dlpack(stream, max_version, dl_device, copy)
+        if copy is False:
+            raise BufferError("a tensor on a GPU cannot reach the host without a copy")
+        return self._exportable().dlpack(stream, max_version, dl_device, copy=True)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return DLPACK_CPU
+        return (DLPACK_CUDA, self._gpu_view().gpu) if self._is_on_gpu() else DLPACK_CPU
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, object]:
+        if not self._is_on_gpu():
+            raise AttributeError("only what is on a GPU has __cuda_array_interface__")
+        if _dtypes.carrier(self._dtype).name != self._dtype:
+            raise AttributeError(f"__cuda_array_interface__ has no {self._dtype}: use DLPack")
+        return self._gpu_view().interface()
 
 
 class Tensor(_Elements, Operators["Tensor"]):
     """A value in the daemon, which never changes. This object holds it there."""
 
-    __slots__ = ("_device", "_handle", "_link", "_session", "_tensor")
+    __slots__ = ("_device", "_handle", "_link", "_peers", "_session", "_tensor", "_view")
 
     def __init__(self, link: Link, tensor: _native.Tensor) -> None:
         self._link = link
         self._session = link.session()
         self._tensor = tensor
         self._handle, self._dtype, self._shape, self._device = _native.describe(tensor)
+        # Kept, because a consumer of __cuda_array_interface__ keeps only this object.
+        self._view: GpuView | None = None
+        self._peers: Sequence[weakref.ref[Tensor]] = ()  # to map with it, in the same call
 
     @property
     def handle(self) -> str:
@@ -102,7 +128,10 @@ class Tensor(_Elements, Operators["Tensor"]):
         return self._device
 
     def numpy(self) -> Array:
-        """A read-only view, with no copy, that outlives the tensor, the session and the daemon."""
+        """A read-only view, with no copy, that outlives the tensor, the session and the daemon.
+
+        That of a tensor on a GPU is of a copy on the host.
+        """
         if self._dtype == _dtypes.STRING:
             return self.eval()
         # Never read-only pages: torch.from_numpy ignores the flag, and a write ends the process.
@@ -128,20 +157,39 @@ class Tensor(_Elements, Operators["Tensor"]):
 
     def _map(self, *, is_private: bool) -> Memory:
         try:
-            view, address = _native.map(self._tensor, is_private)
+            view, address, _ = _native.map(self._tensor, is_private)
         except Unavailable:
-            session = self._link.session()
-            if session is self._session:
+            if not self._hold_after_fork():
                 raise
-            # This is a forked child, and the hold is its parent's.
-            try:
-                self._tensor = _native.get(session, self._handle)
-            except NotFound as error:
-                hint = "a parent must keep a Tensor that its forked child is to use"
-                raise NotFound(f"{error}; {hint}") from None
-            self._session = session
-            view, address = _native.map(self._tensor, is_private)
+            view, address, _ = _native.map(self._tensor, is_private)
         return Memory(view, address, self._dtype, self._shape)
+
+    def _hold_after_fork(self) -> bool:
+        """False unless this is a forked child, and the hold was its parent's."""
+        session = self._link.session()
+        if session is self._session:
+            return False
+        try:
+            self._tensor = _native.get(session, self._handle)
+        except NotFound as error:
+            hint = "a parent must keep a Tensor that its forked child is to use"
+            raise NotFound(f"{error}; {hint}") from None
+        self._session = session
+        return True
+
+    def _is_on_gpu(self) -> bool:
+        return is_gpu(self._device)
+
+    def _gpu_view(self) -> GpuView:
+        if self._view and self._view.process == os.getpid():
+            return self._view
+        self._hold_after_fork()
+        peers = (peer for reference in self._peers if (peer := reference()) is not None)
+        others = [peer for peer in peers if peer is not self and peer._session is self._session]
+        try:
+            return _map_on_gpu([self, *others])[0]
+        except NotFound:  # perhaps only one of the others is gone
+            return _map_on_gpu([self])[0]
 
     def _apply(self, op: str, /, *inputs: object, **attributes: object) -> Tensor:
         from tensord import _eager  # which is built on this module
@@ -175,6 +223,15 @@ class Tensor(_Elements, Operators["Tensor"]):
         return f"<tensord.Tensor {self._dtype}{list(self._shape)} {self._handle!r}>"
 
 
+def _map_on_gpu(tensors: list[Tensor]) -> list[GpuView]:
+    mappings = _native.map_device(tuple(tensor._tensor for tensor in tensors))
+    views = []
+    for tensor, mapping in zip(tensors, mappings, strict=True):
+        tensor._view = GpuView(*mapping, tensor._dtype, tensor._shape)
+        views.append(tensor._view)
+    return views
+
+
 class Draft(_Elements):
     """Memory to fill, which then becomes a tensor with no copy. Dropping it abandons it."""
 
@@ -182,14 +239,28 @@ class Draft(_Elements):
 
     def __init__(self, link: Link, shape: Shape, dtype: str, device: str | None) -> None:
         self._link, self._shape, self._dtype = link, shape, dtype
-        self._draft, address = _native.create_draft(link.session(), dtype, shape, device)
-        self._memory = Memory(self._draft, address, dtype, shape, writable=True)
+        self._draft, address, gpu = _native.create_draft(link.session(), dtype, shape, device)
+        self._memory = (
+            Memory(self._draft, address, dtype, shape, writable=True)
+            if gpu < 0
+            else GpuView(self._draft, address, gpu, dtype, shape, writable=True)
+        )
 
     def numpy(self) -> Array:
         """A writable view. After the commit, a write changes only this process's copy."""
-        return self._memory.numpy()
+        return self._exportable().numpy()
 
     def _exportable(self) -> Memory:
+        if isinstance(self._memory, GpuView):
+            raise InvalidArgument("a draft on a GPU has no host memory: fill it through DLPack")
+        return self._memory
+
+    def _is_on_gpu(self) -> bool:
+        return isinstance(self._memory, GpuView)
+
+    def _gpu_view(self) -> GpuView:
+        if not isinstance(self._memory, GpuView) or self._memory.process != os.getpid():
+            raise FailedPrecondition("the draft is not on a GPU of this process")
         return self._memory
 
     def commit(self, name: str | None = None, ttl: float | None = None) -> Tensor:

@@ -14,6 +14,7 @@ python_sources = [
   '_dtypes.py',
   '_eager.py',
   '_errors.py',
+  '_gpu.py',
   '_graph.py',
   '_inputs.py',
   '_link.py',
