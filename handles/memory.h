@@ -74,9 +74,9 @@ struct td_memory {
     td_quota *quota;
 
     /* A GPU's memory has these. Allocating from it and copying to or from it may block. */
-    td_memory *host; /* where its bytes go to be read */
-    int index;       /* among the GPUs */
-    size_t capacity; /* of the hardware */
+    td_memory *host;     /* where its bytes go to be read */
+    int index;           /* among the GPUs */
+    size_t capacity;     /* of the hardware */
     const uint8_t *uuid; /* its 16 bytes */
 
     atomic_size_t used;

@@ -37,8 +37,13 @@ void td_contents_release(td_contents *contents) {
 
 td_view td_contents_view(td_contents *contents) {
     const td_layout *layout = &contents->layout;
-    return (td_view){.data = contents->data, .count = layout->count, .dtype = layout->dtype,
-                     .rank = layout->shape.rank, .shape = layout->shape.dims, .gpu = td_pin_gpu(&contents->pin), .mapping = contents};
+    return (td_view){.data = contents->data,
+                     .count = layout->count,
+                     .dtype = layout->dtype,
+                     .rank = layout->shape.rank,
+                     .shape = layout->shape.dims,
+                     .gpu = td_pin_gpu(&contents->pin),
+                     .mapping = contents};
 }
 
 /* Hands over contents whose making ended with `status`. */

@@ -1,5 +1,5 @@
-/* A tensor's elements in this process: on the heap, or pinned in an arena or on a GPU. They keep no hold and no
- * session, so a view is just a reference to them. Any thread. */
+/* A tensor's elements in this process: on the heap, or pinned in an arena or on a GPU. They keep no
+ * hold and no session, so a view is just a reference to them. Any thread. */
 #pragma once
 
 #include "client/lib/arguments.h"

@@ -13,9 +13,9 @@ static td_status take_view(td_exchange *exchange, const td_tensor *tensor, Td__T
     td_session *session = exchange->session;
     td_contents *contents;
     TD_TRY(td_contents_create(&tensor->layout, 0, &contents));
-    td_status status = td_pin_init_on_gpu(&contents->pin, session->connection.lease,
-                                          session->daemon_id, message->region, tensor->layout.size,
-                                          TD_GPU_READ);
+    td_status status =
+        td_pin_init_on_gpu(&contents->pin, session->connection.lease, session->daemon_id,
+                           message->region, tensor->layout.size, TD_GPU_READ);
     if (status != TD_OK) {
         td_contents_release(contents);
         return status;
@@ -28,7 +28,8 @@ static td_status take_view(td_exchange *exchange, const td_tensor *tensor, Td__T
 /* Asks for the tensors from `*done` on that have one session, and moves that past those it maps. */
 static td_status map_some(td_exchange *exchange, size_t count, td_tensor *const *tensors,
                           td_view *views, size_t *done) {
-    size_t first = *done, most = count - first < MOST_IN_ONE_CALL ? count - first : MOST_IN_ONE_CALL;
+    size_t first = *done,
+           most = count - first < MOST_IN_ONE_CALL ? count - first : MOST_IN_ONE_CALL;
     Td__Map map = TD__MAP__INIT;
     map.handles = td_scratch_array(&exchange->scratch, most, sizeof *map.handles);
     if (!map.handles) {

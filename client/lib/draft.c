@@ -6,7 +6,8 @@
 /* Below this, a copy through the socket costs less than a call and two mappings. */
 enum { SMALLEST_MAPPED_DRAFT = 16 << 10 };
 
-td_status td_region_request(td_exchange *exchange, size_t size, const char *device, const uint8_t *gpu) {
+td_status td_region_request(td_exchange *exchange, size_t size, const char *device,
+                            const uint8_t *gpu) {
     Td__Allocate allocate = TD__ALLOCATE__INIT;
     allocate.size = size;
     allocate.device = (char *)device;
@@ -14,11 +15,13 @@ td_status td_region_request(td_exchange *exchange, size_t size, const char *devi
     return td_exchange_send(exchange, TD_REQUEST(ALLOCATE, .allocate = &allocate));
 }
 
-td_status td_region_receive(td_exchange *exchange, size_t size, td_gpu_access access, td_pin *out_pin) {
+td_status td_region_receive(td_exchange *exchange, size_t size, td_gpu_access access,
+                            td_pin *out_pin) {
     TD_TRY(td_exchange_receive(exchange, TD__REPLY__RESULT_REGION));
     td_lease *lease = exchange->session->connection.lease;
     Td__Region *region = exchange->reply->region;
-    return region->chunk ? td_pin_init_on_gpu(out_pin, lease, exchange->session->daemon_id, region, size, access)
+    return region->chunk ? td_pin_init_on_gpu(out_pin, lease, exchange->session->daemon_id, region,
+                                              size, access)
                          : td_pin_init(out_pin, lease, region, size);
 }
 

@@ -32,8 +32,8 @@ typedef struct td_pin {
     td_lease *lease;
     uint64_t number;
     td_range range;
-    void *writable; /* a draft's mapping */
-    td_list link;   /* among the lease's drafts, until it is sealed */
+    void *writable;      /* a draft's mapping */
+    td_list link;        /* among the lease's drafts, until it is sealed */
     td_gpu_range on_gpu; /* in place of those three, but for the range's size */
 } td_pin;
 

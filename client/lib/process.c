@@ -102,7 +102,8 @@ bool td_process_start_thread(void *(*run)(void *)) {
 }
 
 bool td_process_schedule_collection(void) {
-    if (!collector_exists && !atomic_exchange(&collector_exists, true) && !td_process_start_thread(collect_for_ever)) {
+    if (!collector_exists && !atomic_exchange(&collector_exists, true) &&
+        !td_process_start_thread(collect_for_ever)) {
         collector_exists = false;
         return false;
     }

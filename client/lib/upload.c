@@ -182,7 +182,9 @@ static td_status add_contents(td_upload *upload, item *input) {
     const td_layout *layout = &input->contents->layout;
     const void *data = input->contents->data;
     if (td_pin_gpu(&input->contents->pin) >= 0) {
-        return add_device_array(upload, input, td_input_device_array(layout->dtype, layout->shape.rank, layout->shape.dims, NULL, data, NULL));
+        return add_device_array(upload, input,
+                                td_input_device_array(layout->dtype, layout->shape.rank,
+                                                      layout->shape.dims, NULL, data, NULL));
     }
     describe_contents(input);
     return add_elements(upload, input, layout, data);
@@ -308,7 +310,8 @@ static td_status fill_some_regions(td_upload *upload, allocation *calls, td_list
             allocation *call = &calls[count++];
             call->input = input;
             td_exchange_init(&call->exchange, upload->exchange.session);
-            status = td_region_request(&call->exchange, input->size, NULL, input->on_gpu ? input->on_gpu->gpu : NULL);
+            status = td_region_request(&call->exchange, input->size, NULL,
+                                       input->on_gpu ? input->on_gpu->gpu : NULL);
         }
     }
     for (size_t i = 0; i < count; i++) {

@@ -12,7 +12,13 @@
 enum { TD_LARGEST_SPAN = 256 << 10 };
 
 /* What a td_input's `kind` holds. */
-enum { TD_INPUT_ARRAY = 1, TD_INPUT_TENSOR, TD_INPUT_HANDLE, TD_INPUT_DRAFT, TD_INPUT_DEVICE_ARRAY };
+enum {
+    TD_INPUT_ARRAY = 1,
+    TD_INPUT_TENSOR,
+    TD_INPUT_HANDLE,
+    TD_INPUT_DRAFT,
+    TD_INPUT_DEVICE_ARRAY
+};
 
 typedef struct td_upload {
     td_exchange exchange;
@@ -30,7 +36,8 @@ TD_CHECKED td_status td_upload_add(td_upload *upload, td_input value, Td__Input 
 TD_CHECKED td_status td_upload_add_named(td_upload *upload, const char *name, td_input value,
                                          Td__NamedInput **out_message);
 
-/* Copies the large arrays to shared memory and those of GPUs to the daemon's memory there, then sends the request. */
+/* Copies the large arrays to shared memory and those of GPUs to the daemon's memory there, then
+ * sends the request. */
 TD_CHECKED td_status td_upload_send(td_upload *upload, const Td__Request *request);
 
 /* Checks an array input. */

@@ -43,7 +43,8 @@ static td_status give_bundle(td_request *request, const td_found_bundle *bundle)
     for (size_t i = 0; i < bundle->count; i++) {
         if (status == TD_OK) {
             members[i]->key = (char *)bundle->keys[i];
-            bool contents = !request->client->lease || td_value_is_on_host(&bundle->members[i].value);
+            bool contents =
+                !request->client->lease || td_value_is_on_host(&bundle->members[i].value);
             status = td_request_give_tensor(request, &bundle->members[i], contents, members[i]);
         } else {
             td_store_close(td_request_store(request), &request->client->holder,

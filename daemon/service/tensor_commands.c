@@ -26,8 +26,9 @@ static td_status find_gpu(td_devices *devices, ProtobufCBinaryData uuid, td_memo
                    "the array is on %s, which the daemon does not have (%s): copy it to the host, "
                    "or start a daemon that has that GPU",
                    td_gpu_uuid_text(uuid.data).text,
-                   *devices->gpu_absence ? devices->gpu_absence
-                                         : "it keeps the CUDA_VISIBLE_DEVICES that it started with");
+                   *devices->gpu_absence
+                       ? devices->gpu_absence
+                       : "it keeps the CUDA_VISIBLE_DEVICES that it started with");
 }
 
 td_status td_command_allocate(td_request *request) {

@@ -15,7 +15,8 @@ enum { LARGE_PACKET = 4 << 20 };
 
 static td_status lease_of(const td_request *request, td_lease **out_lease) {
     if (!request->client->lease) {
-        return td_fail(TD_FAILED_PRECONDITION, "drafts need a lease, as does mapping a GPU, and Hello brought none");
+        return td_fail(TD_FAILED_PRECONDITION,
+                       "drafts need a lease, as does mapping a GPU, and Hello brought none");
     }
     *out_lease = td_lease_socket_lease(request->client->lease);
     return TD_OK;
@@ -76,7 +77,8 @@ td_status td_request_read_inputs(td_request *request, Td__NamedInput *const *inp
 
 td_status td_request_find_memory(td_request *request, const char *device, td_memory **out_memory) {
     td_device *found;
-    TD_TRY(td_devices_find(&request->job.service->runtime.devices, device, &TD_EVERY_DEVICE, &found));
+    TD_TRY(
+        td_devices_find(&request->job.service->runtime.devices, device, &TD_EVERY_DEVICE, &found));
     *out_memory = &found->memory;
     return TD_OK;
 }

@@ -87,14 +87,15 @@ static td_status add_gpu(td_devices *devices, const facts *known, int index, dou
                     {(size_t)((double)known->memory * memory_fraction), "--gpu-memory-fraction"},
                     .mutex = PTHREAD_MUTEX_INITIALIZER,
                     .has_failed = ATOMIC_FLAG_INIT};
-    *device = (td_device){TD_BACKEND_CUDA,
-                          "GPU",
-                          index,
-                          .memory = {&td_cuda_memory_interface, gpu, device->name, &gpu->quota,
-                                     host->host_memory, index, known->memory, (uint8_t *)gpu->uuid.bytes},
-                          .host = host,
-                          .host_memory = host->host_memory,
-                          .pool = host->pool};
+    *device =
+        (td_device){TD_BACKEND_CUDA,
+                    "GPU",
+                    index,
+                    .memory = {&td_cuda_memory_interface, gpu, device->name, &gpu->quota,
+                               host->host_memory, index, known->memory, (uint8_t *)gpu->uuid.bytes},
+                    .host = host,
+                    .host_memory = host->host_memory,
+                    .pool = host->pool};
     snprintf(device->name, sizeof device->name, TD_TASK_NAME "/device:GPU:%d", index);
     snprintf(device->description, sizeof device->description, "%s, sm_%d", known->name,
              gpu->architecture);

@@ -60,4 +60,5 @@ static void quarantine(const td_buffer *buffer) {
     td_cuda_pool_quarantine(td_gpu_of_memory(buffer->memory)->pool, buffer);
 }
 
-const td_memory_interface td_cuda_memory_interface = {allocate, free_buffer, copy, export, finish, share, quarantine};
+const td_memory_interface td_cuda_memory_interface = {allocate, free_buffer, copy,      export,
+                                                      finish,   share,       quarantine};

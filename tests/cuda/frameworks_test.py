@@ -1,6 +1,6 @@
 """PyTorch and CuPy against a real GPU. The stand-in cannot run them, so no other suite has this.
 
-    TENSORD_BUILD=build/test python3 -m pytest tests/cuda/frameworks_test.py
+TENSORD_BUILD=build/test python3 -m pytest tests/cuda/frameworks_test.py
 """
 
 import sys

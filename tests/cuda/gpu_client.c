@@ -1,11 +1,26 @@
 #include "tests/cuda/gpu_client.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
+
+td_cuda_driver td_cuda;
+
+/* The product's loader would bring a second td_error_message, in place of libtensord's. */
+void client_load_driver(void) {
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+    ck_assert_msg(library, "%s", dlerror());
+    PFN_cuGetProcAddress_v11030 find = dlsym(library, "cuGetProcAddress");
+#define FIND(name, version)                                                                        \
+    find("cu" #name, (void **)&td_cuda.name, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM);
+    TD_CUDA_FUNCTIONS(FIND)
+#undef FIND
+    assert_cuda(td_cuda.Init(0));
+}
 
 void client_use_gpu(int ordinal) {
     CUdevice device;
     CUcontext context;
-    assert_ok(td_cuda_load());
+    client_load_driver();
     assert_cuda(td_cuda.DeviceGet(&device, ordinal));
     assert_cuda(td_cuda.DevicePrimaryCtxRetain(&context, device));
     assert_cuda(td_cuda.CtxSetCurrent(context));
@@ -32,7 +47,8 @@ void *client_allocate(int ordinal, size_t size) {
 void client_write_pattern(void *to, size_t count, int32_t seed, CUstream stream) {
     int32_t *elements = malloc(count * sizeof *elements);
     fill_pattern(elements, count, seed);
-    assert_cuda(td_cuda.MemcpyHtoDAsync((CUdeviceptr)to, elements, count * sizeof *elements, stream));
+    assert_cuda(
+        td_cuda.MemcpyHtoDAsync((CUdeviceptr)to, elements, count * sizeof *elements, stream));
     free(elements); /* the driver has staged pageable memory by now */
 }
 
@@ -58,7 +74,6 @@ bool client_can_write(int ordinal, const void *data) {
 
 CUdeviceptr client_mapping_of(const void *data) {
     CUdeviceptr start;
-    assert_ok(td_cuda_load());
     CUresult result = td_cuda.PointerGetAttribute(&start, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                                                   (CUdeviceptr)data);
     return result == CUDA_SUCCESS ? start : 0;

@@ -1,5 +1,5 @@
-/* What a CUDA program around libtensord does for itself, through the driver alone. The first of
- * these loads CUDA, so a test forks before that. Patterns are those of integration/tensors.h. */
+/* What a CUDA program around libtensord does for itself, through the driver alone. A test forks
+ * before it loads that. Patterns are those of integration/tensors.h. */
 #pragma once
 
 #include "kernels/cuda/driver/driver.h"
@@ -7,7 +7,10 @@
 
 #define assert_cuda(call) ck_assert_int_eq(call, CUDA_SUCCESS)
 
-/* Makes the GPU's primary context current. */
+/* Fills in td_cuda. */
+void client_load_driver(void);
+
+/* Loads the driver, and makes the GPU's primary context current. */
 void client_use_gpu(int ordinal);
 
 /* Memory of the GPU's own, which is never freed. This also makes its context current. */

@@ -6,6 +6,12 @@ gpu_harness = declare_dependency(
     dependencies: op_harness)],
   dependencies: op_harness)
 
+test('sharing',
+  executable('sharing_test', 'sharing_test.c', 'gpu_client.c',
+    dependencies: [program_support, cuda_headers, cc.find_library('dl', required: false)]),
+  env: standin_environment + program_environment, depends: [programs, standin_libraries],
+  suite: 'cuda', timeout: 600)
+
 # Each is cases/NAME.c, and a test of its own.
 conformance_families = [
   'casts',

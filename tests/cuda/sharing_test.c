@@ -129,7 +129,8 @@ END_TEST
 START_TEST(host_copies_need_no_cuda) {
     td_tensor *tensor = put_on(session, "GPU:0", NULL, LARGE, 3);
     td_bundle *bundle;
-    assert_ok(td_publish(session, "model", &(td_member){"w", td_input_tensor(tensor)}, 1, NULL, NULL));
+    assert_ok(
+        td_publish(session, "model", &(td_member){"w", td_input_tensor(tensor)}, 1, NULL, NULL));
     assert_ok(td_get_bundle(session, "model", &bundle));
     ck_assert_uint_eq(stat_now("gpu_bytes_downloaded"), 0);
     td_view view = map_view(td_bundle_find(bundle, "w"));
@@ -160,7 +161,7 @@ START_TEST(mapping_leaves_the_threads_context_alone) {
     td_tensor_release(put_on(session, "GPU:0", "w", SMALL, 4));
     td_view view = view_of_name(session, "w");
     td_view_unmap(&view);
-    assert_ok(td_cuda_load());
+    client_load_driver();
     ck_assert_int_eq(td_cuda.CtxSynchronize(), CUDA_ERROR_INVALID_CONTEXT);
 }
 END_TEST
@@ -193,7 +194,8 @@ static td_bundle *publish_model(void) {
         members[i] = (td_member){keys[i], td_input_array(TD_INT32, 1, shape, elements + i)};
     }
     td_bundle *bundle;
-    assert_ok(td_publish(session, "model", members, MEMBERS, TD_PUBLISH_OPTIONS(.device = "GPU:0"), NULL));
+    assert_ok(td_publish(session, "model", members, MEMBERS, TD_PUBLISH_OPTIONS(.device = "GPU:0"),
+                         NULL));
     assert_ok(td_get_bundle(session, "model", &bundle));
     return bundle;
 }
@@ -288,7 +290,8 @@ START_TEST(ordinals_are_this_processes_own) {
     void *array = client_allocate(0, sizeof(int32_t[SMALL]));
     client_write_pattern(array, SMALL, 2, NULL);
     td_tensor *tensor;
-    assert_ok(td_put(session, td_input_device_array(TD_INT32, TD_SHAPE(SMALL), NULL, array, NULL), NULL, &tensor));
+    assert_ok(td_put(session, td_input_device_array(TD_INT32, TD_SHAPE(SMALL), NULL, array, NULL),
+                     NULL, &tensor));
     ck_assert(is_on(tensor, "GPU:1"));
     assert_pattern(tensor, SMALL, 2);
     td_tensor_release(tensor);
@@ -300,11 +303,13 @@ START_TEST(an_array_on_a_gpu_that_the_daemon_lacks_is_refused) {
     char *visible = given ? strdup(given) : NULL;
     show_gpus(-1, -1);
     daemon_restart(NULL);
-    ck_assert_int_eq(visible ? setenv("CUDA_VISIBLE_DEVICES", visible, 1) : unsetenv("CUDA_VISIBLE_DEVICES"), 0);
+    ck_assert_int_eq(
+        visible ? setenv("CUDA_VISIBLE_DEVICES", visible, 1) : unsetenv("CUDA_VISIBLE_DEVICES"), 0);
     free(visible);
     void *array = client_allocate(0, 4);
-    assert_fails(td_put(session, td_input_device_array(TD_INT32, 0, NULL, NULL, array, NULL), NULL, NULL),
-                 TD_FAILED_PRECONDITION, "the daemon does not have (CUDA_VISIBLE_DEVICES");
+    assert_fails(
+        td_put(session, td_input_device_array(TD_INT32, 0, NULL, NULL, array, NULL), NULL, NULL),
+        TD_FAILED_PRECONDITION, "the daemon does not have (CUDA_VISIBLE_DEVICES");
 }
 END_TEST
 
@@ -316,7 +321,8 @@ START_TEST(an_array_stays_on_its_gpu_and_follows_its_stream) {
     assert_cuda(td_cuda.StreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     client_write_pattern(array, LARGE, 5, stream);
     td_tensor *tensor;
-    assert_ok(td_put(session, td_input_device_array(TD_INT32, TD_SHAPE(LARGE), NULL, array, stream), NULL, &tensor));
+    assert_ok(td_put(session, td_input_device_array(TD_INT32, TD_SHAPE(LARGE), NULL, array, stream),
+                     NULL, &tensor));
     ck_assert(client_can_write(0, array));
     ck_assert(is_on(tensor, "GPU:0"));
     ck_assert_uint_eq(stat_now("gpu_bytes_uploaded") + stat_now("gpu_bytes_downloaded"), 0);
@@ -329,18 +335,23 @@ END_TEST
 
 START_TEST(strided_arrays_are_gathered) {
     enum { A = 2, B = 3, C = 5, MIDDLE = 500 };
-    static const int64_t layouts[][3] = {{15, 5, 1}, {40, 8, 1},  {1, 2, 6},   {5, 10, 1}, {60, 20, 2},
-                                         {0, 1, 0},  {-15, -5, -1}, {15, -5, 1}, {1, 1, 1},  {0, 0, 0}};
+    static const int64_t layouts[][3] = {{15, 5, 1},  {40, 8, 1}, {1, 2, 6},     {5, 10, 1},
+                                         {60, 20, 2}, {0, 1, 0},  {-15, -5, -1}, {15, -5, 1},
+                                         {1, 1, 1},   {0, 0, 0}};
     int32_t *array = client_allocate(0, sizeof(int32_t[2 * MIDDLE]));
     client_write_pattern(array, 2 * (size_t)MIDDLE, -MIDDLE, NULL);
     for (size_t i = 0; i < TD_LENGTH(layouts); i++) {
         const int64_t *strides = layouts[i];
         td_tensor *tensor;
         int32_t got[A * B * C];
-        assert_ok(td_put(session, td_input_device_array(TD_INT32, TD_SHAPE(A, B, C), strides, array + MIDDLE, NULL), NULL, &tensor));
+        assert_ok(td_put(
+            session,
+            td_input_device_array(TD_INT32, TD_SHAPE(A, B, C), strides, array + MIDDLE, NULL), NULL,
+            &tensor));
         assert_ok(td_tensor_read(tensor, TD_INT32, TD_LENGTH(got), got));
         for (int at = 0; at < A * B * C; at++) {
-            ck_assert_int_eq(got[at], at / (B * C) * strides[0] + at / C % B * strides[1] + at % C * strides[2]);
+            ck_assert_int_eq(got[at], at / (B * C) * strides[0] + at / C % B * strides[1] +
+                                          at % C * strides[2]);
         }
         td_tensor_release(tensor);
     }
@@ -357,7 +368,8 @@ START_TEST(a_bundle_mixes_arrays_of_the_host_and_a_gpu) {
     const char *devices[] = {NULL, "GPU:0", "CPU:0"};
     for (size_t i = 0; i < TD_LENGTH(devices); i++) {
         td_bundle *bundle;
-        assert_ok(td_publish(session, "model", members, 3, TD_PUBLISH_OPTIONS(.device = devices[i]), NULL));
+        assert_ok(td_publish(session, "model", members, 3, TD_PUBLISH_OPTIONS(.device = devices[i]),
+                             NULL));
         assert_ok(td_get_bundle(session, "model", &bundle));
         ck_assert(is_on(td_bundle_find(bundle, "gpu"), devices[i] ? devices[i] : "GPU:0"));
         ck_assert(is_on(td_bundle_find(bundle, "host"), devices[i] ? devices[i] : "CPU:0"));
@@ -370,7 +382,9 @@ END_TEST
 
 START_TEST(host_memory_is_not_taken_for_a_gpus) {
     client_use_gpu(0);
-    assert_fails(td_put(session, td_input_device_array(TD_INT32, 0, NULL, NULL, &(int32_t){1}, NULL), NULL, NULL),
+    assert_fails(td_put(session,
+                        td_input_device_array(TD_INT32, 0, NULL, NULL, &(int32_t){1}, NULL), NULL,
+                        NULL),
                  TD_INVALID_ARGUMENT, "not an address on a GPU");
 }
 END_TEST
@@ -453,7 +467,8 @@ START_TEST(a_view_of_a_variable_does_not_see_updates) {
     td_output *w = td_shared_variable(graph, "model", "w", TD_INT32, TD_SHAPE(SMALL));
     td_tensor *start = put_on(session, "GPU:0", NULL, SMALL, 10);
     td_output *assign = td_assign(w, td_constant(graph, td_input_tensor(start)));
-    td_output *add = td_assign_add(w, td_fill(td_ints(graph, TD_SHAPE(SMALL)), td_scalar(graph, TD_INT32, 1)));
+    td_output *add =
+        td_assign_add(w, td_fill(td_ints(graph, TD_SHAPE(SMALL)), td_scalar(graph, TD_INT32, 1)));
     assert_ok(td_run(graph, TD_STEP(TD_TARGETS(assign)), NULL));
     assert_ok(td_run(graph, TD_STEP(TD_TARGETS(add)), NULL));
     td_view before = view_of_name(session, "model/w");
@@ -475,7 +490,8 @@ START_TEST(unmapping_waits_for_pending_reads) {
     assert_ok(td_delete(session, "w"));
     int gpu = view.gpu;
     void *copy = client_allocate(gpu, sizeof(int32_t[LARGE]));
-    assert_cuda(td_cuda.MemcpyDtoDAsync((CUdeviceptr)copy, (CUdeviceptr)view.data, sizeof(int32_t[LARGE]), NULL));
+    assert_cuda(td_cuda.MemcpyDtoDAsync((CUdeviceptr)copy, (CUdeviceptr)view.data,
+                                        sizeof(int32_t[LARGE]), NULL));
     td_view_unmap(&view);
     reuse_gpu_memory(LARGE);
     ck_assert(client_has_pattern(gpu, copy, LARGE, 1));
@@ -559,6 +575,20 @@ START_TEST(a_forked_child_is_told_why_and_keeps_no_gpu_memory) {
 END_TEST
 
 Suite *test_suite(void) {
-    return SUITE_OF("sharing", setup, daemon_teardown,
-another_process_maps_a_tensor_with_no_copy, host_copies_need_no_cuda, a_view_cannot_be_written, mapping_leaves_the_threads_context_alone, only_what_is_on_a_gpu_maps_there_and_all_or_none, a_bundle_takes_a_few_imports_and_gives_them_back, a_process_with_no_gpu_is_told_why, a_hidden_gpu_is_named_and_nothing_is_kept, ordinals_are_this_processes_own, an_array_on_a_gpu_that_the_daemon_lacks_is_refused, an_array_stays_on_its_gpu_and_follows_its_stream, strided_arrays_are_gathered, a_bundle_mixes_arrays_of_the_host_and_a_gpu, host_memory_is_not_taken_for_a_gpus, a_commit_waits_for_the_writes_and_ends_them, a_draft_goes_to_another_session_by_a_copy_on_the_gpu, a_view_outlives_overwrite_delete_and_its_session, a_view_outlives_the_daemon, a_view_of_a_variable_does_not_see_updates, unmapping_waits_for_pending_reads, a_killed_readers_pins_are_freed, an_abandoned_draft_is_reused, a_killed_writers_draft_is_not_reused_and_goes_with_its_chunk, a_forked_child_is_told_why_and_keeps_no_gpu_memory);
+    return SUITE_OF(
+        "sharing", setup, daemon_teardown, another_process_maps_a_tensor_with_no_copy,
+        host_copies_need_no_cuda, a_view_cannot_be_written,
+        mapping_leaves_the_threads_context_alone, only_what_is_on_a_gpu_maps_there_and_all_or_none,
+        a_bundle_takes_a_few_imports_and_gives_them_back, a_process_with_no_gpu_is_told_why,
+        a_hidden_gpu_is_named_and_nothing_is_kept, ordinals_are_this_processes_own,
+        an_array_on_a_gpu_that_the_daemon_lacks_is_refused,
+        an_array_stays_on_its_gpu_and_follows_its_stream, strided_arrays_are_gathered,
+        a_bundle_mixes_arrays_of_the_host_and_a_gpu, host_memory_is_not_taken_for_a_gpus,
+        a_commit_waits_for_the_writes_and_ends_them,
+        a_draft_goes_to_another_session_by_a_copy_on_the_gpu,
+        a_view_outlives_overwrite_delete_and_its_session, a_view_outlives_the_daemon,
+        a_view_of_a_variable_does_not_see_updates, unmapping_waits_for_pending_reads,
+        a_killed_readers_pins_are_freed, an_abandoned_draft_is_reused,
+        a_killed_writers_draft_is_not_reused_and_goes_with_its_chunk,
+        a_forked_child_is_told_why_and_keeps_no_gpu_memory);
 }

@@ -47,9 +47,13 @@ def python_function(name, result, *arguments):
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
-capsule_new = python_function("PyCapsule_New", ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)
+capsule_new = python_function(
+    "PyCapsule_New", ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p
+)
 capsule_name = python_function("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)
-capsule_pointer = python_function("PyCapsule_GetPointer", c_void_p, ctypes.py_object, ctypes.c_char_p)
+capsule_pointer = python_function(
+    "PyCapsule_GetPointer", c_void_p, ctypes.py_object, ctypes.c_char_p
+)
 capsule_rename = python_function("PyCapsule_SetName", c_int, ctypes.py_object, ctypes.c_char_p)
 
 # The rest have had one signature since the versions that tensord's own loader asks for.
@@ -130,7 +134,9 @@ class Imported:
         self.kind = capsule_name(capsule)
         layout = {b"dltensor": Legacy, b"dltensor_versioned": Versioned}[self.kind]
         self.header = layout.from_address(capsule_pointer(capsule, self.kind))
-        capsule_rename(capsule, b"used_dltensor" if layout is Legacy else b"used_dltensor_versioned")
+        capsule_rename(
+            capsule, b"used_dltensor" if layout is Legacy else b"used_dltensor_versioned"
+        )
         self.tensor = self.header.tensor
         self.shape = tuple(self.tensor.shape[: self.tensor.rank])
 

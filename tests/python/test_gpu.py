@@ -7,8 +7,8 @@ import pickle
 
 import numpy as np
 import pytest
-
 import tensord
+
 from tests.python import cuda
 from tests.python.support import BUILD, wait_until
 

@@ -52,7 +52,8 @@ TD_API uint64_t td_bundle_version(const td_bundle *bundle);
 TD_API size_t td_bundle_count(const td_bundle *bundle);
 
 /* Members are in the order of publishing, and belong to the bundle: retain one to keep it longer.
- * Mapping one that is in host memory needs no call to the daemon. Each returns NULL if there is no such member. */
+ * Mapping one that is in host memory needs no call to the daemon. Each returns NULL if there is no
+ * such member. */
 TD_API const char *td_bundle_key(const td_bundle *bundle, size_t index);
 TD_API td_tensor *td_bundle_tensor(const td_bundle *bundle, size_t index);
 TD_API td_tensor *td_bundle_find(const td_bundle *bundle, const char *key);

@@ -120,7 +120,8 @@ typedef struct td_view {
     void *mapping; /* the library's */
 } td_view;
 
-/* Maps the daemon's own pages, read-only. Small tensors, strings and tensors on a GPU are copied. */
+/* Maps the daemon's own pages, read-only. Small tensors, strings and tensors on a GPU are copied.
+ */
 TD_API TD_CHECKED td_status td_tensor_map(td_tensor *tensor, td_view *out_view);
 
 /* The same, for code that cannot honour read-only: `data` may be written, and a write changes this
@@ -135,8 +136,8 @@ TD_API TD_CHECKED td_status td_tensor_map_device(td_tensor *tensor, td_view *out
 TD_API TD_CHECKED td_status td_tensors_map_device(size_t count, td_tensor *const *tensors,
                                                   td_view *out_views);
 
-/* Leaves the view zeroed, and accepts one that is. Like cudaFree, for a view on a GPU it first waits
- * for this process's work there. */
+/* Leaves the view zeroed, and accepts one that is. Like cudaFree, for a view on a GPU it first
+ * waits for this process's work there. */
 TD_API void td_view_unmap(td_view *view);
 
 /* ---- Drafts ---- */

@@ -14,7 +14,8 @@ typedef struct plan {
     CUstream stream;
 } plan;
 
-/* From the innermost, joins the axes that follow on from each other. A dense array has none left. */
+/* From the innermost, joins the axes that follow on from each other. A dense array has none left.
+ */
 static void join_axes(plan *work, const td_layout *layout, const int64_t *strides) {
     int64_t element = (int64_t)td_dtype_size(layout->dtype), to_step = element;
     work->width = element;

@@ -16,7 +16,7 @@ typedef struct td_import {
     td_list link;
     uint64_t daemon_id, chunk_id;
     size_t references;
-    int64_t expiry; /* once it has no references */
+    int64_t expiry;                 /* once it has no references */
     CUdeviceptr readable, writable; /* each mapped at its first use */
 } td_import;
 

@@ -89,8 +89,9 @@ static PyObject *export_dlpack(PyObject *Py_UNUSED(module), PyObject *arguments)
     dl_tensor tensor = {.lanes = 1};
     td_py_shape shape;
     int is_versioned, is_read_only, is_copied;
-    if (!PyArg_ParseTuple(arguments, "OK(ii)(bb)O&ppp", &owner, &address, &tensor.device_type, &tensor.device_id, &tensor.code, &tensor.bits,
-                          td_py_to_shape, &shape, &is_versioned, &is_read_only, &is_copied)) {
+    if (!PyArg_ParseTuple(arguments, "OK(ii)(bb)O&ppp", &owner, &address, &tensor.device_type,
+                          &tensor.device_id, &tensor.code, &tensor.bits, td_py_to_shape, &shape,
+                          &is_versioned, &is_read_only, &is_copied)) {
         return NULL;
     }
     loan *self = malloc(sizeof *self + sizeof(int64_t) * 2 * shape.rank);

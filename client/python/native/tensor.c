@@ -29,7 +29,8 @@ static bool read_strides(PyObject *tuple, td_py_shape *shape) {
         return false;
     }
     if (given.rank != shape->rank) {
-        PyErr_Format(PyExc_ValueError, "an array of rank %d has %d strides", shape->rank, given.rank);
+        PyErr_Format(PyExc_ValueError, "an array of rank %d has %d strides", shape->rank,
+                     given.rank);
         return false;
     }
     for (int i = 0; i < given.rank && i < TD_MAX_RANK; i++) { /* the library refuses more */
@@ -42,13 +43,16 @@ static bool read_array(PyObject *tuple, td_py_shape *shape, td_input *out_input)
     const char *name;
     unsigned long long address, stream = 0;
     PyObject *strides = NULL;
-    if (!PyArg_ParseTuple(tuple, "sO&K|OK", &name, td_py_to_shape, shape, &address, &strides, &stream) ||
+    if (!PyArg_ParseTuple(tuple, "sO&K|OK", &name, td_py_to_shape, shape, &address, &strides,
+                          &stream) ||
         (strides && strides != Py_None && !read_strides(strides, shape))) {
         return false;
     }
     td_dtype dtype = td_dtype_from_name(name);
     const void *data = (const void *)(uintptr_t)address;
-    *out_input = strides ? td_input_device_array(dtype, shape->rank, shape->sizes, strides == Py_None ? NULL : shape->strides, data, (void *)(uintptr_t)stream)
+    *out_input = strides ? td_input_device_array(dtype, shape->rank, shape->sizes,
+                                                 strides == Py_None ? NULL : shape->strides, data,
+                                                 (void *)(uintptr_t)stream)
                          : td_input_array(dtype, shape->rank, shape->sizes, data);
     return true;
 }
@@ -91,7 +95,8 @@ static void destroy_view_capsule(PyObject *capsule) {
 /* Takes over the view, also on failure. */
 static PyObject *from_view(td_view view) {
     td_view *kept = PyMem_Malloc(sizeof *kept);
-    PyObject *capsule = kept ? PyCapsule_New(kept, view_name, destroy_view_capsule) : PyErr_NoMemory();
+    PyObject *capsule =
+        kept ? PyCapsule_New(kept, view_name, destroy_view_capsule) : PyErr_NoMemory();
     if (!capsule) {
         TD_PY_WITHOUT_GIL(td_view_unmap(&view));
         PyMem_Free(kept);
@@ -137,7 +142,10 @@ static PyObject *map_device(PyObject *Py_UNUSED(module), PyObject *tuple) {
     }
     td_tensor **tensors = PyMem_Calloc(count, sizeof *tensors);
     td_view *views = PyMem_Calloc(count, sizeof *views);
-    bool is_read = (tensors && views) || PyErr_NoMemory();
+    bool is_read = tensors && views;
+    if (!is_read) {
+        PyErr_NoMemory();
+    }
     for (Py_ssize_t i = 0; is_read && i < count; i++) {
         is_read = td_py_to_tensor(PyTuple_GetItem(tuple, i), &tensors[i]);
     }
@@ -174,7 +182,8 @@ static PyObject *create_draft(PyObject *Py_UNUSED(module), PyObject *arguments) 
         td_draft_destroy(draft);
         return NULL;
     }
-    return Py_BuildValue("NNi", capsule, PyLong_FromVoidPtr(td_draft_data(draft)), td_draft_gpu(draft));
+    return Py_BuildValue("NNi", capsule, PyLong_FromVoidPtr(td_draft_data(draft)),
+                         td_draft_gpu(draft));
 }
 
 PyMethodDef td_py_tensor_methods[] = {

@@ -86,7 +86,9 @@ class Bundle(Mapping[str, Tensor]):
                 old.numel() and (place := _place_of(self[key])) != str(old.device)
             ):
                 yield f"{key!r} is on {old.device}, and a view would move it to {place}"
-            elif first != key and not _are_equal(self[first], self[key], is_for_cpu=old.device.type == "cpu"):
+            elif first != key and not _are_equal(
+                self[first], self[key], is_for_cpu=old.device.type == "cpu"
+            ):
                 yield f"{first!r} and {key!r} are tied in the module and differ in the bundle"
 
 

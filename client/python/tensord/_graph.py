@@ -147,7 +147,9 @@ class Graph:
         }
         # The library keeps some scopes for gradients, so no node here is in a scope.
         name = f"{name.replace('/', '.')}.{next(self._numbers)}"
-        return Node(op, name, [self._freeze(value) for value in inputs], frozen, self._after, self._device)
+        return Node(
+            op, name, [self._freeze(value) for value in inputs], frozen, self._after, self._device
+        )
 
     def apply(self, op: str, /, *inputs: object, name: str = "", **attributes: object) -> Output:
         """Adds any op and returns its first output. A mistake fails the runs that need it."""

@@ -102,7 +102,9 @@ class Session:
         session = self._link.session()
         return _native.publish(session, name, members, seconds, is_conditional, expected, device)
 
-    def _members(self, sources: Mapping[str, Source], device: str | None) -> tuple[tuple[str, _native.Input], ...]:
+    def _members(
+        self, sources: Mapping[str, Source], device: str | None
+    ) -> tuple[tuple[str, _native.Input], ...]:
         """Tied weights are stored first, once, and then sent by handle."""
         identities = {key: source.identity() for key, source in sources.items()}
         uses = Counter(identities.values())

@@ -42,7 +42,7 @@
     X(MemcpyHtoDAsync, 3020)                                                                       \
     X(MemcpyDtoHAsync, 3020)                                                                       \
     X(MemcpyDtoDAsync, 3020)                                                                       \
-    X(Memcpy2DAsync, 3020) \
+    X(Memcpy2DAsync, 3020)                                                                         \
     X(MemsetD8Async, 3020)                                                                         \
     X(PointerGetAttribute, 4000)                                                                   \
     X(StreamCreate, 2000)                                                                          \
@@ -51,7 +51,7 @@
     X(StreamWaitEvent, 3020)                                                                       \
     X(StreamBeginCapture, 10010)                                                                   \
     X(StreamEndCapture, 10000)                                                                     \
-    X(ThreadExchangeStreamCaptureMode, 10010) \
+    X(ThreadExchangeStreamCaptureMode, 10010)                                                      \
     X(EventCreate, 2000)                                                                           \
     X(EventDestroy, 4000)                                                                          \
     X(EventRecord, 2000)                                                                           \

@@ -175,6 +175,9 @@ CUresult cuPointerGetAttribute(void *out_value, CUpointer_attribute attribute,
         *(unsigned *)out_value = mapping ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
     } else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL && mapping) {
         *(int *)out_value = mapping->allocation->gpu->ordinal;
+    } else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR && mapping) {
+        const standin_range *reserved = standin_range_find(KIND_RESERVATION, (void *)address, 1);
+        *(CUdeviceptr *)out_value = (uintptr_t)reserved->start;
     } else {
         standin_abort("pointer attribute %d is not modelled for %#llx", attribute, address);
     }
