@@ -2,6 +2,7 @@ handles = declare_dependency(
   link_with: static_library('handles',
     'allowance.c',
     'bundle.c',
+    'copies.c',
     'expiry.c',
     'handle.c',
     'host_memory.c',

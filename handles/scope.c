@@ -9,6 +9,7 @@
 void td_scope_deinit(td_scope *scope) {
     td_store_release(scope->store, scope->holder, scope->holds, scope->hold_count);
     free(scope->holds);
+    td_copies_destroy(scope->copies);
     *scope = (td_scope){0};
 }
 

@@ -1,6 +1,7 @@
 /* What the ops of one run can reach beyond their inputs. One thread at a time. */
 #pragma once
 
+#include "handles/copies.h"
 #include "handles/store.h"
 
 typedef enum td_sharing {
@@ -23,6 +24,7 @@ typedef struct td_scope {
     td_namespace *private_names;
     td_scope_rules rules;
     bool may_block;
+    td_copies *copies;
 
     /* The run's holds on the handles that it made. They end with it, so a handle survives only if
      * the reply took a hold of its own: a run that fails leaves none. */

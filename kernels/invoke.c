@@ -1,5 +1,6 @@
 #include "kernels/invoke.h"
 
+#include "handles/scope.h"
 #include "handles/variable.h"
 #include "kernels/placement.h"
 
@@ -180,13 +181,6 @@ static td_status gather_drafts(const invocation *call) {
     return TD_OK;
 }
 
-static bool stays_on_host(const td_kernel *kernel, const td_argument *argument,
-                          const td_value *input) {
-    return kernel->device->host && (kernel->op->flags & TD_OP_TAKES_HOST_SCALARS) &&
-           argument->use == TD_USE_VALUE && td_value_is_on_host(input) &&
-           td_value_count(input) == 1;
-}
-
 static double copy_cost(const td_value *value, const td_memory *memory) {
     return td_value_is_on_host(value) && td_memory_is_host(memory)
                ? (double)value->buffer->size / BYTES_PER_NANOSECOND
@@ -208,10 +202,11 @@ static td_status place_inputs(const invocation *call) {
         bool is_overwritten = argument->use == TD_USE_UPDATE && !needs_draft(argument);
         if (input->buffer->memory == memory
                 ? is_overwritten && !td_buffer_is_exclusive(input->buffer)
-                : !stays_on_host(kernel, argument, input)) {
+                : !td_stays_on_host(call->binding, kernel, i)) {
             TD_TRY(spend(call, copy_cost(input, memory)));
-            TD_TRY(is_overwritten ? td_value_replace_with_copy(input, memory)
-                                  : td_value_move(input, memory));
+            TD_TRY(is_overwritten  ? td_value_replace_with_copy(input, memory)
+                   : kernel->scope ? td_copies_move(&kernel->scope->copies, input, memory)
+                                   : td_value_move(input, memory));
             TD_TRY(td_kernel_charge(kernel, input->buffer));
         }
     }

@@ -48,3 +48,15 @@ bool td_has_small_outputs(const td_kernel *kernel) {
     }
     return true;
 }
+
+bool td_stays_on_host(const td_binding *binding, const td_kernel *kernel, int input) {
+    const td_value *value = &kernel->inputs[input];
+    if (!kernel->device->host || binding->inputs[input].use != TD_USE_VALUE ||
+        !td_value_is_on_host(value)) {
+        return false;
+    }
+    /* An op that only hands a buffer on leaves the choice to whatever reads it: it may be indices.
+     */
+    return (!kernel->op->run[TD_BACKEND_CPU] && td_signature_is_pure(binding->signature)) ||
+           ((kernel->op->flags & TD_OP_TAKES_HOST_SCALARS) && td_value_count(value) == 1);
+}

@@ -14,3 +14,6 @@ bool td_is_shape_arithmetic(const td_binding *binding, const td_kernel *kernel);
 
 /* After the shape rule: whether the outputs are as small as shapes are. */
 bool td_has_small_outputs(const td_kernel *kernel);
+
+/* Whether an input that is in host memory need not be brought to the kernel's GPU. */
+bool td_stays_on_host(const td_binding *binding, const td_kernel *kernel, int input);

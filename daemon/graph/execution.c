@@ -145,6 +145,7 @@ static td_status run_step(td_execution *execution, const td_step *step, double *
         TD_TRY(invoke(execution, step, budget));
     }
     td_values_deinit(frame->inputs, input_count);
+    td_copies_prune(execution->scope.copies);
     execution->has_inputs = false;
     return TD_OK;
 }
