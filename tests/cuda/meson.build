@@ -51,3 +51,15 @@ test('faults of cuBLAS',
   executable('blas_faults_test', 'blas_faults_test.c', dependencies: gpu_harness,
     link_args: '-Wl,--wrap=dlopen'),
   env: standin_environment, depends: standin_libraries, suite: 'cuda')
+test('GPU memory', executable('memory_test', 'memory_test.c', dependencies: gpu_harness),
+  env: standin_environment, depends: standin_libraries, suite: 'cuda', timeout: 600)
+
+test('GPU faults', executable('faults_test', 'faults_test.c', dependencies: program_support),
+  env: program_environment + standin_environment, depends: [programs, standin_libraries],
+  suite: ['cuda', 'standin'], timeout: 600)
+
+if get_option('examples')
+  test('GPU runs', executable('runs_test', 'runs_test.c', dependencies: [program_support, mnist]),
+    env: program_environment + standin_environment, depends: [programs, standin_libraries],
+    suite: 'cuda', timeout: 600)
+endif

@@ -16,16 +16,17 @@ os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
 
 def pytest_addoption(parser):
     parser.addoption("--family", action="append", help="load only this file of cases/")
+    parser.addoption("--gpu", action="store_true", help="give every daemon the stand-in's GPUs")
     parser.addoption("--rehearse", action="store_true", help="try the cases on TensorFlow alone")
 
 
 @pytest.fixture
-def start_daemon():
+def start_daemon(request):
     """Starts a daemon with the given flags. The test fails unless each one ends cleanly."""
     with ExitStack() as stack:
 
-        def start(*flags):
-            daemon = Daemon(*flags)
+        def start(*flags, has_gpus=False):
+            daemon = Daemon(*flags, has_gpus=has_gpus or request.config.getoption("gpu"))
             stack.callback(daemon.stop)
             return daemon
 

@@ -24,13 +24,17 @@ def wait_until(condition):
 class Daemon:
     """`target` is for TensorFlow's sessions, and `address` for native clients."""
 
-    def __init__(self, *flags):
+    def __init__(self, *flags, has_gpus=False):
         self._folder = tempfile.TemporaryDirectory(prefix="tensord-")
         self._log = Path(self._folder.name, "log")
         self.address = f"{self._folder.name}/socket"
         command = [BUILD / "daemon/tensord", "--socket", self.address, "--grpc", "127.0.0.1:0"]
+        environment = dict(os.environ)
+        if has_gpus:
+            del environment["CUDA_VISIBLE_DEVICES"]
+            environment["LD_LIBRARY_PATH"] = str(BUILD / "tests/cuda/standin")
         with self._log.open("w") as log:
-            self.process = subprocess.Popen([*command, *flags], stderr=log)
+            self.process = subprocess.Popen([*command, *flags], stderr=log, env=environment)
         try:
             wait_until(lambda: self.process.poll() is not None or is_listening(self.address))
             assert self.process.poll() is None, f"the daemon did not start:\n{self.log()}"
