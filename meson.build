@@ -13,7 +13,8 @@ add_project_arguments(
     '-Wno-missing-field-initializers'),
   language: 'c')
 
-nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
+nvcc = find_program(get_option('nvcc_program'), '/usr/local/cuda/bin/nvcc',
+  required: get_option('cuda'))
 has_cuda = nvcc.found()
 add_project_arguments('-DTD_HAS_CUDA=@0@'.format(has_cuda.to_int()), language: 'c')
 

@@ -60,5 +60,7 @@ tensord_program = executable('tensord',
   'service/tracer.c',
   'service/transfer.c',
   dependencies: [graph, libuv, nghttp2],
+  build_rpath: ':'.join(cuda_library_path),
+  install_rpath: ':'.join(cuda_library_path),
   install_dir: programs_folder,
   install: true)

@@ -1,3 +1,7 @@
+# Where the daemon looks for cuBLAS and NVRTC, after LD_LIBRARY_PATH: among the Python packages
+# around a wheel, and in the toolkit that built it.
+cuda_library_path = get_option('wheel') ? ['$ORIGIN/../../nvidia/cu13/lib'] : []
+
 if not has_cuda
   cuda_sources = files('absent.c')
   cuda_driver = declare_dependency()
@@ -42,6 +46,8 @@ cuda_settings = run_command(nvcc, '--dryrun', '-E', '-x', 'cu', '/dev/null', che
 cuda_programs = cuda_settings.split('#$ _HERE_=')[1].split('\n')[0]
 cuda_headers = declare_dependency(compile_args: cuda_settings.contains('#$ INCLUDES="-I')
   ? ['-isystem', cuda_settings.split('#$ INCLUDES="-I')[1].split('"')[0]] : [])
+cuda_toolkit = import('fs').parent(cuda_programs)
+cuda_library_path += cuda_toolkit / (import('fs').is_dir(cuda_toolkit / 'lib64') ? 'lib64' : 'lib')
 bin2c = find_program(cuda_programs / 'bin2c', 'bin2c')
 
 # Nothing links the driver or the toolkit's libraries: they are loaded at run time.

@@ -19,6 +19,11 @@ readelf -d "$library" | grep 'SONAME.*libtensord\.so\.[0-9]'
 exported=$(nm -D --defined-only "$library")
 [[ $exported == *td_connect* && $(grep -cv ' td_' <<<"$exported") == 0 ]]
 
+# The driver and the toolkit's libraries are loaded at run time, and their stand-ins stay behind.
+needed=$(find "$stage" -type f -executable -exec readelf -d {} + | grep NEEDED)
+[[ $needed == *libuv* && ! $needed =~ lib(cu|nv) ]]
+[[ -z $(find "$stage" -name 'libcu*' -o -name 'libnv*' -o -name '*standin*') ]]
+
 c++ -std=c++11 -o version -x c++ - "${flags[@]}" <<'END'
 #include <cstdio>
 #include <tensord/tensord.h>

@@ -56,6 +56,7 @@ def from_git(workshop):
         workshop / "from git",
         f"--cache-dir={workshop / 'cache'}",
         "--config-settings=setup-args=-Doptimization=0",
+        "--config-settings=setup-args=-Dcuda=disabled",
         f"git+{source.as_uri()}@{commit}",
     )
     shutil.rmtree(source)
@@ -107,6 +108,18 @@ def test_the_programs_have_the_version_of_the_package(command):
     version = command("python", "-c", ask).strip()
     assert command("tensord", "--version").split() == ["tensord", version]
     assert command("tensorctl", "--version").split() == ["tensorctl", version]
+
+
+def test_a_build_without_the_toolkit_says_why_it_has_no_gpu(command):
+    command("python", "-c", "import tensord; tensord.connect().put(1, name='keeps it running')")
+    assert "No GPU: this tensord was built without CUDA" in command("tensorctl", "devices")
+
+
+def test_the_daemon_looks_for_nvidias_libraries_where_pip_puts_them(installed):
+    (daemon,) = installed.glob("lib/*/site-packages/tensord/bin/tensord")
+    (path,) = re.findall(r"R(?:UN)?PATH.*\[(.*)\]", run("readelf", "--dynamic", daemon))
+    folders = [Path(part.replace("$ORIGIN", str(daemon.parent))) for part in path.split(":")]
+    assert daemon.resolve().parents[2] / "nvidia/cu13/lib" in map(Path.resolve, folders)
 
 
 def test_numpy_is_the_only_dependency(from_wheel):

@@ -35,15 +35,21 @@ need_packages() {
         die "could not install the packages. $advice"
 }
 
+# cached_venv REQUIREMENTS prints where the environment with those requirements belongs.
+cached_venv() {
+    local key
+    key=$({ cat "$1" && python3 -VV; } | sha256sum)
+    echo "${XDG_CACHE_HOME:-$HOME/.cache}/tensord/venv-${key:0:16}"
+}
+
 # need_venv REQUIREMENTS [VENV] puts a Python environment with those requirements first on the PATH:
 # VENV as it is, or else one in the user's cache, which every checkout shares.
 need_venv() {
-    local requirements=$1 venv=${2:-} key
+    local requirements=$1 venv=${2:-}
     if [[ -n $venv ]]; then
         [[ -x $venv/bin/python3 ]] || die "$venv is not a Python environment"
     else
-        key=$({ cat "$requirements" && python3 -VV; } | sha256sum)
-        venv=${XDG_CACHE_HOME:-$HOME/.cache}/tensord/venv-${key:0:16}
+        venv=$(cached_venv "$requirements")
         [[ -f $venv/complete && -x $venv/bin/python3 ]] || make_venv "$requirements" "$venv"
     fi
     PATH=$venv/bin:$PATH
@@ -67,4 +73,37 @@ need_linters() {
         need_packages clang-tidy-15 # PyPI has that version for x86-64 only
     fi
     need_venv tests/tools/requirements.txt
+}
+
+toolkit_requirements=$(dirname "${BASH_SOURCE[0]}")/toolkit-requirements.txt
+
+# Sets `nvcc` to the machine's, or else to the one that need_toolkit installed. Fails if neither is
+# there.
+find_toolkit() {
+    local venv
+    for nvcc in "$(command -v nvcc)" /usr/local/cuda/bin/nvcc; do
+        "$nvcc" --version &>/dev/null && return
+    done
+    venv=$(cached_venv "$toolkit_requirements")
+    [[ -f $venv/complete ]] && nvcc=$(compgen -G "$venv/lib/*/site-packages/nvidia/*/bin/nvcc")
+}
+
+need_toolkit() {
+    find_toolkit && return
+    say "there is no nvcc, so the CUDA toolkit comes from NVIDIA's packages (about 1 GB on disk)"
+    make_venv "$toolkit_requirements" "$(cached_venv "$toolkit_requirements")"
+    find_toolkit || die "what $toolkit_requirements lists has no nvcc"
+}
+
+has_nvidia_driver() {
+    [[ -e /proc/driver/nvidia/version ]] || nvidia-smi --list-gpus &>/dev/null
+}
+
+# Prints those architectures of this machine's GPUs that both tensord and $nvcc know, as in 80,90.
+local_architectures() {
+    local known
+    known=$("$nvcc" --list-gpu-code)
+    { nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null || true; } |
+        tr -d . | sort -nu | awk -v known="$known" '$1 >= 75 && known ~ "sm_" $1 "(\n|$)"' |
+        paste -sd,
 }

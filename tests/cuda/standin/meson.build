@@ -34,9 +34,13 @@ foreach name : cuda_modules
     override_options: standin_options)
 endforeach
 
-toolkit_major = (cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>',
-  dependencies: cuda_headers).to_int() / 1000).to_string()
+toolkit_version = cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>',
+  dependencies: cuda_headers).to_int()
+toolkit_major = (toolkit_version / 1000).to_string()
 toolkit_libraries = cuda_settings.split('#$ LIBRARIES=')[1].split('\n')[0].split('"-L')[-1].split('"')[0]
+if not import('fs').is_dir(toolkit_libraries)
+  toolkit_libraries = cuda_toolkit / 'lib' # as in NVIDIA's Python packages
+endif
 
 standin_cublas = shared_library('cublas', 'cublas.c',
   include_directories: base_includes, link_with: standin_driver,
@@ -55,6 +59,8 @@ endif
 standin_nvrtc = shared_library('nvrtc', 'nvrtc.c',
   c_args: ['-DSTANDIN_FOLDER="@0@"'.format(meson.current_build_dir()),
     '-DSTANDIN_REAL_NVRTC="@0@/libnvrtc.so.@1@"'.format(toolkit_libraries, toolkit_major),
+    '-DSTANDIN_REAL_BUILTINS="@0@/libnvrtc-builtins.so.@1@.@2@"'.format(toolkit_libraries,
+      toolkit_major, toolkit_version % 1000 / 10),
     '-DSTANDIN_COMPILE_COMMAND="@0@"'.format('","'.join(host_compile_command))],
   include_directories: base_includes, link_with: standin_driver, dependencies: standin_dependencies,
   override_options: standin_options, soversion: toolkit_major)
@@ -66,4 +72,4 @@ test('stand-in',
   executable('standin_test', 'standin_test.c', link_with: [standin_cublas, standin_nvrtc],
     c_args: '-DKERNELS_PATH="@0@"'.format(meson.current_source_dir() / 'test_kernels.cu'),
     dependencies: [test_main, base, cuda_driver]),
-  env: standin_environment, depends: standin_libraries, suite: 'cuda', timeout: 600)
+  env: standin_environment, depends: standin_libraries, suite: ['cuda', 'standin'], timeout: 600)

@@ -26,6 +26,8 @@ struct _nvrtcProgram {
 };
 
 static void *find_real(const char *name) {
+    /* NVRTC asks for this by name alone, which finds it if it is loaded or on the system's path. */
+    dlopen(STANDIN_REAL_BUILTINS, RTLD_NOW | RTLD_LOCAL);
     void *library = dlopen(STANDIN_REAL_NVRTC, RTLD_NOW | RTLD_LOCAL);
     void *function = library ? dlsym(library, name) : NULL;
     if (!function) {
