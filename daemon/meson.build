@@ -9,6 +9,7 @@ graph = declare_dependency(
     'graph/fold.c',
     'graph/frame.c',
     'graph/gradients.c',
+    'graph/group.c',
     'graph/import.c',
     'graph/node.c',
     'graph/optimise.c',

@@ -19,6 +19,7 @@ typedef struct td_device_counters {
     _Atomic uint64_t bytes_uploaded, bytes_downloaded, bytes_from_peers;
     _Atomic uint64_t launches; /* of our own kernels, and of cuBLAS */
     _Atomic uint64_t replays;  /* of CUDA graphs */
+    _Atomic uint64_t fused_launches, compilations, failed_compilations; /* see fusion.h */
 } td_device_counters;
 
 typedef struct td_device {

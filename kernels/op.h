@@ -31,6 +31,8 @@
 
 typedef struct td_kernel td_kernel;
 typedef struct td_gradient td_gradient;
+typedef struct td_binding td_binding;
+typedef struct td_element_rule td_element_rule;
 
 typedef enum td_op_flags {
     /* Two runs with equal inputs may differ, or it has an effect: never folded. An op with a
@@ -84,6 +86,10 @@ typedef struct td_op {
     td_status if_uninitialised;
 
     td_dtype_set cpu_only;
+
+    /* Lets a GPU fuse the op with its neighbours: see fusion.h. It returns false for a binding
+     * whose kernel can fail, or whose shape rule forwards an input. */
+    bool (*rule)(const td_binding *binding, td_element_rule *out_rule);
 } td_op;
 
 /* The `run` of an op whose kernel suits every device: it reaches elements, other than those of

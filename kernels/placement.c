@@ -24,7 +24,7 @@ bool td_suits_device(const td_binding *binding, const td_device *device) {
            !has_dtype(binding->outputs, binding->output_count, unsuited);
 }
 
-static bool is_small_on_host(const td_value *value) {
+bool td_is_small_on_host(const td_value *value) {
     return td_dtype_in(value->dtype, TD_SIGNED | TD_UNSIGNED | TD_DTYPE_BIT(TD_BOOL)) &&
            td_value_is_on_host(value) && td_value_count(value) <= SMALL;
 }
@@ -35,7 +35,7 @@ bool td_is_shape_arithmetic(const td_binding *binding, const td_kernel *kernel) 
         const td_argument *argument = &binding->inputs[i];
         is_arithmetic = argument->is_host || argument->is_shape_only ||
                         td_value_is_empty(&kernel->inputs[i]) ||
-                        is_small_on_host(&kernel->inputs[i]);
+                        td_is_small_on_host(&kernel->inputs[i]);
     }
     return is_arithmetic;
 }

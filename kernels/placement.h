@@ -8,6 +8,9 @@
 /* False if only the CPU has a kernel for the op and its dtypes. */
 bool td_suits_device(const td_binding *binding, const td_device *device);
 
+/* Whether it is a few integers or bools in host memory. */
+bool td_is_small_on_host(const td_value *value);
+
 /* Whether the op computes from nothing but a few integers that are in host memory. Such results are
  * mostly shapes, which the host needs at once, and would have to wait for the GPU to give back. */
 bool td_is_shape_arithmetic(const td_binding *binding, const td_kernel *kernel);

@@ -1,5 +1,6 @@
 #include "daemon/graph/execution.h"
 
+#include "daemon/graph/group.h"
 #include "daemon/graph/plan_cache.h"
 #include "handles/variable.h"
 #include "kernels/invoke.h"
@@ -99,6 +100,20 @@ static td_status finish_devices(td_execution *execution) {
     return TD_OK;
 }
 
+static void mark_busy(td_execution *execution, const td_device *device) {
+    if (device->host) {
+        execution->busy_devices |= UINT64_C(1) << (device - devices_of(execution));
+    }
+}
+
+static td_status observe(const td_execution *execution, const td_step *step,
+                         const td_kernel *kernel, int64_t start) {
+    if (execution->scope.may_block) { /* so that the time is the device's, not that of recording */
+        TD_TRY(td_memory_finish(&kernel->device->memory, execution->cancel, true));
+    }
+    return execution->observer->observe(execution->observer, step, kernel, start, td_now());
+}
+
 static td_status invoke(td_execution *execution, const td_step *step, double *budget) {
     td_frame *frame = execution->frame;
     td_kernel kernel = {.node = step->name,
@@ -109,19 +124,11 @@ static td_status invoke(td_execution *execution, const td_step *step, double *bu
                         .scope = &execution->scope,
                         .counter = &step->node->counter,
                         .resource = &frame->resources[step->index]};
-    if (kernel.device->host) {
-        execution->busy_devices |= UINT64_C(1) << (kernel.device - devices_of(execution));
-    }
-    td_observer *observer = execution->observer;
-    int64_t start = observer ? td_now() : 0;
+    mark_busy(execution, kernel.device);
+    int64_t start = execution->observer ? td_now() : 0;
     TD_TRY(td_annotate(td_invoke(&kernel, step->binding, budget), "node \"%s\" (%s)", step->name,
                        step->node->op_name));
-    if (observer && !budget) { /* so that the time is the device's, not that of recording */
-        TD_TRY(td_memory_finish(&kernel.device->memory, execution->cancel, true));
-    }
-    if (observer) {
-        TD_TRY(observer->observe(observer, step, &kernel, start, td_now()));
-    }
+    TD_TRY(execution->observer ? observe(execution, step, &kernel, start) : TD_OK);
     for (int i = 0; i < kernel.output_count; i++) {
         if (frame->uses_left[step->first_output + i] == 0) {
             td_value_deinit(&kernel.outputs[i]);
@@ -150,6 +157,95 @@ static td_status run_step(td_execution *execution, const td_step *step, double *
     return TD_OK;
 }
 
+/* Whether all its members are next, which in a partial run they need not be, and have no dead
+ * control input. */
+static bool is_due(const td_execution *execution, const td_group *group) {
+    const td_agenda *agenda = &execution->agenda;
+    td_step *const *members = agenda->steps + agenda->next_step;
+    size_t count = group->fusion.recipe.step_count;
+    bool due = !execution->has_inputs && count <= agenda->step_count - agenda->next_step &&
+               members[count - 1]->index == members[0]->index + count - 1;
+    for (size_t i = 0; due && i < count; i++) {
+        for (size_t control = 0; control < members[i]->control_count; control++) {
+            due &= !execution->frame->is_dead[members[i]->controls[control]->index];
+        }
+    }
+    return due;
+}
+
+/* The slot of an input that nothing else needs, and that the group may so take; or else NULL. */
+static td_value *spent_slot(td_frame *frame, const td_group *group, int input) {
+    td_operand operand = group->inputs[input];
+    bool is_spent = !operand.constant && frame->uses_left[operand.slot] == group->uses[input];
+    return is_spent ? &frame->slots[operand.slot] : NULL;
+}
+
+/* Leaves the frame as the members would have. Takes the outputs. */
+static void pass_members(td_execution *execution, const td_recipe *recipe, td_value *outputs) {
+    td_frame *frame = execution->frame;
+    for (int i = 0; i < recipe->step_count; i++) {
+        const td_step *step = execution->agenda.steps[execution->agenda.next_step++];
+        frame->is_dead[step->index] = false;
+        for (int input = 0; input < step->binding->input_count; input++) {
+            td_value used = use(frame, step->inputs[input]);
+            td_value_deinit(&used);
+        }
+        if (recipe->steps[i].is_output) {
+            if (step->binding->output_count > 0 && frame->uses_left[step->first_output] > 0) {
+                frame->slots[step->first_output] = td_value_take(outputs);
+            }
+            td_value_deinit(outputs++);
+        }
+    }
+}
+
+static td_status run_group(td_execution *execution, const td_group *group, bool *out_has_run) {
+    td_frame *frame = execution->frame;
+    td_value inputs[TD_FUSED_INPUTS], outputs[TD_FUSED_STEPS];
+    td_kernel kernel = {.device = group->whole.node->device,
+                        .inputs = inputs,
+                        .outputs = memset(outputs, 0, group->output_count * sizeof *outputs),
+                        .input_count = group->fusion.recipe.input_count,
+                        .output_count = group->output_count,
+                        .scope = &execution->scope};
+    for (int i = 0; i < kernel.input_count; i++) {
+        td_operand operand = group->inputs[i];
+        td_value *spent = spent_slot(frame, group, i);
+        inputs[i] = spent ? td_value_take(spent)
+                          : td_value_share(operand.constant ? operand.constant
+                                                            : &frame->slots[operand.slot]);
+    }
+    int64_t start = execution->observer ? td_now() : 0;
+    td_status status =
+        td_fusion_run(&group->fusion, &kernel, execution->scope.may_block, out_has_run);
+    for (int i = 0; i < kernel.input_count; i++) {
+        td_value *spent = spent_slot(frame, group, i);
+        if (spent) {
+            *spent = td_value_take(&inputs[i]);
+        }
+        td_value_deinit(&inputs[i]);
+    }
+    if (*out_has_run) {
+        mark_busy(execution, kernel.device);
+        status = execution->observer ? observe(execution, &group->whole, &kernel, start) : TD_OK;
+        pass_members(execution, &group->fusion.recipe, outputs);
+    }
+    return status;
+}
+
+static td_status advance(td_execution *execution, double *budget) {
+    const td_step *step = execution->agenda.steps[execution->agenda.next_step];
+    bool has_run = false;
+    if (step->group && is_due(execution, step->group)) {
+        TD_TRY(run_group(execution, step->group, &has_run));
+    }
+    if (!has_run) {
+        TD_TRY(run_step(execution, step, budget));
+        execution->agenda.next_step++;
+    }
+    return TD_OK;
+}
+
 static size_t position_of(const td_execution *execution, size_t fetch) {
     return execution->agenda.fetches ? execution->agenda.fetches[fetch] : fetch;
 }
@@ -171,9 +267,9 @@ static td_status settle_fetch(td_execution *execution, size_t position) {
 td_status td_execution_continue(td_execution *execution, double *budget) {
     td_agenda *agenda = &execution->agenda;
     execution->scope.may_block = !budget;
-    for (; agenda->next_step < agenda->step_count; agenda->next_step++) {
+    while (td_execution_has_steps(execution)) {
         TD_TRY(td_cancel_check(execution->cancel));
-        TD_TRY(run_step(execution, agenda->steps[agenda->next_step], budget));
+        TD_TRY(advance(execution, budget));
     }
     TD_TRY(finish_devices(execution));
     for (; agenda->next_fetch < agenda->fetch_count; agenda->next_fetch++) {

@@ -1,6 +1,7 @@
 #include "daemon/graph/plan.h"
 
 #include "daemon/graph/frame.h"
+#include "daemon/graph/group.h"
 #include "daemon/graph/optimise.h"
 #include "daemon/graph/prune.h"
 #include "proto/base/error.h"
@@ -140,7 +141,8 @@ static td_status compile(compiler *state, td_program *program, const td_plan_req
         plan->fetches[i].operand = operand_for(state, plan->fetches[i].edge);
     }
     TD_TRY(count_uses(plan));
-    return td_optimise(plan, &program->runtime->registry);
+    TD_TRY(td_optimise(plan, &program->runtime->registry));
+    return td_group_steps(plan);
 }
 
 td_status td_plan_compile(td_program *program, const td_plan_request *request, td_plan **out_plan) {

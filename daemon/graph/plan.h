@@ -33,7 +33,8 @@ typedef struct td_step {
     uint32_t first_output; /* its outputs have consecutive slots */
     struct td_step **controls;
     size_t control_count;
-    size_t index; /* in the plan */
+    size_t index;                 /* in the plan */
+    const struct td_group *group; /* that starts with this step, if one does */
 } td_step;
 
 typedef struct td_fetch {

@@ -83,6 +83,7 @@ td_status td_command_list(td_request *request) {
 /* Of all the GPUs together. */
 typedef struct gpu_totals {
     uint64_t bytes_in_use, bytes_uploaded, bytes_downloaded, bytes_from_peers, launches, replays;
+    uint64_t fused_launches, compilations, failed_compilations;
 } gpu_totals;
 
 static gpu_totals sum_gpus(const td_devices *devices) {
@@ -94,6 +95,9 @@ static gpu_totals sum_gpus(const td_devices *devices) {
         sum.bytes_from_peers += device->counters.bytes_from_peers;
         sum.launches += device->counters.launches;
         sum.replays += device->counters.replays;
+        sum.fused_launches += device->counters.fused_launches;
+        sum.compilations += device->counters.compilations;
+        sum.failed_compilations += device->counters.failed_compilations;
     }
     return sum;
 }
@@ -123,6 +127,9 @@ td_status td_command_stats(td_request *request) {
         {"gpu_bytes_from_peers", gpus.bytes_from_peers},
         {"gpu_launches", gpus.launches},
         {"gpu_graph_replays", gpus.replays},
+        {"gpu_fused_launches", gpus.fused_launches},
+        {"gpu_compilations", gpus.compilations},
+        {"gpu_failed_compilations", gpus.failed_compilations},
         {"runs", service->runs},
         {"plans_compiled", service->runtime.plans_compiled},
         {"calls_under_way", service->calls_under_way},

@@ -32,7 +32,7 @@ static void merge_axes(const td_shape *shape, const td_array *arrays, int count,
         }
         previous = back;
     }
-    *out_axes = (td_cuda_axes){td_shape_count(shape)};
+    *out_axes = (td_cuda_axes){td_shape_count(shape), (1U << rank) - 1};
     for (int axis = 0; axis < rank; axis++) {
         out_axes->sizes[axis] = td_divisor_of(sizes[axis]);
     }

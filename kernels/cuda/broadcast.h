@@ -9,6 +9,7 @@ enum { TD_CUDA_MAX_AXES = 12 };
 /* The result's axes, innermost first. Neighbours are merged unless an operand has only one. */
 typedef struct td_cuda_axes {
     int64_t count; /* of elements */
+    uint64_t all;  /* a bit for each axis */
     td_divisor sizes[TD_CUDA_MAX_AXES];
 } td_cuda_axes;
 

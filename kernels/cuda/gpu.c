@@ -1,6 +1,7 @@
 #include "kernels/cuda/gpu.h"
 
 #include "kernels/cuda/blas.h"
+#include "kernels/cuda/kernel_cache.h"
 #include "kernels/cuda/stream.h"
 #include "kernels/cuda/transfer.h"
 
@@ -47,6 +48,7 @@ static td_status start(td_gpu *gpu) {
     TD_TRY(make_current(gpu));
     TD_TRY(gpu->stream ? TD_OK : td_cuda_stream_create(gpu, &gpu->stream));
     TD_TRY(gpu->blas ? TD_OK : td_cuda_blas_create(&gpu->blas));
+    TD_TRY(gpu->kernels ? TD_OK : td_kernel_cache_create(&gpu->kernels));
     TD_TRY(td_cuda_staging_create(gpu, &gpu->staging));
     gpu->is_started = true;
     return TD_OK;
@@ -69,6 +71,7 @@ void td_gpu_stop(td_gpu *gpu) {
         td_cuda_stream_destroy(gpu->stream);
         td_cuda_blas_destroy(gpu->blas);
         td_cuda_staging_destroy(gpu->staging);
+        td_kernel_cache_destroy(gpu->kernels, gpu);
         td_cuda.CtxSetCurrent(NULL);
         td_cuda.DevicePrimaryCtxRelease(gpu->handle);
     }

@@ -25,6 +25,7 @@ typedef struct td_gpu {
     CUcontext context;
     struct td_cuda_stream *stream;
     struct td_cuda_staging *staging;
+    struct td_kernel_cache *kernels;
     struct td_cuda_blas *blas;
 
     atomic_flag has_failed;

@@ -13,11 +13,15 @@ cuda_sources = files(
   'blas.c',
   'chunk.c',
   'device.c',
+  'fusion.c',
   'gpu.c',
+  'kernel_cache.c',
   'launch.c',
   'lines.c',
   'memory.c',
+  'nvrtc.c',
   'pool.c',
+  'recipe.c',
   'product.c',
   'replay.c',
   'row_runs.c',
@@ -68,6 +72,9 @@ foreach architecture : architectures
 endforeach
 nvcc_arguments += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])
 
+# A formula must round alike here and in a fused kernel: see nvrtc.c.
+module_arguments = {'map': ['-fmad=false']}
+
 cuda_kernel_sources = []
 foreach name : cuda_modules
   cuda_kernel_sources += files(name + '.cu')
@@ -75,7 +82,8 @@ foreach name : cuda_modules
     input: name + '.cu',
     output: name + '.fatbin',
     depfile: name + '.fatbin.d',
-    command: [nvcc, nvcc_arguments, '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'])
+    command: [nvcc, nvcc_arguments, module_arguments.get(name, []),
+      '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@'])
   cuda_sources += [files(name + '.c'), custom_target(name + '_image.c',
     input: fatbin,
     output: name + '_image.c',
@@ -83,3 +91,34 @@ foreach name : cuda_modules
     command: [bin2c, '--const', '--type', 'longlong', '--name', 'td_cuda_@0@_image'.format(name),
       '@INPUT@'])]
 endforeach
+
+# fused.cuh and all that it includes, as text for NVRTC.
+embedded_headers = ''
+foreach path : [
+  'kernels/cuda/broadcast.cuh',
+  'kernels/cuda/broadcast.h',
+  'kernels/cuda/divisor.h',
+  'kernels/cuda/elements.cuh',
+  'kernels/cuda/fused.cuh',
+  'kernels/cuda/fused_arguments.h',
+  'kernels/cuda/kernel.cuh',
+  'kernels/cuda/limits.h',
+  'kernels/formulas/arithmetic.h',
+  'kernels/formulas/each_type.h',
+  'kernels/formulas/exponential.h',
+  'kernels/formulas/formulas.h',
+  'kernels/formulas/inline.h',
+  'kernels/formulas/libc.h',
+  'kernels/formulas/list.h',
+  'proto/base/small_float.h',
+]
+  symbol = 'td_text_of_' + path.underscorify()
+  embedded_headers += 'X(@0@, "@1@") '.format(symbol, path)
+  cuda_sources += custom_target(symbol + '.c',
+    input: meson.project_source_root() / path,
+    output: symbol + '.c',
+    capture: true,
+    command: [bin2c, '--const', '--padd', '0', '--name', symbol, '@INPUT@'])
+endforeach
+configure_file(output: 'embedded_headers.h',
+  configuration: {'TD_EMBEDDED_HEADERS(X)': embedded_headers})

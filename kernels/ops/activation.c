@@ -18,6 +18,13 @@ static td_status leaky_run(td_kernel *kernel) {
     return td_map_run(&map, kernel);
 }
 
+static bool leaky_rule(const td_binding *binding, td_element_rule *out_rule) {
+    *out_rule =
+        (td_element_rule){TD_RULE_WITH_CONSTANT, *(const td_formula *)binding->signature->op->data,
+                          binding->attrs[ALPHA].real};
+    return true;
+}
+
 /* `known` is the activation's input or its output, whichever `op` takes. */
 static void backward(td_gradient *gradient, const char *op, td_edge known) {
     gradient->results[0] = td_emit(gradient, op, gradient->upstream[0], known);
@@ -96,7 +103,7 @@ static void softsign_grad_gradient(td_gradient *gradient) {
 #define LEAKY(formula)                                                                             \
     "alpha: float = 0.2, T: floating = float32", TD_ELEMENTWISE_FLAGS, td_shape_same_inputs,       \
         .run = TD_ANY_DEVICE(leaky_run), .gradient = leaky_gradient,                               \
-        .data = TD_FORMULA_DATA(formula)
+        .data = TD_FORMULA_DATA(formula), .rule = leaky_rule
 
 static const td_op ops[] = {
     {"Relu", "0 where x is negative, and otherwise x.", FORWARD("real", relu),

@@ -116,6 +116,11 @@ static td_status add_n_shape(td_kernel *kernel) {
     return td_shape_same_inputs(kernel);
 }
 
+static bool add_n_rule(const td_binding *binding, td_element_rule *out_rule) {
+    *out_rule = (td_element_rule){TD_RULE_SUM};
+    return binding->input_count > 1;
+}
+
 static td_status add_n_run(td_kernel *kernel) {
     return td_sum(kernel, kernel->inputs, kernel->input_count, &kernel->outputs[0]);
 }
@@ -251,15 +256,16 @@ static void add_n_gradient(td_gradient *gradient) {
                        .data = TD_FORMULA_DATA(formula)
 
 #define DIVISION(formula, more_flags)                                                              \
-    BINARY_WITH(division_run, "real", formula, more_flags), .cost = quotient_cost
+    BINARY_WITH(division_run, "real", formula, more_flags), .cost = quotient_cost,                 \
+                                                            .rule = td_rule_float_formula
 
 #define REMAINDER(formula)                                                                         \
-    BINARY_WITH(division_run, "real", formula, 0), .cost = td_cost_serial,                         \
-                                                   .gradient = modulo_gradient
+    BINARY_WITH(division_run, "real", formula, 0),                                                 \
+        .cost = td_cost_serial, .gradient = modulo_gradient, .rule = td_rule_float_formula
 
 static const td_op ops[] = {
     {"Add", "x + y; strings are joined.", BINARY_WITH(add_run, "real|string", add, 0),
-     .gradient = add_gradient},
+     .gradient = add_gradient, .rule = td_rule_formula},
     {"AddV2", "x + y.", TD_BINARY("real"), TD_ELEMENTWISE(add, 0), .gradient = add_gradient},
     {"Sub", "x - y.", TD_BINARY("real"), TD_ELEMENTWISE(subtract, 0),
      .gradient = subtract_gradient},
@@ -276,7 +282,8 @@ static const td_op ops[] = {
     {"TruncateMod", "The remainder of TruncateDiv, which has the sign of x.", REMAINDER(modulo)},
     {"Mod", "The same as TruncateMod.", REMAINDER(modulo)},
     {"Pow", "x to the power y; an integer y may not be negative.",
-     BINARY_WITH(power_run, "real", power, 0), .cost = td_cost_serial, .gradient = power_gradient},
+     BINARY_WITH(power_run, "real", power, 0), .cost = td_cost_serial, .gradient = power_gradient,
+     .rule = td_rule_float_formula},
     {"SquaredDifference", "(x - y) * (x - y).", TD_BINARY("real"),
      TD_ELEMENTWISE(squared_difference, 0), .gradient = squared_difference_gradient},
     {"DivNoNan", "x / y, or 0 where y is 0.", TD_BINARY("floating"),
@@ -296,10 +303,10 @@ static const td_op ops[] = {
     {"ClipByValue", "Keeps each element within bounds, which are scalars or have its shape.",
      "t: T, clip_value_min: T, clip_value_max: T", "output: T", "T: real", TD_ELEMENTWISE_FLAGS,
      clip_shape, .run = TD_ANY_DEVICE(td_elementwise_run), .gradient = clip_gradient,
-     .data = TD_FORMULA_DATA(clip)},
+     .data = TD_FORMULA_DATA(clip), .rule = td_rule_formula},
     {"AddN", "The sum of tensors of one shape.", "inputs: N * T", "sum: T", "N: int, T: real",
-     TD_ELEMENTWISE_FLAGS, add_n_shape, .run = TD_ANY_DEVICE(add_n_run),
-     .gradient = add_n_gradient},
+     TD_ELEMENTWISE_FLAGS, add_n_shape, .run = TD_ANY_DEVICE(add_n_run), .gradient = add_n_gradient,
+     .rule = add_n_rule},
 };
 
 TD_OP_FAMILY(arithmetic, "Arithmetic", ops);

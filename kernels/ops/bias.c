@@ -1,4 +1,5 @@
 /* Adding a number to each channel. */
+#include "kernels/fusion.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/families.h"
 #include "kernels/primitives/fold.h"
@@ -57,6 +58,12 @@ static td_status add_run(td_kernel *kernel) {
     return td_map_run(&map, kernel);
 }
 
+/* Along the last axis, a bias broadcasts as any operand does. */
+static bool add_rule(const td_binding *binding, td_element_rule *out_rule) {
+    *out_rule = (td_element_rule){TD_RULE_FORMULA, TD_FORMULA_add};
+    return strcmp(binding->attrs[DATA_FORMAT].text.data, "NHWC") == 0;
+}
+
 static td_status sum_shape(td_kernel *kernel) {
     return find_channels(kernel, &kernel->outputs[0].shape);
 }
@@ -91,7 +98,7 @@ static void sum_gradient(td_gradient *gradient) {
 static const td_op ops[] = {
     {"BiasAdd", "Adds a vector along the last axis, or along axis 1 for NCHW.", "value: T, bias: T",
      "output: T", BIAS_ATTRS, TD_OP_IN_PLACE, add_shape, .run = TD_ANY_DEVICE(add_run),
-     .gradient = add_gradient},
+     .gradient = add_gradient, .rule = add_rule},
     {"BiasAddGrad", "The gradient of a bias: the sum along every other axis.", "out_backprop: T",
      "output: T", BIAS_ATTRS, .shape = sum_shape, .run = TD_ANY_DEVICE(sum_run),
      .gradient = sum_gradient},

@@ -1,4 +1,5 @@
 /* Changing a tensor's dtype. */
+#include "kernels/fusion.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/families.h"
 #include "kernels/primitives/map.h"
@@ -28,6 +29,11 @@ static td_status cast_run(td_kernel *kernel) {
     return td_map_run(&map, kernel);
 }
 
+static bool cast_rule(const td_binding *binding, td_element_rule *out_rule) {
+    *out_rule = (td_element_rule){TD_RULE_CAST};
+    return !binding->attrs[TRUNCATE].flag && binding->inputs[0].dtype != binding->outputs[0].dtype;
+}
+
 static void cast_gradient(td_gradient *gradient) {
     td_dtype_set smooth = TD_FLOATS | TD_COMPLEXES;
     td_dtype from = td_gradient_dtype(gradient, gradient->inputs[0]);
@@ -41,7 +47,7 @@ static const td_op ops[] = {
     {"Cast", "Converts between numeric dtypes and bool; a complex number gives its real part.",
      "x: SrcT", "y: DstT", "Truncate: bool = false, SrcT: any, DstT: any", TD_OP_TAKES_HOST_SCALARS,
      cast_shape, .run = TD_ANY_DEVICE(cast_run), .gradient = cast_gradient,
-     .cpu_only = TD_COMPLEXES},
+     .cpu_only = TD_COMPLEXES, .rule = cast_rule},
 };
 
 TD_OP_FAMILY(cast, "Casts", ops);

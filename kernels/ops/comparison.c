@@ -114,6 +114,12 @@ static td_status select_rows_run(td_kernel *kernel) {
     return select_by(kernel, &aligned);
 }
 
+static bool select_rule(const td_binding *binding, td_element_rule *out_rule) {
+    bool is_by_rows = binding->signature->op->shape == select_rows_shape;
+    *out_rule = (td_element_rule){is_by_rows ? TD_RULE_SELECT_ROWS : TD_RULE_SELECT};
+    return true;
+}
+
 static void select_rows_gradient(td_gradient *gradient) {
     td_edge condition = gradient->inputs[0], upstream = gradient->upstream[0];
     td_edge zeros = td_emit(gradient, "ZerosLike", upstream);
@@ -138,7 +144,8 @@ static void select_gradient(td_gradient *gradient) {
 #define EQUALITY(formula)                                                                          \
     "x: T, y: T", "z: bool", "incompatible_shape_error: bool = true, T: real|bool|string",         \
         TD_ELEMENTWISE_FLAGS | TD_OP_STOPS_GRADIENT, equality_shape,                               \
-        .run = TD_ANY_DEVICE(equality_run), .data = TD_FORMULA_DATA(formula)
+        .run = TD_ANY_DEVICE(equality_run), .data = TD_FORMULA_DATA(formula),                      \
+        .rule = td_rule_formula
 
 static const td_op ops[] = {
     {"Less", "x < y.", ORDER(less)},
@@ -153,12 +160,12 @@ static const td_op ops[] = {
      TD_ELEMENTWISE(is_zero, TD_OP_STOPS_GRADIENT)},
     {"Select", "t where the condition is true, and e elsewhere; a vector chooses whole rows.",
      "condition: bool, t: T, e: T", "output: T", "T: any", TD_ELEMENTWISE_FLAGS, select_rows_shape,
-     .run = TD_ANY_DEVICE(select_rows_run), .gradient = select_rows_gradient,
+     .run = TD_ANY_DEVICE(select_rows_run), .gradient = select_rows_gradient, .rule = select_rule,
      .cpu_only = TD_DTYPE_BIT(TD_COMPLEX128)},
     {"SelectV2", "t where the condition is true, and e elsewhere; all three broadcast.",
      "condition: bool, t: T, e: T", "output: T", "T: any", TD_ELEMENTWISE_FLAGS,
      td_shape_broadcast_inputs, .run = TD_ANY_DEVICE(select_run), .gradient = select_gradient,
-     .cpu_only = TD_DTYPE_BIT(TD_COMPLEX128)},
+     .rule = select_rule, .cpu_only = TD_DTYPE_BIT(TD_COMPLEX128)},
 };
 
 TD_OP_FAMILY(comparison, "Comparison, logic and selection", ops);

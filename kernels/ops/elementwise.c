@@ -40,6 +40,16 @@ td_status td_elementwise_run(td_kernel *kernel) {
     return td_map_run(&map, kernel);
 }
 
+bool td_rule_formula(const td_binding *binding, td_element_rule *out_rule) {
+    *out_rule =
+        (td_element_rule){TD_RULE_FORMULA, *(const td_formula *)binding->signature->op->data};
+    return true;
+}
+
+bool td_rule_float_formula(const td_binding *binding, td_element_rule *out_rule) {
+    return td_dtype_in(binding->inputs[0].dtype, TD_FLOATS) && td_rule_formula(binding, out_rule);
+}
+
 double td_cost_serial(const td_kernel *kernel) {
     return 20 * (double)td_value_count(&kernel->outputs[0]);
 }

@@ -1,7 +1,7 @@
 /* What the declarations of elementwise ops share. */
 #pragma once
 
-#include "kernels/formulas/list.h"
+#include "kernels/fusion.h"
 #include "kernels/gradient.h"
 #include "kernels/kernel.h"
 
@@ -24,6 +24,10 @@ static inline td_formula td_kernel_formula(const td_kernel *kernel) {
 /* A kernel: the op's formula, of its inputs in order. */
 TD_CHECKED td_status td_elementwise_run(td_kernel *kernel);
 
+/* Rules: the op's formula, for any dtype, or for floats alone. */
+bool td_rule_formula(const td_binding *binding, td_element_rule *out_rule);
+bool td_rule_float_formula(const td_binding *binding, td_element_rule *out_rule);
+
 /* A cost function, for a formula with no vector form. */
 double td_cost_serial(const td_kernel *kernel);
 
@@ -35,12 +39,14 @@ td_edge td_emit_scaled(td_gradient *gradient, double factor, td_edge edge);
 /* The rest of the declaration of an op that broadcasts its inputs and applies a formula. */
 #define TD_ELEMENTWISE(formula, more_flags)                                                        \
     .flags = TD_ELEMENTWISE_FLAGS | (more_flags), .shape = td_shape_broadcast_inputs,              \
-    .run = TD_ANY_DEVICE(td_elementwise_run), .data = TD_FORMULA_DATA(formula)
+    .run = TD_ANY_DEVICE(td_elementwise_run), .data = TD_FORMULA_DATA(formula),                    \
+    .rule = td_rule_formula
 
 /* Likewise, for one that computes a gradient from two inputs of one shape. */
 #define TD_BACKWARD(formula)                                                                       \
     .flags = TD_ELEMENTWISE_FLAGS, .shape = td_shape_same_inputs,                                  \
-    .run = TD_ANY_DEVICE(td_elementwise_run), .data = TD_FORMULA_DATA(formula)
+    .run = TD_ANY_DEVICE(td_elementwise_run), .data = TD_FORMULA_DATA(formula),                    \
+    .rule = td_rule_formula
 
 #define TD_UNARY(dtypes) .inputs = "x: T", .outputs = "y: T", .attrs = "T: " dtypes
 #define TD_BINARY(dtypes) .inputs = "x: T, y: T", .outputs = "z: T", .attrs = "T: " dtypes

@@ -44,7 +44,7 @@ static td_status count_run(td_kernel *kernel) {
 
 #define ASSIGN(formula)                                                                            \
     .flags = TD_OP_TAKES_HOST_SCALARS, .shape = assign_shape, .run = TD_ANY_DEVICE(assign_run),    \
-    .data = TD_FORMULA_DATA(formula)
+    .data = TD_FORMULA_DATA(formula), .rule = td_rule_formula
 #define COUNT                                                                                      \
     .outputs = "output: T", .attrs = "limit: int, T: index", .flags = TD_OP_STOPS_GRADIENT,        \
     .shape = count_shape, .run = {count_run}

@@ -42,6 +42,14 @@ foreach name : conformance_families + 'every_cuda_kernel_has_a_case'
     depends: standin_libraries, suite: 'cuda', timeout: 600)
 endforeach
 
+test('fusion', executable('fusion_test', 'fusion_test.c', dependencies: program_support),
+  env: program_environment + standin_environment, depends: [programs, standin_libraries],
+  suite: 'cuda', timeout: 600)
+test('recipes of fused kernels',
+  executable('recipes_test', 'recipes_test.c', dependencies: gpu_harness,
+    link_args: '-Wl,--wrap=dlopen'),
+  env: standin_environment, depends: standin_libraries, suite: 'cuda', timeout: 600)
+
 foreach name : ['products', 'strided']
   test(name + ' on a GPU', executable(name + '_test', name + '_test.c', dependencies: gpu_harness),
     env: standin_environment, depends: standin_libraries, suite: 'cuda', timeout: 600)

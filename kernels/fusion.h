@@ -1,0 +1,59 @@
+/* Running several elementwise ops as one GPU kernel, which is compiled for them at run time.
+ *
+ * Fusion only ever stands in for ops that would all succeed. Whenever it declines, the caller runs
+ * them one by one: so errors, dead branches and shape arithmetic need no second implementation. The
+ * results are the same either way, bit for bit. Any thread. */
+#pragma once
+
+#include "kernels/binding.h"
+#include "kernels/formulas/list.h"
+#include "kernels/kernel.h"
+
+/* These bound a kernel's registers, and the time that it takes to compile. */
+enum { TD_FUSED_INPUTS = 16, TD_FUSED_STEPS = 24, TD_FUSED_OPERANDS = 9 };
+
+typedef enum td_rule_kind {
+    TD_RULE_FORMULA,       /* of the op's inputs */
+    TD_RULE_WITH_CONSTANT, /* a formula of those, and then the constant */
+    TD_RULE_SUM,
+    TD_RULE_CAST,
+    TD_RULE_SELECT,
+    TD_RULE_SELECT_ROWS, /* a condition of lower rank matches the first axis, not the last */
+} td_rule_kind;
+
+/* What an op does for each element. One that updates a variable stores that in its input 0. */
+typedef struct td_element_rule {
+    td_rule_kind kind;
+    td_formula formula;
+    float constant;
+} td_element_rule;
+
+typedef struct td_recipe_step {
+    td_element_rule rule;
+    uint8_t dtype;     /* of its result */
+    uint8_t is_output; /* its result is stored */
+    uint8_t operand_count;
+    uint8_t operands[TD_FUSED_OPERANDS]; /* an input, or TD_FUSED_INPUTS + an earlier step */
+} td_recipe_step;
+
+/* All that decides a kernel's source, whatever the shapes. It has no padding, and what is unused is
+ * zero, so recipes compare as bytes. */
+typedef struct td_recipe {
+    int input_count, step_count;
+    uint8_t input_dtypes[TD_FUSED_INPUTS];
+    td_recipe_step steps[TD_FUSED_STEPS];
+} td_recipe;
+
+/* Only the last op may update a variable, which is then an input that no other op takes. */
+typedef struct td_fusion {
+    td_recipe recipe;
+    const td_binding *bindings[TD_FUSED_STEPS];
+} td_fusion;
+
+/* The kernel has a GPU as its `device`, the recipe's `inputs`, and empty `outputs`, one for each
+ * step that is an output; one whose op has no output stays empty. An input that is not shared may
+ * be overwritten. If it declines, the inputs still stand for the same values.
+ *
+ * It fails only with TD_DEFERRED, if it may not block. */
+TD_CHECKED td_status td_fusion_run(const td_fusion *fusion, td_kernel *kernel, bool may_block,
+                                   bool *out_has_run);
