@@ -57,8 +57,8 @@ td_status td_import_locate(td_import *import, CUmemAccess_flags access, CUdevice
 
 /* ---- Ending: these need the lock ---- */
 
+/* For one that has left the list. */
 static void destroy(td_import *import) {
-    td_list_remove(&import->link);
     if (!is_exiting && td_context_push(import->gpu) == CUDA_SUCCESS) {
         td_import_unmap(import, import->readable);
         td_import_unmap(import, import->writable);
@@ -70,13 +70,19 @@ static void destroy(td_import *import) {
 /* Returns when the next one expires, or TD_NEVER. */
 static int64_t destroy_expired(void) {
     int64_t now = td_now(), next = TD_NEVER;
+    td_list expired;
+    td_list_init(&expired);
     TD_LIST_EACH (link, &imports) {
         td_import *import = TD_CONTAINER(link, td_import, link);
         if (import->references == 0 && import->expiry <= now) {
-            destroy(import);
+            td_list_remove(link);
+            td_list_append(&expired, link);
         } else if (import->references == 0 && import->expiry < next) {
             next = import->expiry;
         }
+    }
+    for (td_list *link; (link = td_list_pop(&expired));) {
+        destroy(TD_CONTAINER(link, td_import, link));
     }
     return next;
 }
@@ -122,6 +128,7 @@ void td_import_release(td_import *import) {
     pthread_mutex_lock(&lock);
     import->expiry = td_now() + LINGER;
     if (--import->references == 0 && (is_exiting || !start_sweeper())) {
+        td_list_remove(&import->link);
         destroy(import);
     }
     pthread_mutex_unlock(&lock);

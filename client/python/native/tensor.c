@@ -97,7 +97,7 @@ static PyObject *from_view(td_view view) {
     td_view *kept = PyMem_Malloc(sizeof *kept);
     PyObject *capsule =
         kept ? PyCapsule_New(kept, view_name, destroy_view_capsule) : PyErr_NoMemory();
-    if (!capsule) {
+    if (!kept || !capsule) {
         TD_PY_WITHOUT_GIL(td_view_unmap(&view));
         PyMem_Free(kept);
         return NULL;
