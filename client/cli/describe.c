@@ -131,6 +131,7 @@ static void add_op_rows(table *rows, const td_op_info *op, bool with_signature) 
         table_field(rows, "  outputs", formatted("%s", op->outputs));
         table_field(rows, "  attributes", formatted("%s", op->attributes));
         table_field(rows, "  gradient", formatted("%s", gradient));
+        table_field(rows, "  runs on", formatted("%s", op->is_cpu_only ? "the CPU" : "any device"));
     } else {
         table_add(rows, gradient);
         table_add(rows, op->summary);
@@ -143,10 +144,11 @@ static td_status visit_op(void *context, const td_op_info *op) {
         return TD_OK;
     }
     add_op_rows(&made->rows, op, made->call->all);
-    json_t *record = json_pack("{s:o, s:o, s:o, s:o, s:o, s:b}", "name", text_json(op->name),
-                               "summary", text_json(op->summary), "inputs", text_json(op->inputs),
-                               "outputs", text_json(op->outputs), "attributes",
-                               text_json(op->attributes), "has_gradient", op->has_gradient);
+    json_t *record =
+        json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:b}", "name", text_json(op->name), "summary",
+                  text_json(op->summary), "inputs", text_json(op->inputs), "outputs",
+                  text_json(op->outputs), "attributes", text_json(op->attributes), "has_gradient",
+                  op->has_gradient, "is_cpu_only", op->is_cpu_only);
     json_array_append_new(made->list, record);
     return TD_OK;
 }

@@ -118,7 +118,7 @@ td_status td_list_ops(td_session *session, td_op_visitor *visit, void *context) 
     for (size_t i = 0; status == TD_OK && i < exchange.reply->ops->n_ops; i++) {
         const Td__Ops__Op *op = exchange.reply->ops->ops[i];
         status = visit(context, &(td_op_info){op->name, op->summary, op->inputs, op->outputs,
-                                              op->attrs, op->has_gradient});
+                                              op->attrs, op->has_gradient, op->is_cpu_only});
     }
     td_exchange_deinit(&exchange);
     return status;

@@ -196,6 +196,7 @@ td_status td_command_ops(td_request *request) {
         item->outputs = text_or_empty(op->outputs);
         item->attrs = text_or_empty(op->attrs);
         item->has_gradient = op->gradient != NULL;
+        item->is_cpu_only = op->run[TD_BACKEND_CPU] && !op->run[TD_BACKEND_CUDA];
     }
     return TD_OK;
 }

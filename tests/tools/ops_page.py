@@ -37,11 +37,13 @@ class Op(TypedDict):
     outputs: str
     attributes: str
     has_gradient: bool
+    is_cpu_only: bool
 
 
 def section(op: Op) -> str:
     parts = {"Inputs": op["inputs"], "Outputs": op["outputs"], "Attributes": op["attributes"]}
     summary = op["summary"] + (" It has a gradient." if op["has_gradient"] else "")
+    summary += " It runs on the CPU only." if op["is_cpu_only"] else ""
     signature = "".join(f"- {title}: `{text}`\n" for title, text in parts.items() if text)
     return f"\n## {op['name']}\n\n{summary}\n" + (f"\n{signature}" if signature else "")
 

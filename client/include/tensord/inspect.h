@@ -56,6 +56,7 @@ typedef struct td_op_info {
     const char *summary;
     const char *inputs, *outputs, *attributes;
     bool has_gradient;
+    bool is_cpu_only; /* it runs on the CPU even if its node is on a GPU */
 } td_op_info;
 
 typedef td_status td_entry_visitor(void *context, const td_entry_info *entry);
