@@ -50,9 +50,9 @@ typedef struct td_fusion {
     const td_binding *bindings[TD_FUSED_STEPS];
 } td_fusion;
 
-/* The kernel has a GPU as its `device`, the recipe's `inputs`, and empty `outputs`, one for each
- * step that is an output; one whose op has no output stays empty. An input that is not shared may
- * be overwritten. If it declines, the inputs still stand for the same values.
+/* The kernel has a GPU as its `device`, the recipe's `inputs`, and empty `outputs`, one
+ * for each step that is an output; one whose op has no output stays empty. An input that is not
+ * shared may be overwritten. If it declines, the inputs still stand for the same values.
  *
  * It fails only with TD_DEFERRED, if it may not block. */
 TD_CHECKED td_status td_fusion_run(const td_fusion *fusion, td_kernel *kernel, bool may_block,

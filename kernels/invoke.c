@@ -204,9 +204,8 @@ static td_status place_inputs(const invocation *call) {
                 ? is_overwritten && !td_buffer_is_exclusive(input->buffer)
                 : !td_stays_on_host(call->binding, kernel, i)) {
             TD_TRY(spend(call, copy_cost(input, memory)));
-            TD_TRY(is_overwritten  ? td_value_replace_with_copy(input, memory)
-                   : kernel->scope ? td_copies_move(&kernel->scope->copies, input, memory)
-                                   : td_value_move(input, memory));
+            TD_TRY(is_overwritten ? td_value_replace_with_copy(input, memory)
+                                  : td_kernel_move(kernel, input, memory));
             TD_TRY(td_kernel_charge(kernel, input->buffer));
         }
     }

@@ -50,6 +50,9 @@ TD_CHECKED td_status td_kernel_temporary(td_kernel *kernel, int64_t count, size_
 TD_CHECKED td_status td_kernel_host_temporary(td_kernel *kernel, int64_t count, size_t size,
                                               void *out_data);
 
+/* td_value_move, which shares the copy with the other ops of the run. */
+TD_CHECKED td_status td_kernel_move(const td_kernel *kernel, td_value *value, td_memory *memory);
+
 /* Counts a buffer that was allocated for the kernel against its session's share of a GPU. */
 TD_CHECKED td_status td_kernel_charge(const td_kernel *kernel, td_buffer *buffer);
 

@@ -229,6 +229,7 @@ static td_status run_group(td_execution *execution, const td_group *group, bool 
         mark_busy(execution, kernel.device);
         status = execution->observer ? observe(execution, &group->whole, &kernel, start) : TD_OK;
         pass_members(execution, &group->fusion.recipe, outputs);
+        td_copies_prune(execution->scope.copies);
     }
     return status;
 }

@@ -98,7 +98,7 @@ static td_status place_inputs(const attempt *run, td_array *arrays) {
         td_value *input = &kernel->inputs[i];
         if (input->buffer->memory != &kernel->device->memory &&
             !(td_value_is_on_host(input) && td_value_count(input) == 1)) {
-            TD_TRY(td_value_move(input, &kernel->device->memory));
+            TD_TRY(td_kernel_move(kernel, input, &kernel->device->memory));
             TD_TRY(td_kernel_charge(kernel, input->buffer));
         }
         arrays[i] = td_array_stored(input);

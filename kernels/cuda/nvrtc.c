@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 /* The build lists the headers as X(the array that holds its text, its path). */
-#define DECLARE(symbol, path) extern const unsigned char symbol[];
+#define DECLARE(symbol, path) extern const unsigned char(symbol)[];
 #define TEXT(symbol, path) (const char *)(symbol),
 #define PATH(symbol, path) path,
 TD_EMBEDDED_HEADERS(DECLARE)

@@ -147,6 +147,15 @@ START_TEST(inputs_and_outputs_broadcast) {
 }
 END_TEST
 
+START_TEST(a_feed_that_a_group_shares_is_uploaded_once) {
+    td_output *z = OP("Square", NULL, OP("Neg", NULL, x));
+    const td_step *step =
+        TD_STEP(TD_FEEDS(X(MOST)), TD_FETCHES(z, td_sum(x, td_scalar(graph, TD_INT32, 0))));
+    assert_fuses(step, 1);
+    ck_assert_uint_eq(stat_now("gpu_bytes_uploaded"), 2 * sizeof(float[MOST]));
+}
+END_TEST
+
 START_TEST(a_chain_that_is_too_long_is_split) {
     td_output *z = x;
     for (int i = 0; i < 27; i++) {
@@ -240,10 +249,11 @@ START_TEST(a_vector_still_selects_rows) {
 END_TEST
 
 Suite *test_suite(void) {
-    return SUITE_OF(
-        "fusion", setup, teardown, a_chain_is_one_launch_and_one_event_and_compiles_once,
-        sixteen_bit_results_are_rounded_between_steps, inputs_and_outputs_broadcast,
-        a_chain_that_is_too_long_is_split, an_update_ends_a_group_and_spares_its_readers,
-        a_read_is_not_moved_past_a_write, dead_branches_and_partial_runs_are_left_to_the_members,
-        shape_arithmetic_stays_on_the_host, a_vector_still_selects_rows);
+    return SUITE_OF("fusion", setup, teardown,
+                    a_chain_is_one_launch_and_one_event_and_compiles_once,
+                    sixteen_bit_results_are_rounded_between_steps, inputs_and_outputs_broadcast,
+                    a_feed_that_a_group_shares_is_uploaded_once, a_chain_that_is_too_long_is_split,
+                    an_update_ends_a_group_and_spares_its_readers, a_read_is_not_moved_past_a_write,
+                    dead_branches_and_partial_runs_are_left_to_the_members,
+                    shape_arithmetic_stays_on_the_host, a_vector_still_selects_rows);
 }
