@@ -37,6 +37,18 @@ static struct {
 
 enum { MAJOR_VERSION = CUDA_VERSION / 1000 };
 
+/* NVRTC opens this by name alone, and not through the daemon's own library path. So where only that
+ * path leads to it, as with NVIDIA's Python packages, it has to be loaded already. */
+static void load_builtins(void *library) {
+    __typeof__(nvrtcVersion) *version = dlsym(library, "nvrtcVersion");
+    int major, minor;
+    if (version && version(&major, &minor) == NVRTC_SUCCESS) {
+        char name[64];
+        snprintf(name, sizeof name, "libnvrtc-builtins.so.%d.%d", major, minor);
+        dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    }
+}
+
 /* That of the toolkit's major version, whose cubins suit any driver that takes the built ones. */
 static void load(void) {
     char name[32];
@@ -47,6 +59,9 @@ static void load(void) {
     nvrtc.name = library ? dlsym(library, "nvrtc" #name) : NULL;                                   \
     nvrtc.is_loaded &= nvrtc.name != NULL;
     FUNCTIONS(FIND)
+    if (library) {
+        load_builtins(library);
+    }
 }
 
 static td_status failure(nvrtcProgram program, nvrtcResult result) {
