@@ -10,9 +10,10 @@ import math
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
@@ -33,17 +34,6 @@ class Setup:
     environment: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Row:
-    """A piece of work. The first contender is tensord, and each runs in its fastest set-up."""
-
-    work: str
-    contenders: dict[str, list[Setup]]
-    repeats: int  # in one turn
-    result_name: str
-    tolerance: float  # relative, between the contenders' results
-
-
 @dataclass
 class Score:
     name: str
@@ -59,6 +49,30 @@ class Score:
         return statistics.quantiles(self.seconds, n=100, method="inclusive")[percent - 1]
 
 
+@dataclass(frozen=True)
+class Row:
+    """A piece of work. The first contender is tensord, and each runs in its fastest set-up."""
+
+    work: str
+    contenders: dict[str, list[Setup]]
+    repeats: int  # in one turn
+    result_name: str
+    tolerance: float  # relative, between the contenders' results
+    verdict: Callable[[list[Score]], str]
+
+
+def against_target(is_met: bool, target: str) -> str:
+    return f"the target of {target} is {'met' if is_met else 'MISSED'}"
+
+
+def serve(version: str, attempt: Callable[[], tuple[float, float]]) -> None:
+    """A contender's side of the exchange. An attempt gives its seconds and its result."""
+    print(version.split("+")[0], flush=True)
+    for line in sys.stdin:
+        seconds, results = zip(*(attempt() for _ in range(int(line))), strict=True)
+        print(json.dumps({"seconds": seconds, "result": statistics.mean(results)}), flush=True)
+
+
 class Worker:
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self.process = process
@@ -67,7 +81,7 @@ class Worker:
     def read_line(self) -> str:
         assert self.process.stdout
         line: str = self.process.stdout.readline()
-        if not line:
+        if not line.endswith("\n"):
             raise ChildProcessError(
                 f"{self.process.args!r} ended with status {self.process.wait()}"
             )
@@ -105,9 +119,14 @@ def started(setup: Setup) -> Iterator[Worker]:
 
 def fastest_setup(name: str, setups: list[Setup], repeats: int) -> Setup:
     def trial(setup: Setup) -> float:
-        with started(setup) as worker:
-            worker.take_turn(repeats)
-            median = statistics.median(worker.take_turn(2 * repeats)[0])
+        try:
+            with started(setup) as worker:
+                worker.take_turn(repeats)
+                median = statistics.median(worker.take_turn(2 * repeats)[0])
+        except ContestError as error:
+            # Not every release has every set-up on every device. If none works, the contest fails.
+            print(f"  trying {name} ({setup.label}): {str(error).splitlines()[-1]}", flush=True)
+            return math.inf
         print(f"  trying {name} ({setup.label}): {median * 1e3:.2f} ms", flush=True)
         return median
 

@@ -1,21 +1,37 @@
 """Times tensord beside its peers. ./dev bench runs this from the top of the tree."""
 
 import argparse
+import dataclasses
+import json
 import os
 import platform
 import re
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from tests.bench import contest, step
+from tests.bench import chain, contest, mapping, step
+from tests.bench.venue import FASHION_MNIST, Venue
 from tests.tools.private_daemon import private_daemon
 
-# Each is given the build, and an empty folder for its inputs.
-ROWS: dict[str, Callable[[Path, Path], contest.Row]] = {
+ROWS: dict[str, Callable[[Venue], contest.Row]] = {
     "step": step.row,
+    "gpu-step": step.gpu_row,
+    "gpu-chain": chain.row,
+    "gpu-mapping": mapping.row,
 }
+
+
+def needs_gpu(name: str) -> bool:
+    return name.startswith("gpu-")
+
+
+def ask(build: Path, address: str, command: str) -> Any:
+    tensorctl = [str(build / "client/cli/tensorctl"), "--address", address, "--json"]
+    return json.loads(subprocess.check_output([*tensorctl, command]))
 
 
 def hardware() -> str:
@@ -34,37 +50,67 @@ def print_scores(row: contest.Row, scores: list[contest.Score]) -> None:
     print(f"\n  {'':<20}{'median':>11}{'p90':>11}{'p99':>11}{row.result_name:>11}  set-up")
     for score in scores:
         times = (score.median, score.percentile(90), score.percentile(99))
-        cells = "".join(f"{seconds * 1e3:8.2f} ms" for seconds in times)
+        cells = "".join(f"{seconds * 1e3:8.3f} ms" for seconds in times)
         print(f"  {score.name:<20}{cells}{score.results[-1]:11.5f}  {score.setup}")
-    ours, *peers = scores
-    rival = min(peers, key=lambda score: score.median)
-    print(
-        f"\n  {rival.median / ours.median:.2f} times the speed of the fastest peer, {rival.name}. "
-        f"Each was timed {len(ours.seconds)} times."
-    )
+    print(f"\n  Each was timed {len(scores[0].seconds)} times.\n  {row.verdict(scores)}")
 
 
-def main() -> int:
+def shortened(row: contest.Row) -> contest.Row:
+    """One attempt in a turn, and no trial of set-ups."""
+    contenders = {name: setups[-1:] for name, setups in row.contenders.items()}
+    return dataclasses.replace(row, contenders=contenders, repeats=1)
+
+
+def hold_row(name: str, arguments: argparse.Namespace, gpu_bytes: int) -> None:
+    build = arguments.build.resolve()
+    with private_daemon(build) as address, tempfile.TemporaryDirectory() as folder:
+        os.environ["TENSORD_ADDRESS"] = address
+        row = ROWS[name](Venue(build, Path(folder), arguments.data, gpu_bytes, arguments.rehearse))
+        print(f"\n{name}: {row.work}", flush=True)
+        scores = contest.hold(shortened(row) if arguments.rehearse else row, arguments.rounds)
+        if needs_gpu(name) and not ask(build, address, "stats")["gpu_launches"]:
+            raise contest.ContestError("tensord did not use the GPU")
+    if arguments.rehearse:
+        print(f"  rehearsed, with no figures: the contenders agree on the {row.result_name}")
+    else:
+        print_scores(row, scores)
+
+
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description="Times tensord and its peers.")
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--only", nargs="+", choices=ROWS, help="default: all that can run here")
     parser.add_argument("--rounds", type=int, default=15, help="turns for each contender")
+    parser.add_argument("--data", type=Path, default=FASHION_MNIST, help="Fashion-MNIST's folder")
+    parser.add_argument(
+        "--rehearse", action="store_true", help="check the results at tiny sizes, and show no times"
+    )
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if arguments.rehearse:
+        arguments.rounds = 1
+    return arguments
 
+
+def main() -> int:
+    arguments = parse_arguments()
+    with private_daemon(arguments.build) as address:
+        listing = ask(arguments.build, address, "devices")
+    gpu = next((device for device in listing["devices"] if device["kind"] == "GPU"), None)
     print(hardware())
-    for name in arguments.only:
-        with private_daemon(arguments.build) as address, tempfile.TemporaryDirectory() as folder:
-            os.environ["TENSORD_ADDRESS"] = address
-            row = ROWS[name](arguments.build, Path(folder))
-            print(f"\n{name}: {row.work}", flush=True)
-            try:
-                print_scores(row, contest.hold(row, arguments.rounds))
-            except contest.ContestError as error:
-                print(f"bench: {error}", file=sys.stderr)
-                return 1
-    return 0
+    print(gpu["description"] if gpu else f"no GPU: {listing['gpu_absence']}")
+
+    failures = 0
+    for name in arguments.only or [name for name in ROWS if gpu or not needs_gpu(name)]:
+        try:
+            if needs_gpu(name) and not gpu:
+                raise contest.ContestError("it needs a GPU")
+            hold_row(name, arguments, gpu["memory_limit"] if gpu else 0)
+        except contest.ContestError as error:
+            print(f"bench: {name}: {error}", file=sys.stderr, flush=True)
+            failures += 1
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

@@ -10,11 +10,11 @@ from torch.nn import functional
 from tests.bench import step
 
 
-def main(folder: Path, adagrad: str, layout: str) -> None:
+def main(folder: Path, adagrad: str, layout: str, device: str) -> None:
     torch.set_flush_denormal(True)  # as TensorFlow does
     transposed = layout == "out-in"  # as torch.nn.Linear keeps its weights
     parameters = [
-        torch.tensor(value.T.copy() if transposed else value, requires_grad=True)
+        torch.tensor(value.T.copy() if transposed else value, device=device, requires_grad=True)
         for value in step.read_parameters(folder)
     ]
     layers = list(zip(parameters[::2], parameters[1::2], strict=True))
@@ -26,6 +26,7 @@ def main(folder: Path, adagrad: str, layout: str) -> None:
     )
 
     def accumulate(x: Any, labels: Any) -> float:
+        x, labels = x.to(device, non_blocking=True), labels.to(device, non_blocking=True)
         for layer, (w, b) in enumerate(layers):
             x = functional.elu(x) if layer else x
             x = functional.linear(x, w, b) if transposed else torch.addmm(b, x, w)
@@ -39,8 +40,11 @@ def main(folder: Path, adagrad: str, layout: str) -> None:
         optimizer.step()
         return total / len(batches)
 
-    step.serve(torch.__version__.split("+")[0], step.read_steps(folder, torch.tensor), take_step)
+    def on_host(array: Any) -> Any:
+        return torch.tensor(array).pin_memory() if device == "cuda" else torch.tensor(array)
+
+    step.serve(torch.__version__, step.read_steps(folder, on_host), take_step)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], sys.argv[3])
+    main(Path(sys.argv[1]), sys.argv[2], sys.argv[3], sys.argv[4])

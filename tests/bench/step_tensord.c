@@ -1,10 +1,10 @@
-/* The demo's own step, from the inputs that step.py writes. contest.py describes the exchange. */
+/* The demo's own step, from the inputs that step.py writes. */
 #include "docs/examples/mnist/network.h"
 #include "proto/base/clock.h"
+#include "tests/bench/contender.h"
 
 #include <err.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -47,42 +47,43 @@ static td_status load_weights(const network *model) {
     return TD_OK;
 }
 
-static td_status serve(const network *model) {
-    floats images = map_floats("images"), labels = map_floats("labels");
-    int64_t image_count = labels.count / CLASS_COUNT, next = 0;
-    puts(td_version());
-    for (char line[32]; fflush(stdout) == 0 && fgets(line, sizeof line, stdin);) {
-        long count = strtol(line, NULL, 10);
-        double total = 0;
-        printf("{\"seconds\": [");
-        for (long i = 0; i < count; i++, next = (next + IMAGES_PER_STEP) % image_count) {
-            float loss;
-            int64_t start = td_now();
-            TD_TRY(network_step(model, images.values + next * PIXEL_COUNT,
-                                labels.values + next * CLASS_COUNT, &loss));
-            printf("%s%.9f", i ? ", " : "", (double)(td_now() - start) / TD_SECOND);
-            total += loss;
-        }
-        printf("], \"result\": %.9g}\n", total / (double)count);
-    }
+typedef struct training {
+    network model;
+    floats images, labels;
+    int64_t next; /* image */
+} training;
+
+static td_status take_step(void *context, attempt *out_attempt) {
+    training *run = context;
+    float loss;
+    int64_t start = td_now();
+    TD_TRY(network_step(&run->model, run->images.values + run->next * PIXEL_COUNT,
+                        run->labels.values + run->next * CLASS_COUNT, &loss));
+    *out_attempt = (attempt){td_now() - start, loss};
+    run->next = (run->next + IMAGES_PER_STEP) % (run->labels.count / CLASS_COUNT);
     return TD_OK;
 }
 
+static td_status compete(td_graph *graph, const char *device) {
+    training run = {.images = map_floats("images"), .labels = map_floats("labels")};
+    td_graph_set_device(graph, device);
+    TD_TRY(network_init(&run.model, graph, PIXEL_COUNT, CLASS_COUNT, 1));
+    TD_TRY(load_weights(&run.model));
+    return contest_serve(take_step, &run);
+}
+
 int main(int argc, char **argv) {
-    if (argc != 2 || chdir(argv[1]) != 0) {
-        errx(EXIT_FAILURE, "give the folder of the inputs");
+    if (argc != 3 || chdir(argv[1]) != 0) {
+        errx(EXIT_FAILURE, "give the folder of the inputs, and a device");
     }
     td_session *session = NULL;
     td_graph *graph = NULL;
-    network model;
-    bool succeeded = td_connect(NULL, &session) == TD_OK &&
-                     td_graph_create(session, &graph) == TD_OK &&
-                     network_init(&model, graph, PIXEL_COUNT, CLASS_COUNT, 1) == TD_OK &&
-                     load_weights(&model) == TD_OK && serve(&model) == TD_OK;
-    if (!succeeded) {
-        warnx("%s", td_error_message());
+    td_status status = td_connect(NULL, &session);
+    if (status == TD_OK && (status = td_graph_create(session, &graph)) == TD_OK) {
+        status = compete(graph, argv[2]);
     }
+    int code = contest_exit_status(status);
     td_graph_destroy(graph);
     td_disconnect(session);
-    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+    return code;
 }

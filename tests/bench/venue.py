@@ -1,0 +1,30 @@
+"""Where a row of the benchmark is held."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.bench.contest import Setup
+
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+
+
+@dataclass(frozen=True)
+class Venue:
+    build: Path
+    folder: Path  # empty, for the row's inputs
+    data: Path  # Fashion-MNIST's files
+    gpu_bytes: int
+    is_rehearsal: bool  # the GPU may be the stand-in, so sizes are tiny and peers use the CPU
+
+    def tensord(self, program: str, *arguments: object) -> list[Setup]:
+        path = self.build / f"tests/bench/{program}-tensord"
+        return [Setup("C client", [str(path), *map(str, arguments)])]
+
+    def gpu_peer(self, label: str, module: str, *arguments: object) -> Setup:
+        """The module's last argument is PyTorch's name for the device."""
+        command = [sys.executable, "-m", f"tests.bench.{module}", *map(str, arguments)]
+        if self.is_rehearsal:
+            # PyTorch cannot be loaded with the stand-in's cuBLAS in place of its own.
+            return Setup(label, [*command, "cpu"], {"LD_LIBRARY_PATH": ""})
+        return Setup(label, [*command, "cuda"])
