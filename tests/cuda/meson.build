@@ -58,7 +58,7 @@ endforeach
 test('faults of cuBLAS',
   executable('blas_faults_test', 'blas_faults_test.c', dependencies: gpu_harness,
     link_args: '-Wl,--wrap=dlopen'),
-  env: standin_environment, depends: standin_libraries, suite: 'cuda')
+  env: standin_environment, depends: standin_libraries, suite: ['cuda', 'standin'])
 test('GPU memory', executable('memory_test', 'memory_test.c', dependencies: gpu_harness),
   env: standin_environment, depends: standin_libraries, suite: 'cuda', timeout: 600)
 
