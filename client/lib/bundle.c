@@ -49,6 +49,7 @@ static td_status publish(td_upload *upload, const char *name, const td_member *m
     message.device = (char *)options->device;
     message.conditional = options->conditional;
     message.expected_version = options->expected_version;
+    td_upload_set_device(upload, options->device);
     TD_TRY(add_members(upload, members, count, &message));
     TD_TRY(td_upload_send(upload, TD_REQUEST(PUBLISH, .publish = &message)));
     return td_exchange_receive(&upload->exchange, TD__REPLY__RESULT_BUNDLE);

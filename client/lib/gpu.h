@@ -31,6 +31,10 @@ TD_CHECKED td_status td_gpu_check_usable(void);
 /* Finds the GPU that an array of this process's lies on. */
 TD_CHECKED td_status td_gpu_identify(const void *data, uint8_t out_uuid[TD_UUID_SIZE]);
 
+/* Copies a device array of that GPU, which is not empty, to dense host memory. */
+TD_CHECKED td_status td_gpu_download(const uint8_t uuid[TD_UUID_SIZE], void *to,
+                                     const td_layout *layout, td_input array);
+
 /* The region lies within its chunk. `descriptor` is borrowed, and may be -1 if another range has
  * the chunk. */
 TD_CHECKED td_status td_gpu_range_init(td_gpu_range *range, uint64_t daemon_id,

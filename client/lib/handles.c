@@ -8,6 +8,7 @@ static td_status put(td_upload *upload, td_input value, const td_put_options *op
     Td__Put message = TD__PUT__INIT;
     TD_TRY(td_options_check(options->size, sizeof *options, "TD_PUT_OPTIONS"));
     TD_TRY(td_duration_from_seconds(options->ttl, "ttl", &message.ttl));
+    td_upload_set_device(upload, options->device);
     TD_TRY(td_upload_add(upload, value, &message.input));
     message.name = (char *)options->name;
     message.device = (char *)options->device;

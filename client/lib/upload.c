@@ -6,6 +6,7 @@
 #include "proto/string_codec.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     /* The daemon buffers a whole frame. Past this, only strings and tiny arrays join its payload.
@@ -20,6 +21,7 @@ typedef struct device_array {
     td_input value;
     td_layout layout;
     uint8_t gpu[TD_UUID_SIZE];
+    bool goes_through_host;
 } device_array;
 
 typedef struct item {
@@ -82,6 +84,11 @@ void td_upload_init(td_upload *upload, td_session *session) {
     td_exchange_init(&upload->exchange, session);
     td_list_init(&upload->items);
     upload->span_count = upload->region_count = upload->payload_size = 0;
+    upload->is_for_host = false;
+}
+
+void td_upload_set_device(td_upload *upload, const char *device) {
+    upload->is_for_host = device && strcasestr(device, "cpu");
 }
 
 void td_upload_deinit(td_upload *upload) {
@@ -168,6 +175,7 @@ static td_status add_device_array(td_upload *upload, item *input, td_input value
     TD_TRY(td_gpu_identify(value.source, array->gpu));
     describe(input, value.dtype, value.rank, value.shape);
     array->value = value;
+    array->goes_through_host = upload->is_for_host;
     input->on_gpu = array;
     input->size = array->layout.size;
     return add_region(upload, input);
@@ -287,16 +295,50 @@ typedef struct allocation {
     item *input;
 } allocation;
 
+static bool stays_on_gpu(const item *input) {
+    return input->on_gpu && !input->on_gpu->goes_through_host;
+}
+
+static td_status request_region(allocation *call) {
+    const item *input = call->input;
+    return td_region_request(&call->exchange, input->size, NULL,
+                             stays_on_gpu(input) ? input->on_gpu->gpu : NULL);
+}
+
+static td_status receive_region(allocation *call) {
+    item *input = call->input;
+    td_status status = td_region_receive(&call->exchange, input->size, TD_GPU_FILL, input->region);
+    if (status != TD_FAILED_PRECONDITION || !stays_on_gpu(input)) {
+        return status;
+    }
+    input->on_gpu->goes_through_host = true; /* the daemon does not have that GPU */
+    td_session *session = call->exchange.session;
+    td_exchange_deinit(&call->exchange);
+    td_exchange_init(&call->exchange, session);
+    TD_TRY(request_region(call));
+    return td_region_receive(&call->exchange, input->size, TD_GPU_FILL, input->region);
+}
+
+static td_status download(td_pin *region, const device_array *array) {
+    TD_TRY(td_pin_open(region));
+    td_range_populate(&region->range, region->writable);
+    return td_gpu_download(array->gpu, region->writable, &array->layout, array->value);
+}
+
 static td_status fill_region(allocation *call) {
     item *input = call->input;
-    TD_TRY(td_region_receive(&call->exchange, input->size, TD_GPU_FILL, input->region));
+    TD_TRY(receive_region(call));
     refer_to_pin(input, input->region);
-    const device_array *array = input->on_gpu;
-    if ((td_pin_gpu(input->region) >= 0) != (array != NULL)) {
+    if ((td_pin_gpu(input->region) >= 0) != stays_on_gpu(input)) {
         return td_fail(TD_INTERNAL, "the daemon reserved memory on the wrong device");
     }
-    return array ? td_gpu_range_fill(&input->region->on_gpu, &array->layout, array->value)
-                 : td_range_fill(&input->region->range, input->data);
+    const device_array *array = input->on_gpu;
+    if (!array) {
+        return td_range_fill(&input->region->range, input->data);
+    }
+    return array->goes_through_host
+               ? download(input->region, array)
+               : td_gpu_range_fill(&input->region->on_gpu, &array->layout, array->value);
 }
 
 /* Fills the next few regions from `*link` on, and moves that past them. */
@@ -310,8 +352,7 @@ static td_status fill_some_regions(td_upload *upload, allocation *calls, td_list
             allocation *call = &calls[count++];
             call->input = input;
             td_exchange_init(&call->exchange, upload->exchange.session);
-            status = td_region_request(&call->exchange, input->size, NULL,
-                                       input->on_gpu ? input->on_gpu->gpu : NULL);
+            status = request_region(call);
         }
     }
     for (size_t i = 0; i < count; i++) {
@@ -342,7 +383,7 @@ static td_status fill_regions(td_upload *upload) {
 static td_status finish_device_copies(td_upload *upload) {
     TD_LIST_EACH (link, &upload->items) {
         const item *input = TD_CONTAINER(link, item, link);
-        TD_TRY(input->on_gpu ? td_pin_seal(input->region) : TD_OK);
+        TD_TRY(stays_on_gpu(input) ? td_pin_seal(input->region) : TD_OK);
     }
     return TD_OK;
 }

@@ -25,11 +25,16 @@ typedef struct td_upload {
     td_list items;
     size_t span_count, region_count;
     size_t payload_size;
+    bool is_for_host;
 } td_upload;
 
 void td_upload_init(td_upload *upload, td_session *session);
 /* Waits for the reply, if one is due, and only then lets go of what the request refers to. */
 void td_upload_deinit(td_upload *upload);
+
+/* Where the values will be stored, or NULL. A GPU's array that is bound for the host then takes
+ * none of the daemon's memory on that GPU. Call it before adding any. */
+void td_upload_set_device(td_upload *upload, const char *device);
 
 /* Gives the message to put in the request. The value is borrowed until td_upload_send returns. */
 TD_CHECKED td_status td_upload_add(td_upload *upload, td_input value, Td__Input **out_message);

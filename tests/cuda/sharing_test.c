@@ -298,7 +298,7 @@ START_TEST(ordinals_are_this_processes_own) {
 }
 END_TEST
 
-START_TEST(an_array_on_a_gpu_that_the_daemon_lacks_is_refused) {
+START_TEST(an_array_on_a_gpu_that_the_daemon_lacks_goes_to_the_host) {
     const char *given = getenv("CUDA_VISIBLE_DEVICES");
     char *visible = given ? strdup(given) : NULL;
     show_gpus(-1, -1);
@@ -306,10 +306,23 @@ START_TEST(an_array_on_a_gpu_that_the_daemon_lacks_is_refused) {
     ck_assert_int_eq(
         visible ? setenv("CUDA_VISIBLE_DEVICES", visible, 1) : unsetenv("CUDA_VISIBLE_DEVICES"), 0);
     free(visible);
-    void *array = client_allocate(0, 4);
-    assert_fails(
-        td_put(session, td_input_device_array(TD_INT32, 0, NULL, NULL, array, NULL), NULL, NULL),
-        TD_FAILED_PRECONDITION, "the daemon does not have (CUDA_VISIBLE_DEVICES");
+    void *array = client_allocate(0, sizeof(int32_t[LARGE]));
+    CUstream stream;
+    assert_cuda(td_cuda.StreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    client_write_pattern(array, LARGE, 5, stream);
+    const td_member members[] = {
+        {"large", td_input_device_array(TD_INT32, TD_SHAPE(LARGE), NULL, array, stream)},
+        {"one", td_input_device_array(TD_INT32, TD_SHAPE(1), NULL, array, stream)}};
+    assert_ok(td_publish(session, "model", members, 2, NULL, NULL));
+    td_tensor *large = hold(session, "model/large"), *one = hold(session, "model/one");
+    ck_assert(is_on(large, "CPU:0"));
+    assert_pattern(large, LARGE, 5);
+    assert_pattern(one, 1, 5);
+    td_tensor_release(large);
+    td_tensor_release(one);
+    assert_fails(td_put(session, members[1].value, TD_PUT_OPTIONS(.device = "GPU:0"), NULL),
+                 TD_INVALID_ARGUMENT, "GPU");
+    await_stat("pins", 0);
 }
 END_TEST
 
@@ -333,7 +346,7 @@ START_TEST(an_array_stays_on_its_gpu_and_follows_its_stream) {
 }
 END_TEST
 
-START_TEST(strided_arrays_are_gathered) {
+static void assert_gathered(const char *device) {
     enum { A = 2, B = 3, C = 5, MIDDLE = 500 };
     static const int64_t layouts[][3] = {{15, 5, 1},  {40, 8, 1}, {1, 2, 6},     {5, 10, 1},
                                          {60, 20, 2}, {0, 1, 0},  {-15, -5, -1}, {15, -5, 1},
@@ -346,8 +359,8 @@ START_TEST(strided_arrays_are_gathered) {
         int32_t got[A * B * C];
         assert_ok(td_put(
             session,
-            td_input_device_array(TD_INT32, TD_SHAPE(A, B, C), strides, array + MIDDLE, NULL), NULL,
-            &tensor));
+            td_input_device_array(TD_INT32, TD_SHAPE(A, B, C), strides, array + MIDDLE, NULL),
+            TD_PUT_OPTIONS(.device = device), &tensor));
         assert_ok(td_tensor_read(tensor, TD_INT32, TD_LENGTH(got), got));
         for (int at = 0; at < A * B * C; at++) {
             ck_assert_int_eq(got[at], at / (B * C) * strides[0] + at / C % B * strides[1] +
@@ -355,6 +368,34 @@ START_TEST(strided_arrays_are_gathered) {
         }
         td_tensor_release(tensor);
     }
+}
+
+START_TEST(strided_arrays_are_gathered) {
+    assert_gathered(NULL);
+}
+END_TEST
+
+START_TEST(an_array_for_the_host_takes_none_of_the_daemons_gpu) {
+    assert_gathered("CPU:0");
+    ck_assert_uint_eq(stat_now("gpu_bytes_downloaded") + stat_now("gpu_bytes_cached"), 0);
+}
+END_TEST
+
+START_TEST(a_widely_spread_array_reaches_the_host_in_parts) {
+    enum { ROWS = 7, COLUMNS = 3, ROW_STEP = 500000, COUNT = ROWS * ROW_STEP };
+    int32_t *array = client_allocate(0, sizeof(int32_t[COUNT])), got[COLUMNS][ROWS];
+    client_write_pattern(array, COUNT, 0, NULL);
+    /* The first is how CuPy writes -2. */
+    const int64_t strides[] = {(int64_t)((uint64_t)-8 / 4), ROW_STEP};
+    td_tensor *tensor;
+    assert_ok(td_put(
+        session, td_input_device_array(TD_INT32, TD_SHAPE(COLUMNS, ROWS), strides, array + 4, NULL),
+        TD_PUT_OPTIONS(.device = "CPU:0"), &tensor));
+    assert_ok(td_tensor_read(tensor, TD_INT32, sizeof got / sizeof(int32_t), got));
+    for (int at = 0; at < COLUMNS * ROWS; at++) {
+        ck_assert_int_eq(got[at / ROWS][at % ROWS], 4 - at / ROWS * 2 + at % ROWS * ROW_STEP);
+    }
+    td_tensor_release(tensor);
 }
 END_TEST
 
@@ -581,8 +622,10 @@ Suite *test_suite(void) {
         mapping_leaves_the_threads_context_alone, only_what_is_on_a_gpu_maps_there_and_all_or_none,
         a_bundle_takes_a_few_imports_and_gives_them_back, a_process_with_no_gpu_is_told_why,
         a_hidden_gpu_is_named_and_nothing_is_kept, ordinals_are_this_processes_own,
-        an_array_on_a_gpu_that_the_daemon_lacks_is_refused,
+        an_array_on_a_gpu_that_the_daemon_lacks_goes_to_the_host,
         an_array_stays_on_its_gpu_and_follows_its_stream, strided_arrays_are_gathered,
+        an_array_for_the_host_takes_none_of_the_daemons_gpu,
+        a_widely_spread_array_reaches_the_host_in_parts,
         a_bundle_mixes_arrays_of_the_host_and_a_gpu, host_memory_is_not_taken_for_a_gpus,
         a_commit_waits_for_the_writes_and_ends_them,
         a_draft_goes_to_another_session_by_a_copy_on_the_gpu,

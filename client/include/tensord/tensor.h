@@ -35,7 +35,8 @@ typedef struct td_input {
 TD_API td_input td_input_array(td_dtype dtype, int rank, const int64_t *shape, const void *data);
 TD_API td_input td_input_scalar(td_dtype dtype, const void *data);
 /* Elements on a GPU, which are copied once, on that GPU, after the work so far on `stream`: a
- * CUstream or cudaStream_t of the primary context. `strides` count elements; NULL is dense. */
+ * CUstream or cudaStream_t of the primary context. `strides` count elements; NULL is dense. They go
+ * through the host instead if the daemon lacks that GPU. */
 TD_API td_input td_input_device_array(td_dtype dtype, int rank, const int64_t *shape,
                                       const int64_t *strides, const void *data, void *stream);
 /* The tensor's value. If it has a handle, no bytes move. */

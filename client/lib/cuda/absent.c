@@ -14,6 +14,15 @@ td_status td_gpu_identify(const void *data, uint8_t out_uuid[TD_UUID_SIZE]) {
     return td_gpu_check_usable();
 }
 
+td_status td_gpu_download(const uint8_t uuid[TD_UUID_SIZE], void *to, const td_layout *layout,
+                          td_input array) {
+    (void)uuid;
+    (void)to;
+    (void)layout;
+    (void)array;
+    return td_gpu_check_usable();
+}
+
 td_status td_gpu_range_init(td_gpu_range *range, uint64_t daemon_id, const Td__Region *region,
                             int descriptor, td_gpu_access access) {
     (void)range;

@@ -1,5 +1,6 @@
 #include "client/lib/cuda/context.h"
 
+#include "client/lib/cuda/gather.h"
 #include "proto/base/error.h"
 
 #include <pthread.h>
@@ -98,4 +99,15 @@ td_status td_local_gpu_find(const uint8_t uuid[TD_UUID_SIZE], const td_local_gpu
     td_status status = find(uuid, out_gpu);
     pthread_mutex_unlock(&lock);
     return status;
+}
+
+td_status td_gpu_download(const uint8_t uuid[TD_UUID_SIZE], void *to, const td_layout *layout,
+                          td_input array) {
+    const td_local_gpu *gpu;
+    TD_TRY(td_local_gpu_find(uuid, &gpu));
+    CUresult result = td_context_push(gpu);
+    if (result == CUDA_SUCCESS) {
+        result = td_context_pop(td_gather_to_host(to, layout, array));
+    }
+    return td_cuda_status(result, "copy the array to the host");
 }

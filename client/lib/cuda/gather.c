@@ -1,5 +1,11 @@
 #include "client/lib/cuda/gather.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+/* The most of a strided array, gaps and all, that is brought to the host at once. */
+enum { DOWNLOAD_WINDOW = 4 << 20 };
+
 typedef struct axis {
     int64_t size;
     int64_t from_step, to_step; /* in bytes */
@@ -20,7 +26,9 @@ static void join_axes(plan *work, const td_layout *layout, const int64_t *stride
     int64_t element = (int64_t)td_dtype_size(layout->dtype), to_step = element;
     work->width = element;
     for (int i = layout->shape.rank; i-- > 0;) {
-        axis next = {layout->shape.dims[i], strides ? strides[i] * element : to_step, to_step};
+        /* It may wrap: CuPy gives a negative stride as its bytes, divided without a sign. */
+        int64_t from_step = strides ? (int64_t)((uint64_t)strides[i] * element) : to_step;
+        axis next = {layout->shape.dims[i], from_step, to_step};
         axis *last = work->outer_count ? &work->outer[work->outer_count - 1] : NULL;
         to_step *= next.size;
         if (!last && (next.size == 1 || next.from_step == work->width)) {
@@ -32,6 +40,8 @@ static void join_axes(plan *work, const td_layout *layout, const int64_t *stride
         }
     }
 }
+
+/* ---- Within the GPU ---- */
 
 /* The longest axis whose steps are pitches that the driver takes. */
 static void choose_rows(plan *work) {
@@ -90,4 +100,70 @@ CUresult td_gather(CUdeviceptr to, const td_layout *layout, td_input array) {
     join_axes(&work, layout, array.strides);
     choose_rows(&work);
     return copy_axes(&work, work.outer_count, to, (CUdeviceptr)array.source);
+}
+
+/* ---- To the host ---- */
+
+static CUresult fetch(const plan *work, void *to, CUdeviceptr from, size_t size) {
+    CUresult result = td_cuda.MemcpyDtoHAsync(to, from, size, work->stream);
+    return result == CUDA_SUCCESS ? td_cuda.StreamSynchronize(work->stream) : result;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the rank */
+static void pick(const plan *work, int count, char *to, const char *from) {
+    if (count == 0) {
+        memcpy(to, from, work->width);
+        return;
+    }
+    const axis *along = &work->outer[count - 1];
+    for (int64_t i = 0; i < along->size; i++) {
+        pick(work, count - 1, to + i * along->to_step, from + i * along->from_step);
+    }
+}
+
+/* The elements lie in `span` bytes, of which `before` precede the first. */
+static CUresult fetch_and_pick(const plan *work, char *to, CUdeviceptr from, int64_t before,
+                               int64_t span) {
+    char *window = malloc(span);
+    CUresult result = window ? fetch(work, window, from - before, span) : CUDA_ERROR_OUT_OF_MEMORY;
+    if (window && result == CUDA_SUCCESS) {
+        pick(work, work->outer_count, to, window + before);
+    }
+    free(window);
+    return result;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): each level halves an axis */
+static CUresult download_strided(plan *work, char *to, CUdeviceptr from) {
+    axis *widest = NULL;
+    int64_t before = 0, span = work->width, most = 0;
+    for (axis *each = work->outer; each < work->outer + work->outer_count; each++) {
+        int64_t reach = (each->size - 1) * llabs(each->from_step);
+        before += each->from_step < 0 ? reach : 0;
+        span += reach;
+        if (reach > most) {
+            most = reach;
+            widest = each;
+        }
+    }
+    if (!widest || span <= DOWNLOAD_WINDOW) {
+        return fetch_and_pick(work, to, from, before, span);
+    }
+    int64_t size = widest->size, half = size / 2;
+    widest->size = half;
+    CUresult result = download_strided(work, to, from);
+    widest->size = size - half;
+    if (result == CUDA_SUCCESS) {
+        result =
+            download_strided(work, to + half * widest->to_step, from + half * widest->from_step);
+    }
+    widest->size = size;
+    return result;
+}
+
+CUresult td_gather_to_host(void *to, const td_layout *layout, td_input array) {
+    plan work = {.stream = array.stream};
+    join_axes(&work, layout, array.strides);
+    return work.outer_count ? download_strided(&work, to, (CUdeviceptr)array.source)
+                            : fetch(&work, to, (CUdeviceptr)array.source, layout->size);
 }
