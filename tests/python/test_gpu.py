@@ -4,6 +4,9 @@ import ctypes
 import gc
 import os
 import pickle
+import sys
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -79,7 +82,7 @@ def test_export_follows_the_rules_for_streams_and_copies(session):
     ]:
         with pytest.raises(BufferError, match=words):
             tensor.__dlpack__(**options)
-    on_host = cuda.Imported(tensor.__dlpack__(max_version=(1, 0), dl_device=(1, 0)))
+    on_host = cuda.Imported(tensor.__dlpack__(stream=1, max_version=(1, 0), dl_device=(1, 0)))
     assert on_host.tensor.device[0] == 1
     assert on_host.header.flags == 2  # a copy, which may be written
     assert ctypes.string_at(on_host.tensor.data, MATRIX.nbytes) == MATRIX.tobytes()
@@ -123,6 +126,64 @@ def test_an_array_goes_to_the_device_that_is_asked_for(session):
     assert session.put(cuda.DLPackArray(MATRIX), device="CPU:0").device.endswith("CPU:0")
     tensor = session.put(MATRIX.T, device="GPU:0")
     np.testing.assert_array_equal(cuda.read_interface(tensor), MATRIX.T)
+
+
+def test_a_daemon_with_no_gpu_stores_a_gpus_array_on_the_host(daemon, monkeypatch):
+    arrays = {name: cuda.DLPackArray(MATRIX, view) for name, view in VIEWS.items()}
+    daemon.kill()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    daemon.start()
+    with tensord.connect(daemon.address) as session:
+        for device in (None, "CPU"):
+            session.publish("model", arrays, device=device)
+            for name, member in session.get_bundle("model").items():
+                assert member.device.endswith("CPU:0")
+                np.testing.assert_array_equal(member.numpy(), arrays[name].expected, strict=True)
+        total = session.ops.Add(arrays["dense"], cuda.InterfaceArray(MATRIX))
+        np.testing.assert_array_equal(total.numpy(), 2 * MATRIX)
+
+
+def test_a_build_without_cuda_asks_the_array_for_a_host_copy(session, monkeypatch):
+    class Copyable(cuda.DLPackArray):
+        def __dlpack__(self, *, dl_device=None, **options):
+            return self.expected.__dlpack__() if dl_device == (1, 0) else super().__dlpack__()
+
+    monkeypatch.setattr(tensord._native, "has_cuda", 0)
+    tensor = session.put(Copyable(MATRIX))
+    assert tensor.device.endswith("CPU:0")
+    np.testing.assert_array_equal(tensor.numpy(), MATRIX)
+    with pytest.raises(tensord.InvalidArgument, match="move it to the CPU"):
+        session.put(cuda.DLPackArray(MATRIX))
+
+
+def test_a_pytorch_tensor_on_amds_gpu_goes_through_the_host(session, monkeypatch):
+    import torch
+
+    class OnRocm(torch.Tensor):
+        is_cuda = True
+
+    monkeypatch.setattr(torch.version, "hip", "6.2")
+    assert session.put(torch.ones(3).as_subclass(OnRocm)).numpy().tolist() == [1, 1, 1]
+
+
+def test_cupy_exports_with_the_arrays_own_device_current(session, monkeypatch):
+    class CupyArray(cuda.DLPackArray):
+        flags = SimpleNamespace(c_contiguous=True)
+        is_current = False
+
+        @property
+        @contextmanager
+        def device(self):
+            self.is_current = True
+            yield
+            self.is_current = False
+
+        def __dlpack__(self, *, stream):
+            assert self.is_current
+            return super().__dlpack__(stream=stream)
+
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=CupyArray))
+    np.testing.assert_array_equal(session.put(CupyArray(MATRIX)).numpy(), MATRIX)
 
 
 @pytest.mark.parametrize(

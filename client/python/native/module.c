@@ -72,6 +72,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddStringConstant(module, "version", td_version()) != 0 ||
                    PyModule_AddIntConstant(module, "max_rank", TD_MAX_RANK) != 0 ||
+                   PyModule_AddIntConstant(module, "has_cuda", TD_HAS_CUDA) != 0 ||
                    PyModule_AddFunctions(module, td_py_dlpack_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_graph_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_inspect_methods) != 0 ||

@@ -120,6 +120,11 @@ def _from_torch(torch: Any, value: Any) -> GpuArray:
         return _from_dlpack(value.detach().resolve_conj().resolve_neg().contiguous())
 
 
+def _from_cupy(value: Any) -> GpuArray:
+    with value.device:  # it orders its export after the stream of the current one
+        return _from_dlpack(value if value.flags.c_contiguous else value.copy(order="C"))
+
+
 def _says_gpu(value: Any) -> bool:
     try:
         return value.__dlpack_device__()[0] in (DLPACK_CUDA, _DLPACK_MANAGED)
@@ -128,12 +133,17 @@ def _says_gpu(value: Any) -> bool:
 
 
 def gpu_array_of(value: Any) -> GpuArray | None:
-    """None for a value that is not on a GPU."""
+    """None for a value on the host, or one that its own library must copy there."""
     if isinstance(value, GpuArray):
         return value
-    torch = sys.modules.get("torch")
+    if not _native.has_cuda and hasattr(value, "__dlpack__"):
+        return None
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and isinstance(value, torch.Tensor):
-        return _from_torch(torch, value) if value.is_cuda else None
+        # Built for AMD's GPUs, it calls those "cuda" too.
+        return _from_torch(torch, value) if value.is_cuda and not torch.version.hip else None
+    if cupy and isinstance(value, cupy.ndarray):
+        return _from_cupy(value) if _says_gpu(value) else None
     if hasattr(value, "__dlpack_device__"):
         return _from_dlpack(value) if _says_gpu(value) else None
     interface = getattr(value, "__cuda_array_interface__", None)

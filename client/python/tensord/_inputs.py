@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable
+from contextlib import suppress
 from numbers import Number
 from typing import Any
 
@@ -13,7 +14,7 @@ from tensord import _dtypes, _native
 from tensord._errors import InvalidArgument
 from tensord._gpu import GpuArray, gpu_array_of, is_gpu
 from tensord._link import Link
-from tensord._memory import Array, capsule_of, lay_out_strings, memory_of, read_capsule
+from tensord._memory import DLPACK_CPU, Array, capsule_of, lay_out_strings, memory_of, read_capsule
 from tensord._tensor import Draft, Tensor
 
 # DLPack's device types that the CPU can read: plain, and pinned by CUDA or by ROCm.
@@ -29,6 +30,10 @@ def _from_dlpack(value: Any) -> tuple[Array, str]:
         except NotImplementedError as error:  # it has no data
             raise InvalidArgument(f"the value cannot be exported: {error}") from error
     device, memory = read_capsule(capsule_of(value), value)
+    if device not in _HOST_DEVICES:
+        with suppress(TypeError, BufferError):  # it is too old to copy itself, or it will not
+            copy = value.__dlpack__(max_version=(1, 1), dl_device=DLPACK_CPU, copy=True)
+            device, memory = read_capsule(copy, value)
     if device not in _HOST_DEVICES:
         raise InvalidArgument(f"the value is on DLPack device type {device}: move it to the CPU")
     return memory.bits(), memory.dtype

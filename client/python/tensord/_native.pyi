@@ -30,6 +30,7 @@ Attribute: TypeAlias = tuple[str, str, object]
 
 version: str
 max_rank: int
+has_cuda: int
 
 def connect(address: str | None, /) -> Session: ...
 def disconnect(session: Session, /) -> None: ...

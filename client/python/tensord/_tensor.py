@@ -90,7 +90,8 @@ class _Elements:
             return self._gpu_view().dlpack(stream, max_version, dl_device, copy)
         if copy is False:
             raise BufferError("a tensor on a GPU cannot reach the host without a copy")
-        return self._exportable().dlpack(stream, max_version, dl_device, copy=True)
+        # A consumer may give a stream, as it would for any array on a GPU. The copy needs none.
+        return self._exportable().dlpack(None, max_version, dl_device, copy=True)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (DLPACK_CUDA, self._gpu_view().gpu) if self._is_on_gpu() else DLPACK_CPU
