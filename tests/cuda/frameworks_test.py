@@ -69,6 +69,13 @@ def test_cupy_puts_and_maps_with_no_host_copy(session):
     assert_nothing_crossed_the_bus(session)
 
 
+def test_arrays_bound_for_the_host_go_straight_there(session):
+    expected = torch.arange(300 * 500, dtype=torch.float32).reshape(300, 500).T
+    for value in (expected.cuda(), cupy.asarray(expected.T.numpy()).T):
+        assert torch.equal(torch.from_dlpack(session.put(value, device="CPU")), expected)
+    assert_nothing_crossed_the_bus(session)
+
+
 def test_the_array_interface_serves_in_both_directions(session):
     original = cupy.arange(1000, dtype="int32")[::3]
 

@@ -246,6 +246,17 @@ def test_a_member_maps_though_another_was_deleted(session):
     np.testing.assert_array_equal(cuda.read_interface(bundle["a"]), MATRIX)
 
 
+def test_members_that_were_never_mapped_outlive_a_newer_version_but_not_delete(session):
+    session.publish("model", {"w": MATRIX}, device="GPU:0")
+    replaced = session.get_bundle("model")
+    session.publish("model", {"w": -MATRIX}, device="GPU:0")
+    deleted = session.get_bundle("model")
+    session.delete("model")
+    np.testing.assert_array_equal(cuda.read_interface(replaced["w"]), MATRIX)
+    with pytest.raises(tensord.NotFound, match="deleted"):
+        deleted["w"].__dlpack__()
+
+
 def test_a_module_on_the_cpu_binds_to_host_copies(session):
     import torch
 
