@@ -24,7 +24,8 @@ static bool is_worth_keeping(const td_value *value, const td_memory *memory) {
            !value->buffer->is_frozen && !td_buffer_is_exclusive(value->buffer);
 }
 
-td_status td_copies_move(td_copies **copies, td_value *value, td_memory *memory) {
+td_status td_copies_move(td_copies **copies, td_value *value, td_memory *memory,
+                         const td_cancel *cancel) {
     td_buffer *source = value->buffer;
     for (int i = 0; *copies && i < (*copies)->count; i++) {
         td_buffer *copy = (*copies)->entries[i].copy;
@@ -35,10 +36,10 @@ td_status td_copies_move(td_copies **copies, td_value *value, td_memory *memory)
         }
     }
     if (!is_worth_keeping(value, memory) || !(*copies || (*copies = calloc(1, sizeof **copies)))) {
-        return td_value_move(value, memory);
+        return td_value_move(value, memory, cancel);
     }
     td_buffer *copy;
-    TD_TRY(td_buffer_copy(source, memory, &copy));
+    TD_TRY(td_buffer_copy(source, memory, cancel, &copy));
     td_copies *kept = *copies;
     if (kept->count == TD_MAX_COPIES) {
         forget(kept, 0);

@@ -10,7 +10,8 @@ enum { TD_MAX_COPIES = 32 };
 typedef struct td_copies td_copies;
 
 /* td_value_move, but it may use a copy that is here, or leave one. */
-TD_CHECKED td_status td_copies_move(td_copies **copies, td_value *value, td_memory *memory);
+TD_CHECKED td_status td_copies_move(td_copies **copies, td_value *value, td_memory *memory,
+                                    const td_cancel *cancel);
 
 /* Frees the copies of buffers that nothing else refers to any more. Accepts NULL. */
 void td_copies_prune(td_copies *copies);

@@ -60,11 +60,12 @@ void td_buffer_release(td_buffer *buffer) {
     memory->quota->used -= size;
 }
 
-td_status td_buffer_copy(const td_buffer *source, td_memory *memory, td_buffer **out_buffer) {
+td_status td_buffer_copy(const td_buffer *source, td_memory *memory, const td_cancel *cancel,
+                         td_buffer **out_buffer) {
     td_buffer *copy;
     TD_TRY(td_buffer_allocate(memory, source->size, &copy));
     const td_memory *copier = td_memory_is_host(memory) ? source->memory : memory;
-    td_status status = copier->interface->copy(copy, source);
+    td_status status = copier->interface->copy(copy, source, cancel);
     if (status != TD_OK) {
         td_buffer_release(copy);
         return status;
@@ -73,9 +74,10 @@ td_status td_buffer_copy(const td_buffer *source, td_memory *memory, td_buffer *
     return TD_OK;
 }
 
-td_status td_buffer_replicate(td_buffer *source, td_memory *memory, td_buffer **out_buffer) {
+td_status td_buffer_replicate(td_buffer *source, td_memory *memory, const td_cancel *cancel,
+                              td_buffer **out_buffer) {
     if (!source->is_frozen || td_memory_is_host(memory)) {
-        return td_buffer_copy(source, memory, out_buffer);
+        return td_buffer_copy(source, memory, cancel, out_buffer);
     }
     td_buffer *last = source;
     for (td_buffer *next; (next = last->replica); last = next) {
@@ -85,7 +87,7 @@ td_status td_buffer_replicate(td_buffer *source, td_memory *memory, td_buffer **
         }
     }
     td_buffer *copy;
-    TD_TRY(td_buffer_copy(source, memory, &copy));
+    TD_TRY(td_buffer_copy(source, memory, cancel, &copy));
     td_buffer_freeze(copy);
     if (!atomic_compare_exchange_strong(&last->replica, &(td_buffer *){NULL},
                                         td_buffer_retain(copy))) {

@@ -55,7 +55,7 @@ typedef struct td_memory_interface {
     void (*free)(td_buffer *buffer);
     /* Fills a buffer from one of the same size. Either is of this memory; a host's memory is only
      * asked if both are in the host's. */
-    td_status (*copy)(td_buffer *to, const td_buffer *from);
+    td_status (*copy)(td_buffer *to, const td_buffer *from, const td_cancel *cancel);
     /* False if other processes cannot map the buffer. */
     bool (*export)(const td_buffer *buffer, td_region *out_region);
     /* See td_memory_finish. NULL if work is done by the time that its call returns. */
@@ -118,12 +118,12 @@ static inline void td_buffer_freeze(td_buffer *buffer) {
     buffer->is_frozen = true;
 }
 
-/* A buffer of its own with the same bytes. */
+/* A buffer of its own with the same bytes. `cancel`, which may be NULL, ends a wait for a GPU. */
 TD_CHECKED td_status td_buffer_copy(const td_buffer *source, td_memory *memory,
-                                    td_buffer **out_buffer);
+                                    const td_cancel *cancel, td_buffer **out_buffer);
 /* The same, but that of a frozen buffer may be shared. */
 TD_CHECKED td_status td_buffer_replicate(td_buffer *source, td_memory *memory,
-                                         td_buffer **out_buffer);
+                                         const td_cancel *cancel, td_buffer **out_buffer);
 
 static inline bool td_buffer_export(const td_buffer *buffer, td_region *out_region) {
     return buffer->memory->interface->export(buffer, out_region);

@@ -66,8 +66,8 @@ td_status td_value_init_copy(td_value *value, td_memory *memory, const td_value 
                             &source->shape, td_value_data(source));
     }
     td_buffer *buffer;
-    TD_TRY(
-        describe(td_buffer_copy(source->buffer, memory, &buffer), source->dtype, &source->shape));
+    TD_TRY(describe(td_buffer_copy(source->buffer, memory, NULL, &buffer), source->dtype,
+                    &source->shape));
     *value = (td_value){.dtype = source->dtype, .buffer = buffer, .shape = source->shape};
     return TD_OK;
 }
@@ -107,7 +107,7 @@ td_status td_value_replace_with_copy(td_value *value, td_memory *memory) {
     return TD_OK;
 }
 
-td_status td_value_move(td_value *value, td_memory *memory) {
+td_status td_value_move(td_value *value, td_memory *memory, const td_cancel *cancel) {
     if (value->buffer->memory == memory) {
         return TD_OK;
     }
@@ -115,18 +115,18 @@ td_status td_value_move(td_value *value, td_memory *memory) {
         return td_memory_is_host(memory) ? td_value_replace_with_copy(value, memory) : TD_OK;
     }
     td_buffer *buffer;
-    TD_TRY(
-        describe(td_buffer_replicate(value->buffer, memory, &buffer), value->dtype, &value->shape));
+    TD_TRY(describe(td_buffer_replicate(value->buffer, memory, cancel, &buffer), value->dtype,
+                    &value->shape));
     td_buffer_release(value->buffer);
     value->buffer = buffer;
     return TD_OK;
 }
 
-td_status td_value_move_to_host(td_value *value, bool may_block) {
+td_status td_value_move_to_host(td_value *value, const td_cancel *cancel, bool may_block) {
     if (value->dtype == TD_RESOURCE || td_value_is_on_host(value)) {
         return TD_OK;
     }
-    return may_block ? td_value_move(value, value->buffer->memory->host) : TD_DEFERRED;
+    return may_block ? td_value_move(value, value->buffer->memory->host, cancel) : TD_DEFERRED;
 }
 
 td_status td_value_gather_strings(td_value *value) {

@@ -53,11 +53,12 @@ static inline td_value td_value_take(td_value *value) {
 TD_CHECKED td_status td_value_replace_with_copy(td_value *value, td_memory *memory);
 
 /* Brings the value to `memory` if it is elsewhere; its buffer there may be shared. Strings stay on
- * the host. On failure it is unchanged. */
-TD_CHECKED td_status td_value_move(td_value *value, td_memory *memory);
+ * the host. On failure it is unchanged. See td_buffer_copy for `cancel`. */
+TD_CHECKED td_status td_value_move(td_value *value, td_memory *memory, const td_cancel *cancel);
 
 /* Brings it to the host, if it is on a GPU. */
-TD_CHECKED td_status td_value_move_to_host(td_value *value, bool may_block);
+TD_CHECKED td_status td_value_move_to_host(td_value *value, const td_cancel *cancel,
+                                           bool may_block);
 
 /* A stored string tensor keeps the bytes of its strings in its own buffer, after the elements.
  * Ops may leave elements that point anywhere; this gathers them into a new buffer. */

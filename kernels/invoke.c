@@ -124,7 +124,7 @@ static td_status open_variables(invocation *call) {
 static void send_home(const invocation *call, td_value *value) {
     if (call->kernel->device != call->home && !call->budget && !td_value_is_empty(value)) {
         td_value moved = td_value_share(value);
-        if (td_value_move(&moved, &call->home->memory) == TD_OK &&
+        if (td_value_move(&moved, &call->home->memory, NULL) == TD_OK &&
             td_kernel_charge(call->kernel, moved.buffer) == TD_OK) {
             td_value_deinit(value);
             *value = td_value_take(&moved);
@@ -322,6 +322,9 @@ static td_status execute(invocation *call) {
     TD_TRY(spend(call, call->budget ? cost(call) : 0));
     TD_TRY(allocate_outputs(call));
     TD_TRY(draft_strings(call));
+    if (call->binding->signature->writes_variables) {
+        kernel->cancel = NULL; /* it must not stop halfway */
+    }
     TD_TRY(run(kernel));
     for (int i = 0; i < kernel->output_count; i++) {
         td_value *output = &kernel->outputs[i];
@@ -356,7 +359,6 @@ td_status td_invoke(td_kernel *kernel, const td_binding *binding, double *budget
         kernel->outputs[i] = (td_value){td_argument_dtype(&binding->outputs[i])};
     }
     const td_cancel *cancel = kernel->cancel;
-    kernel->cancel = binding->signature->writes_variables ? NULL : cancel;
 
     invocation call = {kernel, binding, budget, kernel->device};
     td_status status = execute(&call);

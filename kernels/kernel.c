@@ -23,8 +23,8 @@ void td_kernel_forward(td_kernel *kernel, int output, const td_value *value,
 }
 
 td_status td_kernel_move(const td_kernel *kernel, td_value *value, td_memory *memory) {
-    return kernel->scope ? td_copies_move(&kernel->scope->copies, value, memory)
-                         : td_value_move(value, memory);
+    return kernel->scope ? td_copies_move(&kernel->scope->copies, value, memory, kernel->cancel)
+                         : td_value_move(value, memory, kernel->cancel);
 }
 
 td_status td_kernel_charge(const td_kernel *kernel, td_buffer *buffer) {

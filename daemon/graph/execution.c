@@ -207,6 +207,7 @@ static td_status run_group(td_execution *execution, const td_group *group, bool 
                         .outputs = memset(outputs, 0, group->output_count * sizeof *outputs),
                         .input_count = group->fusion.recipe.input_count,
                         .output_count = group->output_count,
+                        .cancel = execution->cancel,
                         .scope = &execution->scope};
     for (int i = 0; i < kernel.input_count; i++) {
         td_operand operand = group->inputs[i];
@@ -262,7 +263,7 @@ static td_status settle_fetch(td_execution *execution, size_t position) {
                           fetch->edge.node->name, fetch->edge.index);
     }
     TD_TRY(td_value_dereference(result, execution->scope.may_block));
-    return td_value_move_to_host(result, execution->scope.may_block);
+    return td_value_move_to_host(result, execution->cancel, execution->scope.may_block);
 }
 
 td_status td_execution_continue(td_execution *execution, double *budget) {
@@ -272,11 +273,11 @@ td_status td_execution_continue(td_execution *execution, double *budget) {
         TD_TRY(td_cancel_check(execution->cancel));
         TD_TRY(advance(execution, budget));
     }
-    TD_TRY(finish_devices(execution));
+    /* Fetches come first: then a step and its download are one batch, and one wait. */
     for (; agenda->next_fetch < agenda->fetch_count; agenda->next_fetch++) {
         TD_TRY(settle_fetch(execution, position_of(execution, agenda->next_fetch)));
     }
-    return TD_OK;
+    return finish_devices(execution);
 }
 
 const td_value *td_execution_result(const td_execution *execution, size_t fetch) {

@@ -100,9 +100,9 @@ td_status td_request_move_inputs(td_request *request, const char *device) {
             !td_memory_is_host(memory)) {
             TD_TRY(td_job_leave_loop(&request->job));
         }
-        TD_TRY(td_value_move(value, memory));
+        TD_TRY(td_value_move(value, memory, &request->job.cancel));
     }
-    return moved ? td_memory_finish(memory, NULL, request->job.may_block) : TD_OK;
+    return moved ? td_memory_finish(memory, &request->job.cancel, request->job.may_block) : TD_OK;
 }
 
 /* ---- Packets ---- */
@@ -326,7 +326,7 @@ td_status td_request_give_tensor(td_request *request, td_found *found, bool cont
     item->hold = found->hold;
     td_status status = describe_tensor(request, found, tensor);
     if (status == TD_OK && contents) {
-        status = td_value_move_to_host(&found->value, request->job.may_block);
+        status = td_value_move_to_host(&found->value, &request->job.cancel, request->job.may_block);
     }
     if (status == TD_OK && contents) {
         status = give_contents(request, found, item, tensor);

@@ -102,5 +102,6 @@ unsigned td_cuda_blocks(const td_gpu *gpu, int64_t count, int64_t per_block) {
 td_status td_cuda_temporary_from(td_kernel *kernel, const void *elements, int64_t count,
                                  size_t size, void *out_data) {
     TD_TRY(td_kernel_temporary(kernel, count, size, out_data));
-    return td_cuda_upload(td_gpu_of(kernel->device), *(void **)out_data, elements, count * size);
+    return td_cuda_upload(td_gpu_of(kernel->device), *(void **)out_data, elements, count * size,
+                          kernel->cancel);
 }

@@ -101,7 +101,7 @@ td_status td_cuda_find(td_kernel *kernel, const td_value *value, td_formula test
     TD_TRY(td_kernel_temporary(kernel, 1, sizeof *out_found, &map.result.data));
     TD_TRY(td_cuda_set(gpu, map.result.data, 0, sizeof *out_found));
     TD_TRY(launch_map(gpu, &map, &(td_map_arguments){.is_search = true, .answer = answer}));
-    return td_cuda_download(gpu, out_found, map.result.data, sizeof *out_found);
+    return td_cuda_download(gpu, out_found, map.result.data, sizeof *out_found, kernel->cancel);
 }
 
 td_status td_cuda_sum(td_kernel *kernel, const td_value *terms, int count, const td_value *result) {

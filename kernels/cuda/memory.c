@@ -25,16 +25,17 @@ static void free_buffer(td_buffer *buffer) {
     free(buffer);
 }
 
-static td_status copy(td_buffer *to, const td_buffer *from) {
+static td_status copy(td_buffer *to, const td_buffer *from, const td_cancel *cancel) {
     if (td_memory_is_host(to->memory)) {
-        return td_cuda_download(td_gpu_of_memory(from->memory), to->data, from->data, to->size);
+        return td_cuda_download(td_gpu_of_memory(from->memory), to->data, from->data, to->size,
+                                cancel);
     }
     td_gpu *gpu = td_gpu_of_memory(to->memory);
     if (td_memory_is_host(from->memory)) {
-        return td_cuda_upload(gpu, to->data, from->data, to->size);
+        return td_cuda_upload(gpu, to->data, from->data, to->size, cancel);
     }
     return to->memory == from->memory ? td_cuda_copy(gpu, to->data, from->data, to->size)
-                                      : td_cuda_copy_across(to, from);
+                                      : td_cuda_copy_across(to, from, cancel);
 }
 
 static bool export(const td_buffer *buffer, td_region *out_region) {

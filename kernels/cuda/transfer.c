@@ -103,14 +103,28 @@ static size_t piece_size(size_t size, size_t offset) {
     return size - offset < PIECE ? size - offset : PIECE;
 }
 
+/* Its holder may be waiting for the GPU, with a later deadline or none. */
+static td_status lock_lane(lane *wanted, const td_cancel *cancel) {
+    for (;;) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now);
+        struct timespec until = td_timespec(now.tv_sec * TD_SECOND + now.tv_nsec + TD_MILLISECOND);
+        if (pthread_mutex_timedlock(&wanted->mutex, &until) == 0) {
+            return TD_OK;
+        }
+        TD_TRY(td_cancel_check(cancel));
+    }
+}
+
 /* Needs the lane's lock. */
-static td_status upload_piece(td_gpu *gpu, lane *up, void *to, const void *from, size_t size) {
+static td_status upload_piece(td_gpu *gpu, lane *up, void *to, const void *from, size_t size,
+                              const td_cancel *cancel) {
     if (td_cuda_is_done(gpu, up->tickets[up->current])) {
         up->current = 0; /* so a run that repeats uses the same addresses, and can be replayed */
         up->used = 0;
     } else if (up->used + size > PIECE) {
         TD_TRY(td_cuda_flush(gpu));
-        TD_TRY(td_cuda_wait(gpu, up->tickets[!up->current], NULL));
+        TD_TRY(td_cuda_wait(gpu, up->tickets[!up->current], cancel));
         up->current = !up->current;
         up->used = 0;
     }
@@ -119,13 +133,14 @@ static td_status upload_piece(td_gpu *gpu, lane *up, void *to, const void *from,
     return td_cuda_record(gpu, issue_upload, &work, sizeof work, &up->tickets[up->current]);
 }
 
-td_status td_cuda_upload(td_gpu *gpu, void *to, const void *from, size_t size) {
+td_status td_cuda_upload(td_gpu *gpu, void *to, const void *from, size_t size,
+                         const td_cancel *cancel) {
     TD_TRY(td_gpu_enter(gpu));
     lane *up = &gpu->staging->lanes[0];
     for (size_t at = 0; at < size; at += PIECE) {
-        pthread_mutex_lock(&up->mutex);
-        td_status status =
-            upload_piece(gpu, up, (char *)to + at, (const char *)from + at, piece_size(size, at));
+        TD_TRY(lock_lane(up, cancel));
+        td_status status = upload_piece(gpu, up, (char *)to + at, (const char *)from + at,
+                                        piece_size(size, at), cancel);
         pthread_mutex_unlock(&up->mutex);
         TD_TRY(status);
     }
@@ -134,8 +149,8 @@ td_status td_cuda_upload(td_gpu *gpu, void *to, const void *from, size_t size) {
 }
 
 /* Each turn asks for a piece, and then collects the one before. */
-static td_status download_through(td_gpu *gpu, lane *down, char *to, const char *from,
-                                  size_t size) {
+static td_status download_through(td_gpu *gpu, lane *down, char *to, const char *from, size_t size,
+                                  const td_cancel *cancel) {
     for (size_t at = 0; at < size + PIECE; at += PIECE) {
         size_t next = at / PIECE % 2;
         if (at < size) {
@@ -144,7 +159,7 @@ static td_status download_through(td_gpu *gpu, lane *down, char *to, const char 
             TD_TRY(td_cuda_flush(gpu));
         }
         if (at > 0) {
-            TD_TRY(td_cuda_wait(gpu, down->tickets[!next], NULL));
+            TD_TRY(td_cuda_wait(gpu, down->tickets[!next], cancel));
             memcpy(to + at - PIECE, down->pieces[!next], piece_size(size, at - PIECE));
         }
     }
@@ -152,20 +167,24 @@ static td_status download_through(td_gpu *gpu, lane *down, char *to, const char 
     return TD_OK;
 }
 
-static lane *lock_download_lane(td_cuda_staging *staging) {
+static td_status lock_download_lane(td_cuda_staging *staging, const td_cancel *cancel,
+                                    lane **out_lane) {
     for (int i = 1; i < DOWNLOAD_LANES; i++) {
         if (pthread_mutex_trylock(&staging->lanes[i].mutex) == 0) {
-            return &staging->lanes[i];
+            *out_lane = &staging->lanes[i];
+            return TD_OK;
         }
     }
-    pthread_mutex_lock(&staging->lanes[DOWNLOAD_LANES].mutex);
-    return &staging->lanes[DOWNLOAD_LANES];
+    *out_lane = &staging->lanes[DOWNLOAD_LANES];
+    return lock_lane(*out_lane, cancel);
 }
 
-td_status td_cuda_download(td_gpu *gpu, void *to, const void *from, size_t size) {
+td_status td_cuda_download(td_gpu *gpu, void *to, const void *from, size_t size,
+                           const td_cancel *cancel) {
     TD_TRY(td_gpu_enter(gpu));
-    lane *down = lock_download_lane(gpu->staging);
-    td_status status = download_through(gpu, down, to, from, size);
+    lane *down;
+    TD_TRY(lock_download_lane(gpu->staging, cancel, &down));
+    td_status status = download_through(gpu, down, to, from, size, cancel);
     pthread_mutex_unlock(&down->mutex);
     return status;
 }
@@ -202,24 +221,25 @@ static td_status copy_from_peer(td_gpu *gpu, td_gpu *peer, const copy *work) {
     return follow(peer, gpu) == TD_OK ? TD_OK : td_cuda_wait(gpu, td_cuda_latest(gpu), NULL);
 }
 
-static td_status copy_through_host(td_gpu *gpu, td_gpu *source, const copy *work) {
+static td_status copy_through_host(td_gpu *gpu, td_gpu *source, const copy *work,
+                                   const td_cancel *cancel) {
     char *piece = malloc(PIECE);
     td_status status = piece ? TD_OK : td_out_of_memory();
     for (size_t at = 0; status == TD_OK && at < work->size; at += PIECE) {
         size_t size = piece_size(work->size, at);
-        status = td_cuda_download(source, piece, (const char *)work->from + at, size);
+        status = td_cuda_download(source, piece, (const char *)work->from + at, size, cancel);
         if (status == TD_OK) {
-            status = td_cuda_upload(gpu, (char *)work->to + at, piece, size);
+            status = td_cuda_upload(gpu, (char *)work->to + at, piece, size, cancel);
         }
     }
     free(piece);
     return status;
 }
 
-td_status td_cuda_copy_across(td_buffer *to, const td_buffer *from) {
+td_status td_cuda_copy_across(td_buffer *to, const td_buffer *from, const td_cancel *cancel) {
     td_gpu *gpu = td_gpu_of_memory(to->memory), *source = td_gpu_of_memory(from->memory);
     copy work = {to->data, from->data, to->size};
     return work.size && td_cuda_pool_admit(source->pool, from, gpu)
                ? copy_from_peer(gpu, source, &work)
-               : copy_through_host(gpu, source, &work);
+               : copy_through_host(gpu, source, &work, cancel);
 }

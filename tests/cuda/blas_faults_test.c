@@ -28,8 +28,8 @@ static void setup(void) {
     gpus_setup();
     sum = floats(SHAPE(1), 10);
     terms = floats(SHAPE(2), 1, 2);
-    assert_ok(td_value_move(sum, &gpu_device(0)->memory));
-    assert_ok(td_value_move(terms, &gpu_device(0)->memory));
+    assert_ok(td_value_move(sum, &gpu_device(0)->memory, NULL));
+    assert_ok(td_value_move(terms, &gpu_device(0)->memory, NULL));
 }
 
 static void teardown(void) {
@@ -46,7 +46,7 @@ static td_status add_five(void) {
 
 static void assert_sum(float expected) {
     assert_ok(td_gpu_health(td_gpu_of(gpu_device(0))));
-    assert_ok(td_value_move_to_host(sum, true));
+    assert_ok(td_value_move_to_host(sum, NULL, true));
     assert_same(sum, floats(SHAPE(1), expected));
 }
 

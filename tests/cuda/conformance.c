@@ -55,7 +55,7 @@ static td_value copy_input(const trial *run, const td_argument *argument, const 
         copy = td_value_share(input->is_ref ? ref_variable(contents) : resource_variable(contents));
         td_value held;
         assert_ok(td_variable_check_out((td_variable *)copy.resource, true, &held));
-        assert_ok(td_value_move(&held, &run->device->memory));
+        assert_ok(td_value_move(&held, &run->device->memory, NULL));
         td_variable_check_in((td_variable *)copy.resource, &held);
         return copy;
     }
@@ -67,7 +67,7 @@ static td_value copy_input(const trial *run, const td_argument *argument, const 
 
 static void bring_back(td_value *value) {
     assert_ok(td_value_dereference(value, true));
-    assert_ok(td_value_is_empty(value) ? TD_OK : td_value_move_to_host(value, true));
+    assert_ok(td_value_is_empty(value) ? TD_OK : td_value_move_to_host(value, NULL, true));
 }
 
 static void execute(trial *run, op_inputs inputs) {

@@ -88,6 +88,12 @@ static td_status increment_on(const char *device, size_t count, double timeout) 
     return status;
 }
 
+static void await_held(td_call *call) {
+    while (access(control_path(STANDIN_HELD "0"), F_OK) != 0) {
+        ck_assert(!td_call_poll(call, 0.001));
+    }
+}
+
 START_TEST(the_daemon_says_why_it_has_no_gpu) {
     static const struct {
         const char *variable, *value, *reason;
@@ -196,9 +202,7 @@ START_TEST(a_stuck_gpu_holds_up_no_one_else_and_its_runs_can_end) {
     td_graph *graph;
     td_tensor *input = put_pattern(session, NULL, SMALL, 0);
     td_call *stuck = start_increment("GPU:0", input, 0, &graph);
-    while (access(control_path(STANDIN_HELD "0"), F_OK) != 0) {
-        ck_assert(!td_call_poll(stuck, 0.001));
-    }
+    await_held(stuck);
     assert_ok(increment_on("CPU:0", SMALL, 0));
     assert_ok(increment_on("GPU:1", SMALL, 0));
     assert_fails(increment_on("GPU:0", SMALL, 0.05), TD_DEADLINE_EXCEEDED, "");
@@ -206,6 +210,46 @@ START_TEST(a_stuck_gpu_holds_up_no_one_else_and_its_runs_can_end) {
     assert_fails(td_call_finish(stuck, NULL), TD_CANCELLED, "");
     end(STANDIN_HOLD "0");
     assert_ok(increment_on("GPU:0", SMALL, 0));
+    td_tensor_release(input);
+    td_graph_destroy(graph);
+}
+
+/* More than the staging holds, so these wait in the upload. One holds its lock meanwhile. */
+START_TEST(runs_that_wait_to_upload_to_a_stuck_gpu_can_end) {
+    enum { COUNT = 2 << 20 };
+    assert_ok(increment_on("GPU:0", SMALL, 0));
+    begin(STANDIN_HOLD "0");
+    td_graph *graph;
+    td_tensor *input = put_pattern(session, NULL, COUNT, 0);
+    td_call *stuck = start_increment("GPU:0", input, 0, &graph);
+    await_held(stuck);
+    assert_fails(increment_on("GPU:0", SMALL, 0.05), TD_DEADLINE_EXCEEDED, "");
+    td_call_cancel(stuck);
+    assert_fails(td_call_finish(stuck, NULL), TD_CANCELLED, "");
+    end(STANDIN_HOLD "0");
+    assert_ok(increment_on("GPU:0", SMALL, 0));
+    td_tensor_release(input);
+    td_graph_destroy(graph);
+}
+
+START_TEST(a_run_whose_cpu_op_waits_for_a_stuck_gpu_can_end) {
+    td_tensor *input = put_pattern(session, NULL, SMALL, 0), *result;
+    assert_ok(move_to("GPU:0", &input));
+    td_graph *graph;
+    assert_ok(td_graph_create(session, &graph));
+    td_output *x = td_placeholder(graph, "x", TD_INT32, -1, NULL);
+    td_output *y = td_add(x, td_scalar(graph, TD_INT32, 1));
+    begin(STANDIN_HOLD "0");
+    assert_fails(
+        td_run(graph,
+               TD_STEP(TD_FEEDS({x, td_input_tensor(input)}), TD_FETCHES(y), .timeout = 0.05),
+               &result),
+        TD_DEADLINE_EXCEEDED, "");
+    end(STANDIN_HOLD "0");
+    assert_ok(
+        td_run(graph, TD_STEP(TD_FEEDS({x, td_input_tensor(input)}), TD_FETCHES(y)), &result));
+    assert_pattern(result, SMALL, 1);
+    td_tensor_release(result);
     td_tensor_release(input);
     td_graph_destroy(graph);
 }
@@ -240,5 +284,7 @@ Suite *test_suite(void) {
                     when_the_driver_runs_out_of_memory_one_run_fails,
                     the_memory_fraction_is_a_limit,
                     a_stuck_gpu_holds_up_no_one_else_and_its_runs_can_end,
+                    runs_that_wait_to_upload_to_a_stuck_gpu_can_end,
+                    a_run_whose_cpu_op_waits_for_a_stuck_gpu_can_end,
                     after_a_fatal_error_that_gpu_says_so_and_the_rest_carry_on);
 }

@@ -70,8 +70,8 @@ void check_guards(void) {
         released = buffer->replica;
         td_gpu *gpu = td_gpu_of_memory(buffer->memory);
         char found[2 * GUARD_SIZE], *data = buffer->data;
-        assert_ok(td_cuda_download(gpu, found, data - GUARD_SIZE, GUARD_SIZE));
-        assert_ok(td_cuda_download(gpu, found + GUARD_SIZE, data + buffer->size, GUARD_SIZE));
+        assert_ok(td_cuda_download(gpu, found, data - GUARD_SIZE, GUARD_SIZE, NULL));
+        assert_ok(td_cuda_download(gpu, found + GUARD_SIZE, data + buffer->size, GUARD_SIZE, NULL));
         for (size_t i = 0; i < sizeof found; i++) {
             if (found[i] != GUARD) {
                 ck_abort_msg("a kernel wrote outside a buffer of %zu bytes", buffer->size);

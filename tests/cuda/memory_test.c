@@ -133,7 +133,7 @@ START_TEST(a_batch_is_replayed_only_while_it_is_the_same) {
     for (int turn = 0; turn < 6; turn++) {
         td_value *fed = bytes(1000);
         uint8_t mark = turn < 4 ? 1 : turn;
-        assert_ok(td_cuda_upload(gpu, td_value_data(middle), td_value_data(fed), 1000));
+        assert_ok(td_cuda_upload(gpu, td_value_data(middle), td_value_data(fed), 1000, NULL));
         assert_ok(td_cuda_copy(gpu, td_value_data(target), td_value_data(middle), 1000));
         assert_ok(td_cuda_set(gpu, td_value_data(target), mark, 10));
         assert_ok(td_memory_finish(memory, NULL, true));
@@ -148,7 +148,7 @@ START_TEST(a_frozen_buffer_is_uploaded_once) {
     td_buffer_freeze(constant->buffer);
     for (int i = 0; i < 2; i++) {
         uses[i] = td_value_share(constant);
-        assert_ok(td_value_move(&uses[i], memory));
+        assert_ok(td_value_move(&uses[i], memory, NULL));
         assert_holds(&uses[i], constant);
     }
     ck_assert_uint_eq(gpu->device->counters.bytes_uploaded, 1000);

@@ -21,7 +21,7 @@ START_TEST(a_batch_takes_few_calls_however_it_broadcasts) {
 END_TEST
 
 static td_value *on_gpu(td_value *value) {
-    assert_ok(td_value_move(value, &gpu_device(0)->memory));
+    assert_ok(td_value_move(value, &gpu_device(0)->memory, NULL));
     return value;
 }
 
@@ -40,7 +40,7 @@ START_TEST(products_that_repeat_are_replayed) {
     }
     /* The first step meets the product, and the second the batch. */
     ck_assert_uint_eq(gpu_device(0)->counters.replays, STEPS - 2);
-    assert_ok(td_value_move_to_host(sum, true));
+    assert_ok(td_value_move_to_host(sum, NULL, true));
     assert_same(sum, floats(SHAPE(1, 1), 5 * STEPS * PRODUCTS));
 }
 END_TEST

@@ -20,7 +20,7 @@ static td_value *written_by(td_device *device, copy_case box, const td_value *be
     assert_ok(
         fills ? td_strided_fill(&kernel, size, box.rank, box.dims, &box.to, td_value_data(source))
               : td_strided_copy(&kernel, size, box.rank, box.dims, &box.to, &box.from));
-    assert_ok(td_value_move_to_host(target, true));
+    assert_ok(td_value_move_to_host(target, NULL, true));
     return target;
 }
 

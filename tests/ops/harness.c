@@ -49,7 +49,8 @@ static void guarded_free(td_buffer *buffer) {
     free(buffer);
 }
 
-static td_status guarded_copy(td_buffer *to, const td_buffer *from) {
+static td_status guarded_copy(td_buffer *to, const td_buffer *from, const td_cancel *cancel) {
+    (void)cancel;
     memcpy(to->data, from->data, to->size);
     return TD_OK;
 }
