@@ -75,16 +75,24 @@ static td_status end_batch(td_gpu *gpu, CUresult result) {
     return TD_OK;
 }
 
-static td_status flush(td_gpu *gpu) {
+static CUresult issue_batch(td_gpu *gpu) {
     td_cuda_stream *stream = gpu->stream;
-    TD_TRY(td_gpu_health(gpu)); /* the holder of the lock before us may have lost our commands */
-    if (stream->batch.count == 0) {
-        return TD_OK;
-    }
     CUgraphExec graph = td_cuda_replayer_find(&stream->replayer, &stream->batch, stream->handle);
-    gpu->device->counters.replays += graph != NULL;
-    return end_batch(gpu, graph ? td_cuda.GraphLaunch(graph, stream->handle)
-                                : td_cuda_batch_issue(&stream->batch, stream->handle));
+    if (graph) {
+        /* A graph needs memory to be uploaded to, which other processes may have taken. Its
+         * commands need none. */
+        CUresult result = td_cuda.GraphLaunch(graph, stream->handle);
+        if (result != CUDA_ERROR_OUT_OF_MEMORY) {
+            gpu->device->counters.replays++;
+            return result;
+        }
+    }
+    return td_cuda_batch_issue(&stream->batch, stream->handle);
+}
+
+static td_status flush(td_gpu *gpu) {
+    TD_TRY(td_gpu_health(gpu)); /* the holder of the lock before us may have lost our commands */
+    return gpu->stream->batch.count ? end_batch(gpu, issue_batch(gpu)) : TD_OK;
 }
 
 static td_status issue_alone(td_gpu *gpu, td_cuda_issuer *issue, const void *arguments,

@@ -189,6 +189,17 @@ START_TEST(when_the_driver_runs_out_of_memory_one_run_fails) {
     td_tensor_release(kept);
 }
 
+START_TEST(a_graph_that_cannot_be_launched_does_not_cost_the_gpu) {
+    for (int turn = 0; turn < 4; turn++) {
+        assert_ok(increment_on("GPU:0", SMALL, 0));
+    }
+    uint64_t replays = stat_now("gpu_graph_replays");
+    ck_assert_uint_gt(replays, 0);
+    begin(STANDIN_OUT_OF_MEMORY "0");
+    assert_ok(increment_on("GPU:0", SMALL, 0));
+    ck_assert_uint_eq(stat_now("gpu_graph_replays"), replays);
+}
+
 START_TEST(the_memory_fraction_is_a_limit) {
     daemon_restart_with("--gpu-memory-fraction", "0.004");
     assert_ok(increment_on("GPU:0", LARGE, 0));
@@ -282,6 +293,7 @@ Suite *test_suite(void) {
                     without_its_waits_between_gpus_the_daemon_would_be_caught,
                     without_its_waits_for_a_gpu_the_daemon_would_be_caught,
                     when_the_driver_runs_out_of_memory_one_run_fails,
+                    a_graph_that_cannot_be_launched_does_not_cost_the_gpu,
                     the_memory_fraction_is_a_limit,
                     a_stuck_gpu_holds_up_no_one_else_and_its_runs_can_end,
                     runs_that_wait_to_upload_to_a_stuck_gpu_can_end,

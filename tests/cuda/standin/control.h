@@ -32,7 +32,7 @@ enum { STANDIN_POISON = 0xff };
  * Each name ends with a GPU's number, counted before CUDA_VISIBLE_DEVICES: "hold-0". */
 
 /* Whatever needs memory fails: starting a context or cuBLAS, allocating or importing memory,
- * loading a module, and instantiating a graph. */
+ * loading a module, and instantiating or launching a graph. */
 #define STANDIN_OUT_OF_MEMORY "out-of-memory-"
 
 /* The next work to run fails with CUDA_ERROR_ILLEGAL_ADDRESS, which sticks to the context. */

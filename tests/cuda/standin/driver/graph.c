@@ -120,6 +120,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     STANDIN_TRY(standin_queue_for_work(stream, &queue));
     STANDIN_TRY(standin_forbid_capture(queue, __func__));
     STANDIN_REQUIRE(graph->gpu == queue->gpu, CUDA_ERROR_INVALID_VALUE);
+    STANDIN_TRY(standin_check_shortage(graph->gpu));
     TD_LIST_EACH (link, &graph->work) {
         STANDIN_TRY(standin_enqueue(queue, duplicate(link)));
     }
