@@ -9,6 +9,8 @@
 
 /* As for the host's pages: long enough to span the steps of a training loop. */
 #define IDLE_TIME (3 * TD_SECOND)
+/* How long a timed trim waits for the GPU. Its thread has other chores. */
+#define TRIM_PATIENCE (100 * TD_MILLISECOND)
 
 /* Small blocks have chunks of their own, so that one that lives long cannot hold on to a large
  * chunk. In either class a new chunk is half of what the class has, within its bounds: then a model
@@ -124,6 +126,10 @@ static void withdraw_blocks(chunk *owner) {
     }
 }
 
+static bool is_idle(const chunk *each, int64_t time) {
+    return each->used == 0 && (each->emptied <= time || each->has_quarantine);
+}
+
 /* ---- Chunks: these need `resizing` ---- */
 
 static void destroy_chunks(td_list *chunks) {
@@ -146,7 +152,7 @@ static bool shrink(td_cuda_pool *pool, int64_t time) {
     bool is_due = false;
     TD_LIST_EACH (link, &pool->chunks) {
         chunk *each = TD_CONTAINER(link, chunk, link);
-        if (each->used == 0 && (each->emptied <= time || each->has_quarantine)) {
+        if (is_idle(each, time)) {
             withdraw_blocks(each);
             td_list_remove(link);
             td_list_append(&idle, link);
@@ -292,9 +298,27 @@ bool td_cuda_pool_admit(td_cuda_pool *pool, const td_buffer *buffer, const td_gp
     return td_cuda_chunk_admit(&piece->owner->memory, pool->gpu, reader);
 }
 
+/* Freeing a chunk waits for all work so far. This says whether that would take long. */
+static bool would_stall(td_cuda_pool *pool, int64_t time) {
+    bool has_idle = false;
+    pthread_mutex_lock(&pool->mutex);
+    TD_LIST_EACH (link, &pool->chunks) {
+        has_idle |= is_idle(TD_CONTAINER(link, chunk, link), time);
+    }
+    pthread_mutex_unlock(&pool->mutex);
+    td_cancel patience = {.deadline = td_now() + TRIM_PATIENCE};
+    return has_idle &&
+           td_cuda_wait(pool->gpu, td_cuda_latest(pool->gpu), &patience) == TD_DEADLINE_EXCEEDED;
+}
+
 int64_t td_cuda_pool_trim(td_cuda_pool *pool, int64_t now) {
-    pthread_mutex_lock(&pool->resizing);
-    bool is_due = shrink(pool, now == TD_NEVER ? TD_NEVER : now - IDLE_TIME);
+    int64_t time = now == TD_NEVER ? TD_NEVER : now - IDLE_TIME;
+    if (now == TD_NEVER) {
+        pthread_mutex_lock(&pool->resizing);
+    } else if (would_stall(pool, time) || pthread_mutex_trylock(&pool->resizing) != 0) {
+        return td_now() + TD_SECOND;
+    }
+    bool is_due = shrink(pool, time);
     pthread_mutex_unlock(&pool->resizing);
     return is_due ? td_now() + TD_SECOND : TD_NEVER;
 }

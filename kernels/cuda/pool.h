@@ -32,8 +32,8 @@ void td_cuda_pool_quarantine(td_cuda_pool *pool, const td_buffer *buffer);
 /* Lets another GPU read the buffer. False if the two are not peers. */
 bool td_cuda_pool_admit(td_cuda_pool *pool, const td_buffer *buffer, const td_gpu *reader);
 
-/* Returns idle chunks to the driver; with TD_NEVER for `now`, every empty one. Returns when to call
- * it next, or TD_NEVER. */
+/* Returns idle chunks to the driver; with TD_NEVER for `now`, every empty one. Otherwise it leaves
+ * them for later if the GPU is far behind. Returns when to call it next, or TD_NEVER. */
 int64_t td_cuda_pool_trim(td_cuda_pool *pool, int64_t now);
 
 /* What its chunks hold beyond the blocks in use. Does not block. */

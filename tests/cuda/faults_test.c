@@ -265,6 +265,29 @@ START_TEST(a_run_whose_cpu_op_waits_for_a_stuck_gpu_can_end) {
     td_graph_destroy(graph);
 }
 
+/* One thread does both. Here it is the first to wait for the GPU, three seconds on. */
+START_TEST(names_expire_while_a_stuck_gpu_has_memory_to_give_back) {
+    assert_ok(increment_on("GPU:0", SMALL, 0));
+    begin(STANDIN_HOLD "0");
+    td_graph *graph;
+    td_tensor *input = put_pattern(session, NULL, SMALL, 0);
+    td_call *stuck = start_increment("GPU:0", input, 0, &graph);
+    await_held(stuck);
+    td_call_cancel(stuck);
+    assert_fails(td_call_finish(stuck, NULL), TD_CANCELLED, "");
+    td_tensor_release(input);
+    td_graph_destroy(graph);
+    end(STANDIN_HELD "0");
+    while (access(control_path(STANDIN_HELD "0"), F_OK) != 0) {
+        usleep(10000);
+    }
+    assert_ok(td_put(session, td_input_scalar(TD_INT32, &(int32_t){0}),
+                     TD_PUT_OPTIONS(.name = "brief", .ttl = 0.01), NULL));
+    await_stat("names", 0);
+    end(STANDIN_HOLD "0");
+    await_stat("gpu_bytes_cached", 0);
+}
+
 START_TEST(after_a_fatal_error_that_gpu_says_so_and_the_rest_carry_on) {
     td_tensor *lost = put_pattern(session, NULL, SMALL, 1);
     assert_ok(move_to("GPU:0", &lost));
@@ -298,5 +321,6 @@ Suite *test_suite(void) {
                     a_stuck_gpu_holds_up_no_one_else_and_its_runs_can_end,
                     runs_that_wait_to_upload_to_a_stuck_gpu_can_end,
                     a_run_whose_cpu_op_waits_for_a_stuck_gpu_can_end,
+                    names_expire_while_a_stuck_gpu_has_memory_to_give_back,
                     after_a_fatal_error_that_gpu_says_so_and_the_rest_carry_on);
 }
