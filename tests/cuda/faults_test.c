@@ -207,11 +207,11 @@ START_TEST(the_memory_fraction_is_a_limit) {
                  "--gpu-memory-fraction");
 }
 
-START_TEST(a_stuck_gpu_holds_up_no_one_else_and_its_runs_can_end) {
+static void stick_with_feed_of(size_t count) {
     assert_ok(increment_on("GPU:0", SMALL, 0));
     begin(STANDIN_HOLD "0");
     td_graph *graph;
-    td_tensor *input = put_pattern(session, NULL, SMALL, 0);
+    td_tensor *input = put_pattern(session, NULL, count, 0);
     td_call *stuck = start_increment("GPU:0", input, 0, &graph);
     await_held(stuck);
     assert_ok(increment_on("CPU:0", SMALL, 0));
@@ -225,22 +225,13 @@ START_TEST(a_stuck_gpu_holds_up_no_one_else_and_its_runs_can_end) {
     td_graph_destroy(graph);
 }
 
+START_TEST(a_stuck_gpu_holds_up_no_one_else_and_its_runs_can_end) {
+    stick_with_feed_of(SMALL);
+}
+
 /* More than the staging holds, so these wait in the upload. One holds its lock meanwhile. */
 START_TEST(runs_that_wait_to_upload_to_a_stuck_gpu_can_end) {
-    enum { COUNT = 2 << 20 };
-    assert_ok(increment_on("GPU:0", SMALL, 0));
-    begin(STANDIN_HOLD "0");
-    td_graph *graph;
-    td_tensor *input = put_pattern(session, NULL, COUNT, 0);
-    td_call *stuck = start_increment("GPU:0", input, 0, &graph);
-    await_held(stuck);
-    assert_fails(increment_on("GPU:0", SMALL, 0.05), TD_DEADLINE_EXCEEDED, "");
-    td_call_cancel(stuck);
-    assert_fails(td_call_finish(stuck, NULL), TD_CANCELLED, "");
-    end(STANDIN_HOLD "0");
-    assert_ok(increment_on("GPU:0", SMALL, 0));
-    td_tensor_release(input);
-    td_graph_destroy(graph);
+    stick_with_feed_of(4 * LARGE);
 }
 
 START_TEST(a_run_whose_cpu_op_waits_for_a_stuck_gpu_can_end) {
