@@ -98,6 +98,7 @@ START_TEST(the_daemon_says_why_it_has_no_gpu) {
     static const struct {
         const char *variable, *value, *reason;
     } machines[] = {
+        {STANDIN_INIT_RESULT, "3", "forked"},
         {STANDIN_INIT_RESULT, "34", "toolkit's stub"},
         {STANDIN_INIT_RESULT, "803", "does not match the kernel's"},
         {STANDIN_GPUS, "0", "finds no GPU"},

@@ -8,6 +8,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define FORK_ADVICE                                                                                \
+    "CUDA cannot be used in a process that was forked after using it; start the process with "     \
+    "exec, or multiprocessing's \"spawn\""
+
 td_cuda_driver td_cuda;
 
 static struct {
@@ -54,6 +58,8 @@ static td_status initialise(void) {
     case CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
         return td_fail(TD_NOT_FOUND, "libcuda.so.1 does not match the kernel's NVIDIA module; "
                                      "after an upgrade, restart the machine");
+    case CUDA_ERROR_NOT_INITIALIZED: /* the parent may have used it through another library */
+        return td_fail(TD_NOT_FOUND, "the NVIDIA driver cannot start. " FORK_ADVICE);
     default:
         return td_cuda_status(result, "initialise the NVIDIA driver");
     }
@@ -72,9 +78,7 @@ td_status td_cuda_load(void) {
         return td_fail(TD_NOT_FOUND, "%s", loader.failure);
     }
     if (loader.process != getpid()) {
-        return td_fail(TD_FAILED_PRECONDITION,
-                       "CUDA cannot be used in a process that was forked after using it; start "
-                       "the process with exec, or multiprocessing's \"spawn\"");
+        return td_fail(TD_FAILED_PRECONDITION, FORK_ADVICE);
     }
     return TD_OK;
 }
