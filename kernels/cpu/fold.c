@@ -200,9 +200,9 @@ td_status td_cpu_fold(td_kernel *kernel, const td_fold *fold) {
                : fold_axes(kernel, fold->formula, input, fold->axes, totals.data));
     if (fold->kind != TD_FOLD_TOTAL) {
         int64_t divisor = fold->kind == TD_FOLD_MEAN ? td_shape_count(fold->shape) / count : 2;
-        td_map map = {TD_FORMULA_divide, 2,
-                      .operands = {totals, td_array_scalar(&divisor, TD_INT64, computed)},
-                      .result = {fold->results, &flat, fold->dtype, computed}};
+        td_mapping map = {TD_FORMULA_divide, 2,
+                          .operands = {totals, td_array_scalar(&divisor, TD_INT64, computed)},
+                          .result = {fold->results, &flat, fold->dtype, computed}};
         return td_cpu_map(&map, kernel);
     }
     if (computed != fold->dtype) {

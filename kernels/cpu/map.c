@@ -273,14 +273,14 @@ td_status td_block_map_run(const td_block_map *map, const td_kernel *kernel) {
 }
 
 static void convert_range(void *context, int64_t begin, int64_t end) {
-    const td_map *map = context;
+    const td_mapping *map = context;
     const td_array *from = &map->operands[0], *to = &map->result;
     (map->kind == TD_MAP_TRUNCATE ? td_convert_truncating : td_convert)(
         (char *)to->data + begin * td_dtype_size(to->stored), to->stored,
         (const char *)from->data + begin * td_dtype_size(from->stored), from->stored, end - begin);
 }
 
-td_status td_cpu_map(const td_map *map, const td_kernel *kernel) {
+td_status td_cpu_map(const td_mapping *map, const td_kernel *kernel) {
     if (map->kind == TD_MAP_CONVERT || map->kind == TD_MAP_TRUNCATE) {
         return td_kernel_for(kernel, td_shape_count(map->result.shape), TD_MAP_GRAIN, convert_range,
                              (void *)map);

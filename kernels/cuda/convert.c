@@ -18,7 +18,7 @@ static td_dtype carrier_of(td_dtype dtype) {
     return dtype == TD_UINT32 ? TD_INT64 : td_dtype_size(dtype) < 4 ? TD_INT32 : dtype;
 }
 
-td_status td_cuda_convert(td_gpu *gpu, const td_map *map) {
+td_status td_cuda_convert(td_gpu *gpu, const td_mapping *map) {
     const td_array *from = &map->operands[0], *to = &map->result;
     bool truncates = map->kind == TD_MAP_TRUNCATE;
     td_convert_arguments job = {.to = to->data,

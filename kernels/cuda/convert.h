@@ -5,4 +5,4 @@
 #include "kernels/primitives/map.h"
 
 /* For TD_MAP_CONVERT and TD_MAP_TRUNCATE, between dtypes that are not complex. */
-TD_CHECKED td_status td_cuda_convert(td_gpu *gpu, const td_map *map);
+TD_CHECKED td_status td_cuda_convert(td_gpu *gpu, const td_mapping *map);

@@ -44,7 +44,7 @@ template <typename Word> TD_DEVICE void write_marks(const td_cuda_marks_argument
     }
 }
 
-TD_CUDA_KERNEL(td_write_marks, td_cuda_marks_arguments) {
+TD_CUDA_SIZED_KERNEL(td_write_marks, td_cuda_marks_arguments, 2) {
     td_with_word(arguments.element_size,
                  [&](auto word) { write_marks<decltype(word)>(arguments); });
 }

@@ -42,7 +42,7 @@ static td_dtype unsigned_like(td_dtype dtype) {
 }
 
 /* The stored dtype whose packed kernel can do the map, or TD_NO_DTYPE. */
-static td_dtype packed_dtype(const td_map *map) {
+static td_dtype packed_dtype(const td_mapping *map) {
     td_dtype computed = map->operands[0].computed, stored = TD_NO_DTYPE;
     for (int i = 0; i < map->operand_count; i++) {
         const td_array *operand = &map->operands[i];
@@ -62,7 +62,7 @@ static td_dtype packed_dtype(const td_map *map) {
 }
 
 /* `arguments` is cleared, apart from what makes it a search. */
-static td_status launch_map(td_gpu *gpu, const td_map *map, td_map_arguments *arguments) {
+static td_status launch_map(td_gpu *gpu, const td_mapping *map, td_map_arguments *arguments) {
     td_dtype packed =
         map->kind == TD_MAP_SELECT ? unsigned_like(map->result.stored) : packed_dtype(map);
     td_cuda_function *function = map->kind == TD_MAP_SELECT ? &select_packs[packed]
@@ -80,7 +80,7 @@ static td_status launch_map(td_gpu *gpu, const td_map *map, td_map_arguments *ar
                           arguments, sizeof *arguments);
 }
 
-td_status td_cuda_map(const td_map *map, const td_kernel *kernel) {
+td_status td_cuda_map(const td_mapping *map, const td_kernel *kernel) {
     td_gpu *gpu = td_gpu_of(kernel->device);
     if (td_shape_count(map->result.shape) == 0) {
         return TD_OK;
@@ -97,7 +97,7 @@ td_status td_cuda_find(td_kernel *kernel, const td_value *value, td_formula test
         return td_cpu_find(kernel, value, test, answer, out_found);
     }
     td_gpu *gpu = td_gpu_of(kernel->device);
-    td_map map = {test, 1, {td_array_computed(value)}, {NULL, &value->shape, TD_BOOL, TD_BOOL}};
+    td_mapping map = {test, 1, {td_array_computed(value)}, {NULL, &value->shape, TD_BOOL, TD_BOOL}};
     TD_TRY(td_kernel_temporary(kernel, 1, sizeof *out_found, &map.result.data));
     TD_TRY(td_cuda_set(gpu, map.result.data, 0, sizeof *out_found));
     TD_TRY(launch_map(gpu, &map, &(td_map_arguments){.is_search = true, .answer = answer}));

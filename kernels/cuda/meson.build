@@ -70,7 +70,7 @@ architectures = get_option('gpu_architectures')
 foreach architecture : architectures
   nvcc_arguments += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
 endforeach
-nvcc_arguments += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])
+nvcc_arguments += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[0])
 
 # A formula must round alike here and in a fused kernel: see nvrtc.c.
 module_arguments = {'map': ['-fmad=false']}

@@ -121,15 +121,15 @@ static combiner *combiner_for(const td_scatter *scatter) {
 /* Makes a copy of `from` in the dtype of `to`. Only a mean of integers needs one. */
 static td_status widen_source(td_scatter *scatter, td_kernel *kernel) {
     td_dtype dtype = scatter->to.stored;
-    td_map map = {.kind = TD_MAP_CONVERT,
-                  .operand_count = 1,
-                  .operands = {scatter->from},
-                  .result = {NULL, scatter->from.shape, dtype, dtype}};
+    td_mapping map = {.kind = TD_MAP_CONVERT,
+                      .operand_count = 1,
+                      .operands = {scatter->from},
+                      .result = {NULL, scatter->from.shape, dtype, dtype}};
     map.operands[0].computed = scatter->from.stored;
     TD_TRY(td_kernel_temporary(kernel, td_shape_count(map.result.shape), td_dtype_size(dtype),
                                &map.result.data));
     scatter->from = map.result;
-    return td_map_run(&map, kernel);
+    return td_mapping_run(&map, kernel);
 }
 
 static td_status combine_rows(const td_scatter *scatter, td_kernel *kernel,

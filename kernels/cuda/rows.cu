@@ -126,7 +126,7 @@ TD_DEVICE void combine_rows(const td_combine_rows_arguments &arguments) {
 }
 
 #define DEFINE_COMBINE(to, to_type, from, from_type, lanes)                                        \
-    TD_CUDA_KERNEL(td_combine_rows_##to##_##from##_##lanes, td_combine_rows_arguments) {           \
+    TD_CUDA_SIZED_KERNEL(td_combine_rows_##to##_##from##_##lanes, td_combine_rows_arguments, 2) {  \
         combine_rows<to_type, from_type, lanes>(arguments);                                        \
     }
 TD_COMBINE_ROWS_KERNELS(DEFINE_COMBINE)

@@ -9,13 +9,13 @@ enum { ALPHA };
 /* Alpha is the formula's last operand. */
 static td_status leaky_run(td_kernel *kernel) {
     td_array output = td_array_computed(&kernel->outputs[0]);
-    td_map map = {td_kernel_formula(kernel), kernel->input_count + 1, .result = output};
+    td_mapping map = {td_kernel_formula(kernel), kernel->input_count + 1, .result = output};
     for (int i = 0; i < kernel->input_count; i++) {
         map.operands[i] = td_array_computed(&kernel->inputs[i]);
     }
     float alpha = kernel->attrs[ALPHA].real;
     map.operands[kernel->input_count] = td_array_scalar(&alpha, TD_FLOAT32, output.computed);
-    return td_map_run(&map, kernel);
+    return td_mapping_run(&map, kernel);
 }
 
 static bool leaky_rule(const td_binding *binding, td_element_rule *out_rule) {

@@ -51,11 +51,11 @@ static td_status add_run(td_kernel *kernel) {
     while (aligned.rank < value->shape.rank - channel_axis(kernel)) {
         aligned.dims[aligned.rank++] = 1;
     }
-    td_map map = {TD_FORMULA_add, 2,
-                  .operands = {td_array_computed(value), td_array_computed(&kernel->inputs[1])},
-                  .result = td_array_computed(&kernel->outputs[0])};
+    td_mapping map = {TD_FORMULA_add, 2,
+                      .operands = {td_array_computed(value), td_array_computed(&kernel->inputs[1])},
+                      .result = td_array_computed(&kernel->outputs[0])};
     map.operands[1].shape = &aligned;
-    return td_map_run(&map, kernel);
+    return td_mapping_run(&map, kernel);
 }
 
 /* Along the last axis, a bias broadcasts as any operand does. */

@@ -20,13 +20,13 @@ static td_status cast_shape(td_kernel *kernel) {
 }
 
 static td_status cast_run(td_kernel *kernel) {
-    td_map map = {
+    td_mapping map = {
         .kind = kernel->attrs[TRUNCATE].flag ? TD_MAP_TRUNCATE : TD_MAP_CONVERT,
         .operand_count = 1,
         .operands = {td_array_stored(&kernel->inputs[0])},
         .result = td_array_stored(&kernel->outputs[0]),
     };
-    return td_map_run(&map, kernel);
+    return td_mapping_run(&map, kernel);
 }
 
 static bool cast_rule(const td_binding *binding, td_element_rule *out_rule) {

@@ -53,11 +53,11 @@ static td_status equality_run(td_kernel *kernel) {
     bool when_equal = td_kernel_formula(kernel) == TD_FORMULA_equal;
     if (differ_in_shape(kernel)) {
         bool answer = !when_equal;
-        td_map map = {.kind = TD_MAP_CONVERT,
-                      .operand_count = 1,
-                      .operands = {td_array_scalar(&answer, TD_BOOL, TD_BOOL)},
-                      .result = td_array_stored(&kernel->outputs[0])};
-        return td_map_run(&map, kernel);
+        td_mapping map = {.kind = TD_MAP_CONVERT,
+                          .operand_count = 1,
+                          .operands = {td_array_scalar(&answer, TD_BOOL, TD_BOOL)},
+                          .result = td_array_stored(&kernel->outputs[0])};
+        return td_mapping_run(&map, kernel);
     }
     if (kernel->inputs[0].dtype != TD_STRING) {
         return td_elementwise_run(kernel);
@@ -74,7 +74,7 @@ static td_status equality_run(td_kernel *kernel) {
 
 static td_status select_by(const td_kernel *kernel, const td_shape *condition_shape) {
     const td_value *inputs = kernel->inputs;
-    td_map map = {
+    td_mapping map = {
         .kind = TD_MAP_SELECT,
         .operand_count = 3,
         .operands = {td_array_stored(&inputs[0]), td_array_stored(&inputs[1]),
@@ -82,7 +82,7 @@ static td_status select_by(const td_kernel *kernel, const td_shape *condition_sh
         .result = td_array_stored(&kernel->outputs[0]),
     };
     map.operands[0].shape = condition_shape;
-    return td_map_run(&map, kernel);
+    return td_mapping_run(&map, kernel);
 }
 
 static td_status select_run(td_kernel *kernel) {

@@ -278,11 +278,11 @@ static td_status multiply_elements(const td_kernel *kernel, const td_product *pr
     td_shape a = {3, {batch, product->rows, 1}}, b = {3, {batch, 1, product->columns}};
     td_shape c = {3, {batch, product->rows, product->columns}};
     td_dtype stored = product->dtype, computed = td_compute_dtype(stored);
-    td_map map = {TD_FORMULA_multiply, 2,
-                  .operands = {{(void *)product->a, &a, stored, computed},
-                               {(void *)product->b, &b, stored, computed}},
-                  .result = {product->c, &c, stored, computed}};
-    return td_map_run(&map, kernel);
+    td_mapping map = {TD_FORMULA_multiply, 2,
+                      .operands = {{(void *)product->a, &a, stored, computed},
+                                   {(void *)product->b, &b, stored, computed}},
+                      .result = {product->c, &c, stored, computed}};
+    return td_mapping_run(&map, kernel);
 }
 
 /* The result is the output itself if the order of its axes allows. */

@@ -29,7 +29,7 @@ td_status td_shape_same_inputs(td_kernel *kernel) {
 td_status td_elementwise_run(td_kernel *kernel) {
     const td_value *output = &kernel->outputs[0];
     /* Set field by field: clearing the whole of it is a good part of a scalar's cost. */
-    td_map map;
+    td_mapping map;
     map.kind = TD_MAP_FORMULA;
     map.formula = td_kernel_formula(kernel);
     map.operand_count = kernel->input_count;
@@ -37,7 +37,7 @@ td_status td_elementwise_run(td_kernel *kernel) {
         map.operands[i] = td_array_computed(&kernel->inputs[i]);
     }
     map.result = output->dtype == TD_BOOL ? td_array_stored(output) : td_array_computed(output);
-    return td_map_run(&map, kernel);
+    return td_mapping_run(&map, kernel);
 }
 
 bool td_rule_formula(const td_binding *binding, td_element_rule *out_rule) {

@@ -137,8 +137,8 @@ static td_status add_to_original(td_kernel *kernel, const reflection *part) {
     TD_TRY(pack(kernel, &part->box, &part->margin, &terms));
     td_array sum = {sums.data, &part->box, dtype, td_compute_dtype(dtype)}, term = sum;
     term.data = terms.data;
-    td_map map = {TD_FORMULA_add, 2, .operands = {sum, term}, .result = sum};
-    TD_TRY(td_map_run(&map, kernel));
+    td_mapping map = {TD_FORMULA_add, 2, .operands = {sum, term}, .result = sum};
+    TD_TRY(td_mapping_run(&map, kernel));
     return copy(kernel, &part->box, &part->original, &sums);
 }
 

@@ -115,11 +115,11 @@ static td_status load_operand(td_kernel *kernel, int which, const void **out_dat
     if (dtype != value->dtype) {
         TD_TRY(td_kernel_temporary(kernel, td_value_count(value), td_dtype_size(dtype),
                                    &converted.data));
-        td_map map = {.kind = TD_MAP_CONVERT,
-                      .operand_count = 1,
-                      .operands = {td_array_stored(value)},
-                      .result = converted};
-        TD_TRY(td_map_run(&map, kernel));
+        td_mapping map = {.kind = TD_MAP_CONVERT,
+                          .operand_count = 1,
+                          .operands = {td_array_stored(value)},
+                          .result = converted};
+        TD_TRY(td_mapping_run(&map, kernel));
     }
     *out_data = converted.data;
     return TD_OK;

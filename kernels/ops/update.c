@@ -16,10 +16,10 @@ static td_status assign_shape(td_kernel *kernel) {
 
 static td_status assign_run(td_kernel *kernel) {
     td_array variable = td_array_computed(&kernel->inputs[0]);
-    td_map map = {td_kernel_formula(kernel), 2,
-                  .operands = {variable, td_array_computed(&kernel->inputs[1])},
-                  .result = variable};
-    return td_map_run(&map, kernel);
+    td_mapping map = {td_kernel_formula(kernel), 2,
+                      .operands = {variable, td_array_computed(&kernel->inputs[1])},
+                      .result = variable};
+    return td_mapping_run(&map, kernel);
 }
 
 static td_status count_shape(td_kernel *kernel) {

@@ -54,18 +54,18 @@ typedef enum td_map_kind {
 } td_map_kind;
 
 /* Every operand's shape broadcasts to the result's. The result may be an operand. */
-typedef struct td_map {
+typedef struct td_mapping {
     td_formula formula;
     int operand_count;
     td_array operands[TD_MAP_MAX_OPERANDS], result;
     td_map_kind kind;
-} td_map;
+} td_mapping;
 
-TD_CHECKED td_status td_cpu_map(const td_map *map, const td_kernel *kernel);
-TD_CHECKED td_status td_cuda_map(const td_map *map, const td_kernel *kernel);
+TD_CHECKED td_status td_cpu_map(const td_mapping *map, const td_kernel *kernel);
+TD_CHECKED td_status td_cuda_map(const td_mapping *map, const td_kernel *kernel);
 
 /* If it fails other than by being cancelled, it has written nothing. */
-TD_CHECKED static inline td_status td_map_run(const td_map *map, const td_kernel *kernel) {
+TD_CHECKED static inline td_status td_mapping_run(const td_mapping *map, const td_kernel *kernel) {
     return TD_DISPATCH(kernel, map, map, kernel);
 }
 

@@ -41,8 +41,8 @@ static td_status store_totals(const td_kernel *kernel, const td_array *totals,
     if (totals->data == output->data) {
         return TD_OK;
     }
-    td_map map = {TD_FORMULA_identity, 1, .operands = {*totals}, .result = *output};
-    return td_map_run(&map, kernel);
+    td_mapping map = {TD_FORMULA_identity, 1, .operands = {*totals}, .result = *output};
+    return td_mapping_run(&map, kernel);
 }
 
 /* Gives `divisors`, which has an element for each segment, its data. */
@@ -73,9 +73,9 @@ static td_status divide_rows(td_kernel *kernel, const td_segments *segments, con
     td_shape matrix = {2, {count, width_of(rows)}}, column = {2, {count, 1}};
     td_array divisors = {NULL, &column, rows->computed, rows->computed};
     TD_TRY(find_divisors(kernel, segments, &divisors));
-    td_map map = {TD_FORMULA_divide, 2, .operands = {*rows, divisors}, .result = *quotients};
+    td_mapping map = {TD_FORMULA_divide, 2, .operands = {*rows, divisors}, .result = *quotients};
     map.operands[0].shape = map.result.shape = &matrix;
-    return td_map_run(&map, kernel);
+    return td_mapping_run(&map, kernel);
 }
 
 static double greatest_finite(td_dtype dtype) {
