@@ -150,7 +150,7 @@ template <typename Stored> TD_DEVICE void sum_packs(const td_sum_arguments &sum)
 }
 
 #define KERNEL(function, structure, name, type)                                                    \
-    TD_CUDA_SIZED_KERNEL(td_##function##_##name, structure, 2) {                                            \
+    TD_CUDA_SIZED_KERNEL(td_##function##_##name, structure, 2) {                                   \
         function<type>(arguments);                                                                 \
     }
 #define PACKS(name, type) KERNEL(map_packs, td_map_arguments, name, type)

@@ -127,7 +127,7 @@ TD_DEVICE void step_rows(const td_optimizer_arguments &arguments) {
     TD_CUDA_KERNEL(td_step_all_##name, td_optimizer_arguments) {                                   \
         step_all<type>(arguments);                                                                 \
     }                                                                                              \
-    TD_CUDA_SIZED_KERNEL(td_step_packed_rows_##name, td_optimizer_arguments, 2) {                           \
+    TD_CUDA_SIZED_KERNEL(td_step_packed_rows_##name, td_optimizer_arguments, 2) {                  \
         step_rows<type, td_pack<type>::count>(arguments);                                          \
     }                                                                                              \
     TD_CUDA_KERNEL(td_step_rows_##name, td_optimizer_arguments) {                                  \

@@ -46,6 +46,7 @@ class Step(ctypes.Structure):
         ("target_count", c_size_t),
         ("targets", POINTER(c_void_p)),
         ("timeout", c_double),
+        ("partial_and_trace", c_void_p * 2),
     )
 
 
