@@ -8,6 +8,7 @@ handles = declare_dependency(
     'host_memory.c',
     'host_pool.c',
     'lease.c',
+    'line.c',
     'listing.c',
     'memory.c',
     'name.c',

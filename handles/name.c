@@ -142,6 +142,8 @@ static td_status open_resource(td_store *store, td_namespace *space, const char 
         }
     } else if (name->resource->type != recipe->type) {
         return name_in_use(name);
+    } else if (recipe->check) {
+        TD_TRY(recipe->check(recipe->context, name->resource));
     }
     *out_resource = td_resource_retain(name->resource);
     return TD_OK;
@@ -157,13 +159,18 @@ td_status td_store_open_resource(td_store *store, td_namespace *space, const cha
     return status;
 }
 
+static bool is_in_container(const char *name, const char *container) {
+    size_t size = strlen(container);
+    return size ? strncmp(name, container, size) == 0 && name[size] == '/' : !strchr(name, '/');
+}
+
 void td_store_clear_container(td_store *store, const char *container) {
-    size_t size = strlen(container), done = 0;
+    size_t done = 0;
     uint32_t cursor = 0;
     pthread_mutex_lock(&store->mutex);
     for (td_name *name; (name = td_slots_next(&store->listed_names, &cursor));) {
         if (name->kind == TD_NAMES_RESOURCE && name->space == &store->shared &&
-            strncmp(name->text, container, size) == 0 && name->text[size] == '/') {
+            is_in_container(name->text, container)) {
             td_name_remove(store, name, false);
         }
         td_store_breathe(store, ++done);

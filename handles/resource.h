@@ -6,14 +6,22 @@
 
 typedef struct td_resource_type {
     const char *kind; /* "variable" */
-    /* It was deleted: free the contents now, though runs may still refer to it. Does not block. */
+    /* It was deleted: free the contents now, though runs may still refer to it, and wake those that
+     * wait for it. Does not block. */
     void (*retire)(td_resource *resource);
     void (*destroy)(td_resource *resource);
-    /* Fills in the dtype, shape, bytes and device. Does not block. */
+    /* Fills in the dtype, shape, bytes and device, and any count of items and waiters. Does not
+     * block. */
     void (*summarise)(td_resource *resource, td_summary *summary);
-    /* What `get` of its name gives. */
+    /* What `get` of its name gives. NULL if it has no one value. */
     td_status (*read)(td_resource *resource, bool may_block, td_value *out_value);
 } td_resource_type;
+
+/* One of the tensors that make up an item: a queue's element, or a table's key and value. */
+typedef struct td_component {
+    td_dtype dtype;
+    td_shape shape; /* a pattern */
+} td_component;
 
 /* The first member of each kind's structure. */
 struct td_resource {
@@ -21,6 +29,8 @@ struct td_resource {
     atomic_bool is_deleted;
     const td_resource_type *type;
     char *name;
+    const td_component *components; /* the kind's, and constant; a variable has none */
+    int component_count;
 };
 
 /* Leaves the caller with the one reference. */
@@ -45,4 +55,6 @@ typedef struct td_resource_recipe {
     const td_resource_type *type;
     td_status (*create)(const void *context, const char *name, td_resource **out_resource);
     const void *context;
+    /* Fails if one that exists is not what `create` would have made. May be NULL. */
+    td_status (*check)(const void *context, const td_resource *resource);
 } td_resource_recipe;

@@ -35,3 +35,10 @@ td_status td_scope_open_resource(td_scope *scope, const char *container, const c
     return td_store_open_resource(scope->store, is_shared ? NULL : scope->private_names, path,
                                   recipe, out_resource);
 }
+
+td_status td_scope_open_shared(td_scope *scope, const char *container, const char *name,
+                               const td_resource_recipe *recipe, td_resource **out_resource) {
+    return *container || scope->rules.sharing == TD_SHARE_NOTHING
+               ? td_scope_open_resource(scope, container, name, recipe, out_resource)
+               : td_store_open_resource(scope->store, NULL, name, recipe, out_resource);
+}

@@ -25,6 +25,7 @@ typedef struct td_scope {
     td_scope_rules rules;
     bool may_block;
     td_copies *copies;
+    td_wakeup wakeup; /* has the run go on after it has parked */
 
     /* The run's holds on the handles that it made. They end with it, so a handle survives only if
      * the reply took a hold of its own: a run that fails leaves none. */
@@ -46,3 +47,8 @@ TD_CHECKED static inline td_status td_scope_status(const td_scope_rules *rules, 
 TD_CHECKED td_status td_scope_open_resource(td_scope *scope, const char *container,
                                             const char *name, const td_resource_recipe *recipe,
                                             td_resource **out_resource);
+
+/* The same, but in no container it is still shared, under its bare name. */
+TD_CHECKED td_status td_scope_open_shared(td_scope *scope, const char *container, const char *name,
+                                          const td_resource_recipe *recipe,
+                                          td_resource **out_resource);

@@ -138,7 +138,9 @@ td_status td_store_get(td_store *store, td_holder *holder, const char *reference
         return status;
     }
     td_found current = {0};
-    status = resource->type->read(resource, may_block, &current.value);
+    status = resource->type->read
+                 ? resource->type->read(resource, may_block, &current.value)
+                 : td_invalid("\"%s\" is a %s, not a tensor", reference, resource->type->kind);
     td_resource_release(resource);
     if (status == TD_OK && holder) {
         status = td_store_put(store, holder, &current.value, NULL, TD_NEVER, out_found);

@@ -126,7 +126,8 @@ TD_CHECKED td_status td_store_open_resource(td_store *store, td_namespace *space
                                             const td_resource_recipe *recipe,
                                             td_resource **out_resource);
 
-/* Deletes every shared resource whose name starts with "container/". Not for the loop thread. */
+/* Deletes every shared resource whose name starts with "container/" or, if that is empty, has no
+ * slash. Not for the loop thread. */
 void td_store_clear_container(td_store *store, const char *container);
 
 /* Deletes a resource that is in `space`, which may be NULL, or is shared. Returns false if it was

@@ -19,6 +19,7 @@ typedef struct td_summary {
     int64_t created, expiry; /* 0 for no expiry */
     uint64_t version;
     size_t member_count;
+    size_t item_count, waiter_count;
     td_process *holders;
     size_t holder_count;
     bool is_member, is_private, is_deleted;

@@ -97,6 +97,10 @@ td_status td_variable_read(td_variable *variable, bool may_block, td_value *out_
 
 td_status td_value_dereference(td_value *value, bool may_block) {
     if (value->is_ref && !td_value_is_empty(value)) {
+        if (value->resource->type != &td_variable_type) {
+            return td_invalid("the handle of %s \"%s\" has no value: only that kind's ops take it",
+                              value->resource->type->kind, value->resource->name);
+        }
         td_value contents;
         TD_TRY(td_variable_read((td_variable *)value->resource, may_block, &contents));
         td_value_deinit(value);

@@ -13,5 +13,6 @@
  * is left as where the op ran: see placement.h. Work on a GPU may still be pending.
  *
  * `budget`, unless NULL, is the nanoseconds that this thread may still spend. An op that would pass
- * it, or would wait, returns TD_DEFERRED: call again with the inputs as they were left. */
+ * it, or would wait, returns TD_DEFERRED: call again with the inputs as they were left. Do
+ * the same after TD_PARKED, once the kernel's `waiter` has been woken. */
 TD_CHECKED td_status td_invoke(td_kernel *kernel, const td_binding *binding, double *budget);

@@ -10,6 +10,7 @@
 #include "proto/base/scratch.h"
 
 typedef struct td_scope td_scope;
+typedef struct td_waiter td_waiter;
 
 struct td_kernel {
     const td_op *op;
@@ -31,6 +32,7 @@ struct td_kernel {
     td_scope *scope;           /* the run's handles and resources */
     _Atomic uint64_t *counter; /* the node's, from 0, shared by all runs of its graph */
     td_resource **resource;    /* a reference that the op may keep there for its next run */
+    td_waiter *waiter;         /* for an op that may wait */
 
     struct td_temporary *temporaries; /* private */
 };

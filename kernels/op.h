@@ -53,6 +53,9 @@ typedef enum td_op_flags {
     /* On a GPU, an input of one element that is in host memory stays there: the kernel passes it
      * by value. */
     TD_OP_TAKES_HOST_SCALARS = 1 << 7,
+    /* Its kernel may return TD_PARKED: see handles/line.h. The rest of its run goes on meanwhile.
+     */
+    TD_OP_MAY_WAIT = 1 << 8,
 } td_op_flags;
 
 typedef struct td_op {

@@ -72,10 +72,10 @@ static td_value use(td_frame *frame, td_operand operand) {
 }
 
 /* Whether the step, whose inputs are gathered, lies on a branch that was not taken. */
-static bool is_dead(const td_frame *frame, const td_step *step) {
+static bool is_dead(const td_frame *frame, const td_step *step, const td_value *inputs) {
     int dead_inputs = 0;
     for (int i = 0; i < step->binding->input_count; i++) {
-        dead_inputs += td_value_is_empty(&frame->inputs[i]);
+        dead_inputs += td_value_is_empty(&inputs[i]);
     }
     if (step->binding->signature->op->flags & TD_OP_MERGES) {
         return dead_inputs == step->binding->input_count;
@@ -116,14 +116,16 @@ static td_status observe(const td_execution *execution, const td_step *step,
 
 static td_status invoke(td_execution *execution, const td_step *step, double *budget) {
     td_frame *frame = execution->frame;
+    td_station *station = &frame->stations[step->station];
     td_kernel kernel = {.node = step->name,
                         .device = step->node->device,
-                        .inputs = frame->inputs,
+                        .inputs = station->inputs,
                         .outputs = &frame->slots[step->first_output],
                         .cancel = execution->cancel,
                         .scope = &execution->scope,
                         .counter = &step->node->counter,
-                        .resource = &frame->resources[step->index]};
+                        .resource = &frame->resources[step->index],
+                        .waiter = &station->waiter};
     mark_busy(execution, kernel.device);
     int64_t start = execution->observer ? td_now() : 0;
     TD_TRY(td_annotate(td_invoke(&kernel, step->binding, budget), "node \"%s\" (%s)", step->name,
@@ -140,32 +142,38 @@ static td_status invoke(td_execution *execution, const td_step *step, double *bu
 static td_status run_step(td_execution *execution, const td_step *step, double *budget) {
     td_frame *frame = execution->frame;
     int input_count = step->binding->input_count;
-    if (budget && (*budget -= STEP_COST * (1.0 + input_count)) < 0) {
-        return TD_DEFERRED;
+    td_station *station = &frame->stations[step->station];
+    if (!station->has_inputs) {
+        for (int i = 0; i < input_count; i++) {
+            station->inputs[i] = use(frame, step->inputs[i]);
+        }
+        station->has_inputs = true;
+        station->waiter.wakeup = execution->scope.wakeup;
     }
-    for (int i = 0; !execution->has_inputs && i < input_count; i++) {
-        frame->inputs[i] = use(frame, step->inputs[i]);
-    }
-    execution->has_inputs = true;
-    frame->is_dead[step->index] = is_dead(frame, step);
+    frame->is_dead[step->index] = is_dead(frame, step, station->inputs);
     if (!frame->is_dead[step->index]) {
         TD_TRY(invoke(execution, step, budget));
     }
-    td_values_deinit(frame->inputs, input_count);
+    if (step->station) {
+        td_waiter_reset(&station->waiter);
+    }
+    td_values_deinit(station->inputs, input_count);
     td_copies_prune(execution->scope.copies);
-    execution->has_inputs = false;
+    station->has_inputs = false;
     return TD_OK;
 }
 
 /* Whether all its members are next, which in a partial run they need not be, and have no dead
- * control input. */
+ * control input and nothing to wait for. */
 static bool is_due(const td_execution *execution, const td_group *group) {
     const td_agenda *agenda = &execution->agenda;
     td_step *const *members = agenda->steps + agenda->next_step;
     size_t count = group->fusion.recipe.step_count;
-    bool due = !execution->has_inputs && count <= agenda->step_count - agenda->next_step &&
+    bool due = !execution->frame->stations[0].has_inputs &&
+               count <= agenda->step_count - agenda->next_step &&
                members[count - 1]->index == members[0]->index + count - 1;
     for (size_t i = 0; due && i < count; i++) {
+        due = !td_frame_must_postpone(execution->frame, members[i]);
         for (size_t control = 0; control < members[i]->control_count; control++) {
             due &= !execution->frame->is_dead[members[i]->controls[control]->index];
         }
@@ -236,16 +244,49 @@ static td_status run_group(td_execution *execution, const td_group *group, bool 
 }
 
 static td_status advance(td_execution *execution, double *budget) {
-    const td_step *step = execution->agenda.steps[execution->agenda.next_step];
+    td_step *step = execution->agenda.steps[execution->agenda.next_step];
+    if (budget && (*budget -= STEP_COST * (1.0 + step->binding->input_count)) < 0) {
+        return TD_DEFERRED;
+    }
     bool has_run = false;
     if (step->group && is_due(execution, step->group)) {
         TD_TRY(run_group(execution, step->group, &has_run));
     }
-    if (!has_run) {
-        TD_TRY(run_step(execution, step, budget));
-        execution->agenda.next_step++;
+    if (has_run) {
+        return TD_OK;
     }
+    td_status status = td_frame_must_postpone(execution->frame, step)
+                           ? TD_PARKED
+                           : run_step(execution, step, budget);
+    if (status == TD_PARKED) {
+        td_frame_postpone(execution->frame, step);
+    } else {
+        TD_TRY(status);
+    }
+    execution->agenda.next_step++;
     return TD_OK;
+}
+
+/* One pass over the agenda. The steps that it puts off are the agenda of the next. */
+static td_status run_steps(td_execution *execution, double *budget) {
+    td_frame *frame = execution->frame;
+    if (execution->is_parked && !td_frame_has_woken(frame, execution->plan)) {
+        TD_TRY(td_cancel_check(execution->cancel));
+        return TD_PARKED;
+    }
+    execution->is_parked = false;
+    while (td_execution_has_steps(execution)) {
+        TD_TRY(td_cancel_check(execution->cancel));
+        TD_TRY(advance(execution, budget));
+    }
+    if (frame->postponed_count == 0) {
+        return TD_OK;
+    }
+    execution->agenda.steps = frame->postponed;
+    execution->agenda.step_count = td_frame_end_pass(frame);
+    execution->agenda.next_step = 0;
+    execution->is_parked = true;
+    return TD_PARKED;
 }
 
 static size_t position_of(const td_execution *execution, size_t fetch) {
@@ -269,10 +310,7 @@ static td_status settle_fetch(td_execution *execution, size_t position) {
 td_status td_execution_continue(td_execution *execution, double *budget) {
     td_agenda *agenda = &execution->agenda;
     execution->scope.may_block = !budget;
-    while (td_execution_has_steps(execution)) {
-        TD_TRY(td_cancel_check(execution->cancel));
-        TD_TRY(advance(execution, budget));
-    }
+    TD_TRY(run_steps(execution, budget));
     /* Fetches come first: then a step and its download are one batch, and one wait. */
     for (; agenda->next_fetch < agenda->fetch_count; agenda->next_fetch++) {
         TD_TRY(settle_fetch(execution, position_of(execution, agenda->next_fetch)));

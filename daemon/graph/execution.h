@@ -35,7 +35,7 @@ typedef struct td_execution {
     td_agenda agenda;
     td_observer *observer; /* NULL, or set by the caller */
     uint64_t busy_devices; /* a bit for each GPU, by its place, that it has not waited for */
-    bool has_inputs;       /* the next step's are in the frame already */
+    bool is_parked;        /* between two passes over the agenda */
 } td_execution;
 
 /* Finds or compiles the plan. `holder` and `cancel` must outlive the execution. */
@@ -48,7 +48,10 @@ void td_execution_deinit(td_execution *execution);
 /* Takes the value, on failure too. The agenda's feeds must be given before it is begun. */
 TD_CHECKED td_status td_execution_feed(td_execution *execution, size_t feed, td_value *value);
 
-/* Runs to the end or, with TD_DEFERRED, to where it would pass the budget: see td_invoke. */
+/* Runs to the end or, with TD_DEFERRED, to where it would pass the budget: see td_invoke.
+ *
+ * A step that waits is put off, with all that depends on it, and the rest goes on. When only such
+ * steps are left it returns TD_PARKED, and the scope's `wakeup` says when to continue. */
 TD_CHECKED td_status td_execution_continue(td_execution *execution, double *budget);
 
 static inline bool td_execution_has_steps(const td_execution *execution) {

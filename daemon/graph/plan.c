@@ -117,6 +117,16 @@ static td_status count_uses(td_plan *plan) {
     return TD_OK;
 }
 
+static void assign_stations(td_plan *plan) {
+    for (size_t i = 0; i < plan->step_count; i++) {
+        td_step *step = plan->steps[i];
+        if (step->binding->signature->op->flags & TD_OP_MAY_WAIT) {
+            step->station = ++plan->station_count;
+            plan->station_inputs += step->binding->input_count;
+        }
+    }
+}
+
 static td_status compile(compiler *state, td_program *program, const td_plan_request *request) {
     td_plan *plan = state->plan;
     plan->slot_count = plan->feed_count = request->feeds.count;
@@ -142,6 +152,7 @@ static td_status compile(compiler *state, td_program *program, const td_plan_req
     }
     TD_TRY(count_uses(plan));
     TD_TRY(td_optimise(plan, &program->runtime->registry));
+    assign_stations(plan);
     return td_group_steps(plan);
 }
 

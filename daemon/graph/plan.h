@@ -35,6 +35,7 @@ typedef struct td_step {
     size_t control_count;
     size_t index;                 /* in the plan */
     const struct td_group *group; /* that starts with this step, if one does */
+    size_t station;               /* see frame.h */
 } td_step;
 
 typedef struct td_fetch {
@@ -55,6 +56,7 @@ typedef struct td_plan {
     uint32_t *uses; /* of each slot, by steps and fetches; the last use may overwrite the value */
     size_t slot_count;
     size_t most_inputs;
+    size_t station_count, station_inputs; /* of the steps that may wait, together */
 
     _Atomic(struct td_frame *) spare_frame; /* left by the last run for the next */
 

@@ -1,5 +1,6 @@
 /* The calls that only look. */
 #include "daemon/service/commands.h"
+#include "handles/line.h"
 #include "kernels/cuda/device.h"
 #include "proto/message.h"
 
@@ -133,6 +134,7 @@ td_status td_command_stats(td_request *request) {
         {"runs", service->runs},
         {"plans_compiled", service->runtime.plans_compiled},
         {"calls_under_way", service->calls_under_way},
+        {"waiters", td_waiter_count()},
         {"threads", td_pool_threads(service->pool)},
         {"uptime_seconds", (td_now() - service->started) / TD_SECOND},
     };

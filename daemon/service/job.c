@@ -164,6 +164,15 @@ static void pass_turn(td_job_group *group) {
     td_job_wake(next);
 }
 
+/* Needs the group's lock. */
+static void give_up_turn(td_job *job) {
+    td_list_remove(&job->in_line);
+    if (job->has_turn) {
+        job->has_turn = false;
+        pass_turn(job->group);
+    }
+}
+
 void td_job_leave(td_job *job) {
     td_job_group *group = job->group;
     if (!group) {
@@ -171,19 +180,27 @@ void td_job_leave(td_job *job) {
     }
     pthread_mutex_lock(&group->mutex);
     td_list_remove(&job->link);
-    td_list_remove(&job->in_line);
     group->count--;
-    if (job->has_turn) {
-        pass_turn(group);
-    }
+    give_up_turn(job);
     pthread_mutex_unlock(&group->mutex);
     job->service->calls_under_way--;
 }
 
-td_status td_job_compute(td_job *job, td_execution *execution) {
+/* A run that waits for a resource needs no turn, and the run that will end its wait may. */
+static td_status proceed(td_job *job, td_execution *execution, double *budget) {
+    td_status status = td_execution_continue(execution, budget);
+    if (status == TD_PARKED) {
+        pthread_mutex_lock(&job->group->mutex);
+        give_up_turn(job);
+        pthread_mutex_unlock(&job->group->mutex);
+    }
+    return status;
+}
+
+static td_status compute(td_job *job, td_execution *execution) {
     if (!job->may_block) {
         double budget = LOOP_BUDGET;
-        td_status status = td_execution_continue(execution, &budget);
+        td_status status = proceed(job, execution, &budget);
         if (status != TD_DEFERRED) {
             return status;
         }
@@ -192,5 +209,18 @@ td_status td_job_compute(td_job *job, td_execution *execution) {
         TD_TRY(take_turn(job));
     }
     TD_TRY(td_job_leave_loop(job));
-    return td_execution_continue(execution, NULL);
+    return proceed(job, execution, NULL);
+}
+
+static void wake_job(void *job) {
+    td_job_wake(job);
+}
+
+td_status td_job_compute(td_job *job, td_execution *execution) {
+    execution->scope.wakeup = (td_wakeup){wake_job, job};
+    td_status status = compute(job, execution);
+    if (td_is_failure(status)) { /* a partial run outlives the job that its waiters would wake */
+        td_frame_stop_waiting(execution->frame, execution->plan);
+    }
+    return status;
 }

@@ -36,6 +36,7 @@ op_sources = files(
   'slice.c',
   'softmax.c',
   'source.c',
+  'state.c',
   'strided_slice.c',
   'update.c',
   'variable.c',

@@ -12,6 +12,9 @@
 /* Likewise, but it waits for an event, and is to be called again when that wakes it. */
 #define TD_PARKED ((td_status)30)
 
+#define td_is_failure(status)                                                                      \
+    ((status) != TD_OK && (status) != TD_DEFERRED && (status) != TD_PARKED)
+
 enum { TD_ERROR_SIZE = 1024 }; /* a longer message is cut */
 
 TD_PRINTF(1) void td_error_format(const char *format, ...);
@@ -29,7 +32,7 @@ TD_PRINTF(1) void td_error_format_errno(const char *format, ...);
 #define td_annotate(call, ...)                                                                     \
     __extension__({                                                                                \
         td_status td_annotated_ = (call);                                                          \
-        if (td_annotated_ != TD_OK && td_annotated_ != TD_DEFERRED) {                              \
+        if (td_is_failure(td_annotated_)) {                                                        \
             td_error_prefix(__VA_ARGS__);                                                          \
         }                                                                                          \
         td_annotated_;                                                                             \

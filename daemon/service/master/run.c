@@ -86,8 +86,7 @@ td_status td_master_begin_whole_run(td_master_call *call, const td_plan_request 
 
 /* TensorFlow's client finds this mark, and shows where the script made the node. */
 static td_status blame_node(const td_execution *execution, td_status status) {
-    if (status == TD_OK || status == TD_DEFERRED || status == TD_PARKED ||
-        !td_execution_has_steps(execution)) {
+    if (!td_is_failure(status) || !td_execution_has_steps(execution)) {
         return status;
     }
     return td_fail(status, "%s [[{{node %s}}]]", td_error_message(),

@@ -7,6 +7,7 @@
 #include "proto/message.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static td_status add_nodes(td_master_session *session, td_extension *extension,
                            const Td__GraphDef *nodes, int64_t version) {
@@ -65,6 +66,15 @@ td_status td_master_close_session(td_master_call *call) {
     return status == TD_ABORTED ? TD_OK : status; /* it has ended already, as was asked */
 }
 
+static void clear_container(td_store *store, const char *container) {
+    if (*container && strcmp(container, TD_DEFAULT_CONTAINER) != 0) {
+        td_store_clear_container(store, container);
+    } else {
+        td_store_clear_container(store, TD_DEFAULT_CONTAINER);
+        td_store_clear_container(store, "");
+    }
+}
+
 /* As in TensorFlow, this ends every session of its kind, whichever containers it names. */
 td_status td_master_reset(td_master_call *call) {
     const Td__ResetRequest *request = call->request;
@@ -72,11 +82,10 @@ td_status td_master_reset(td_master_call *call) {
     TD_TRY(td_job_leave_loop(&call->job));
     td_master_remove(call->master, NULL);
     if (request->n_container == 0) {
-        td_store_clear_container(store, TD_DEFAULT_CONTAINER);
+        clear_container(store, "");
     }
     for (size_t i = 0; i < request->n_container; i++) {
-        const char *container = request->container[i];
-        td_store_clear_container(store, *container ? container : TD_DEFAULT_CONTAINER);
+        clear_container(store, request->container[i]);
     }
     return TD_OK;
 }

@@ -1,0 +1,38 @@
+#include "kernels/ops/state.h"
+
+#include <string.h>
+
+/* In nanoseconds: a part of the loop thread's budget for a whole run. */
+enum { SHORT_WORK = 16 * 1000 };
+
+td_status td_state_open(td_kernel *kernel, td_string container, td_string shared_name,
+                        const td_resource_recipe *recipe) {
+    td_resource **kept = kernel->resource;
+    if (!*kept || (*kept)->is_deleted) {
+        td_resource_release(*kept);
+        *kept = NULL;
+        TD_TRY(shared_name.size ? td_scope_open_shared(kernel->scope, container.data,
+                                                       shared_name.data, recipe, kept)
+                                : td_scope_open_resource(kernel->scope, container.data,
+                                                         kernel->node, recipe, kept));
+    }
+    kernel->outputs[0] = td_resource_value(*kept, kernel->outputs[0].dtype != TD_RESOURCE);
+    return TD_OK;
+}
+
+td_status td_state_from(const td_kernel *kernel, const td_resource_type *type, void *out_resource) {
+    const td_value *handle = &kernel->inputs[0];
+    if (handle->dtype != TD_RESOURCE) {
+        return td_invalid("input 0 must be a %s, but a value was fed in its place", type->kind);
+    }
+    if (handle->resource->type != type) {
+        return td_invalid("\"%s\" is a %s, not a %s", handle->resource->name,
+                          handle->resource->type->kind, type->kind);
+    }
+    memcpy(out_resource, &handle->resource, sizeof handle->resource);
+    return TD_OK;
+}
+
+td_status td_state_afford(const td_kernel *kernel, double nanoseconds) {
+    return nanoseconds <= SHORT_WORK || kernel->scope->may_block ? TD_OK : TD_DEFERRED;
+}
