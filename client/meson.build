@@ -31,7 +31,7 @@ libtensord = declare_dependency(
 install_headers(
   'include/tensord/bundle.h', 'include/tensord/graph.h', 'include/tensord/inspect.h',
   'include/tensord/run.h', 'include/tensord/session.h', 'include/tensord/tensor.h',
-  'include/tensord/tensord.h', 'include/tensord/trace.h',
+  'include/tensord/shared.h', 'include/tensord/tensord.h', 'include/tensord/trace.h',
   subdir: 'tensord')
 
 # Given as flags, so that the file lists none of what is linked into the library.

@@ -13,6 +13,7 @@
 #include <tensord/inspect.h>
 #include <tensord/run.h>
 #include <tensord/session.h>
+#include <tensord/shared.h>
 #include <tensord/status.h>
 #include <tensord/tensor.h>
 #include <tensord/trace.h>
