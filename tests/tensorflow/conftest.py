@@ -20,6 +20,19 @@ def pytest_addoption(parser):
     parser.addoption("--rehearse", action="store_true", help="try the cases on TensorFlow alone")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "after_whole_suite: judges what the other tests have run")
+
+
+def pytest_collection_modifyitems(config, items):
+    is_whole = all(map(os.path.isdir, config.args)) and not config.getoption("keyword")
+    for item in [item for item in items if item.get_closest_marker("after_whole_suite")]:
+        items.remove(item)
+        items.append(item)
+        if not is_whole:
+            item.add_marker(pytest.mark.skip(reason="needs the whole suite"))
+
+
 @pytest.fixture
 def start_daemon(request):
     """Starts a daemon with the given flags. The test fails unless each one ends cleanly."""

@@ -8,6 +8,9 @@ from tensorflow.python.framework import op_def_registry
 
 from tests.tensorflow import registry
 
+# Type attributes of tensord's own, for native callers, and the one dtype that TensorFlow takes.
+EXTRA_TYPES = {"Tnative_indices": "int64"}
+
 
 def their_argument(argument):
     """(name, is a ref, count, type), with a resource's type being just that."""
@@ -18,7 +21,8 @@ def their_argument(argument):
 def our_argument(name, text):
     words = text.split()
     count = words[words.index("*") - 1] if "*" in words else ""
-    return name, "ref" in words, count, "resource" if "resource" in words else words[-1]
+    dtype = "resource" if "resource" in words else EXTRA_TYPES.get(words[-1], words[-1])
+    return name, "ref" in words, count, dtype
 
 
 def their_default(attribute):
@@ -55,6 +59,8 @@ def argument_differences(op, theirs):
 def attribute_differences(op, theirs):
     wanted = {attribute.name: attribute for attribute in theirs.attr}
     for name, ours in registry.attributes(op).items():
+        if name in EXTRA_TYPES:
+            continue
         if name not in wanted:
             yield f"TensorFlow has no attribute {name}"
         elif ours.kind != wanted[name].type:

@@ -1,6 +1,7 @@
 """Every op against TensorFlow's own kernel. case.py says how to write and run the cases."""
 
 import importlib
+import re
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
@@ -10,9 +11,12 @@ import tensorflow.compat.v1 as tf
 
 from tests.tensorflow import inputs, registry
 from tests.tensorflow.oracle import judge
+from tests.tensorflow.programs import ops_compared
 
 FAMILIES = tuple(sorted(path.stem for path in Path(__file__).with_name("cases").glob("*.py")))
 PROBLEMS_SHOWN = 12
+# These mean something only in a sequence of runs, so a `compared` program may stand in for a case.
+SHARED_STATE = re.compile("Table|Accumulator|Queue|Barrier")
 
 verdicts = {}
 
@@ -71,9 +75,20 @@ def signatures_run(rehearsal, request):
     }
 
 
+def ops_without_case(signatures):
+    return sorted(registry.registered_ops().keys() - {name for name, _ in signatures})
+
+
 def test_every_op_is_run_by_a_case(signatures_run):
-    missing = sorted(registry.registered_ops().keys() - {name for name, _ in signatures_run})
+    missing = [name for name in ops_without_case(signatures_run) if not SHARED_STATE.search(name)]
     assert not missing, f"no case that passes runs {' '.join(missing)}"
+
+
+@pytest.mark.after_whole_suite
+def test_every_op_on_shared_state_is_run_by_a_case_or_a_program(signatures_run):
+    left = filter(SHARED_STATE.search, ops_without_case(signatures_run))
+    missing = [name for name in left if name not in ops_compared]
+    assert not missing, f"no compared program that passes runs {' '.join(missing)}"
 
 
 def test_every_op_is_run_in_each_dtype_of_its_data(signatures_run):
