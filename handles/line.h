@@ -45,6 +45,9 @@ void td_line_init(td_line *line, pthread_mutex_t *mutex);
 td_waiter *td_line_first(const td_line *line);
 /* Also if the line is empty. */
 bool td_line_is_first(const td_line *line, const td_waiter *waiter);
+static inline bool td_line_has(const td_line *line, const td_waiter *waiter) {
+    return waiter->line == line;
+}
 /* Puts the waiter at the end, unless it is in the line already. */
 void td_line_join(td_line *line, td_waiter *waiter);
 /* Joins, and returns TD_PARKED. */

@@ -41,6 +41,7 @@
     X(segment) \
     X(partition) \
     X(serialize) \
+    X(queue) \
     X(check) \
     /* end */
 /* clang-format on */
