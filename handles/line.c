@@ -58,6 +58,9 @@ void td_waiter_reset(td_waiter *waiter) {
         line->count--;
         waiter_count--;
         td_line_wake(line);
+        if (line->yielding) {
+            td_line_wake(line->yielding);
+        }
         pthread_mutex_unlock(line->mutex);
     }
     *waiter = (td_waiter){0};

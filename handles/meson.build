@@ -1,5 +1,6 @@
 handles = declare_dependency(
   link_with: static_library('handles',
+    'accumulator.c',
     'allowance.c',
     'bundle.c',
     'copies.c',
@@ -15,6 +16,7 @@ handles = declare_dependency(
     'queue.c',
     'resource.c',
     'ring.c',
+    'row_index.c',
     'scope.c',
     'store.c',
     'value.c',

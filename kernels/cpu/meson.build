@@ -7,6 +7,7 @@ cpu_sources = files(
   'gemm_blas.c',
   'device.c',
   'generate.c',
+  'gradient_sum.c',
   'isa.c',
   'locate.c',
   'map.c',

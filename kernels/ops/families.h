@@ -9,6 +9,7 @@
     X(source) \
     X(handle) \
     X(variable) \
+    X(accumulator) \
     X(control) \
     X(arithmetic) \
     X(function) \

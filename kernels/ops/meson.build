@@ -1,4 +1,5 @@
 op_sources = files(
+  'accumulator.c',
   'activation.c',
   'arithmetic.c',
   'array.c',
