@@ -41,6 +41,8 @@
     X(scatter) \
     X(segment) \
     X(partition) \
+    X(table) \
+    X(lookup) \
     X(serialize) \
     X(queue) \
     X(check) \

@@ -22,6 +22,7 @@ op_sources = files(
   'indexing.c',
   'join.c',
   'layout.c',
+  'lookup.c',
   'mirror.c',
   'optimizer.c',
   'partition.c',
@@ -43,6 +44,7 @@ op_sources = files(
   'source.c',
   'state.c',
   'strided_slice.c',
+  'table.c',
   'update.c',
   'variable.c',
 )

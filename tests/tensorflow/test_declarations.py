@@ -98,6 +98,7 @@ HARMLESS = {
     "debug_name",
     "message",  # PreventGradient's, for the error of a client that differentiates it
     "allowed_devices",
+    "use_node_name_sharing",  # a table with no shared name always goes by its node's
 }
 
 
