@@ -12,6 +12,8 @@ tensord_library = library('tensord',
   'lib/exchange.c', 'lib/extend.c', 'lib/graph.c', 'lib/handles.c', 'lib/inspect.c', 'lib/lease.c',
   'lib/node_names.c', 'lib/process.c', 'lib/run.c', 'lib/session.c', 'lib/tensor.c',
   'lib/trace.c', 'lib/upload.c', 'lib/view.c',
+  'lib/shared/accumulator.c', 'lib/shared/barrier.c', 'lib/shared/call.c', 'lib/shared/open.c',
+  'lib/shared/queue.c', 'lib/shared/table.c',
   'lib/spawn.c', 'lib/starter.c',
   'lib/backlog.c', 'lib/decline.c', 'lib/device_view.c', 'lib/interrupt.c', gpu_sources,
   c_args: '-DTD_INSTALLED_DAEMON="@0@"'.format(

@@ -159,6 +159,26 @@ td_status td_store_open_resource(td_store *store, td_namespace *space, const cha
     return status;
 }
 
+static td_status find_resource(td_store *store, const char *text, td_resource **out_resource) {
+    td_name *name = td_name_find(&store->shared, text, strlen(text));
+    if (!name) {
+        return td_fail(TD_NOT_FOUND, "nothing has that name");
+    }
+    if (name->kind != TD_NAMES_RESOURCE) {
+        return td_invalid("that name is a %s's", td_name_kind_text(name));
+    }
+    *out_resource = td_resource_retain(name->resource);
+    return TD_OK;
+}
+
+td_status td_store_find_resource(td_store *store, const char *name, td_resource **out_resource) {
+    TD_TRY(td_name_check("name", name));
+    pthread_mutex_lock(&store->mutex);
+    td_status status = find_resource(store, name, out_resource);
+    pthread_mutex_unlock(&store->mutex);
+    return status;
+}
+
 static bool is_in_container(const char *name, const char *container) {
     size_t size = strlen(container);
     return size ? strncmp(name, container, size) == 0 && name[size] == '/' : !strchr(name, '/');

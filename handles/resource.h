@@ -29,8 +29,11 @@ struct td_resource {
     atomic_bool is_deleted;
     const td_resource_type *type;
     char *name;
+    uint64_t serial; /* tells it from every other that has had its name */
     const td_component *components; /* the kind's, and constant; a variable has none */
     int component_count;
+    /* Set once, and never NULL again: what a table gives native clients for a missing key. */
+    _Atomic(td_value *) default_value;
 };
 
 /* Leaves the caller with the one reference. */

@@ -126,6 +126,10 @@ TD_CHECKED td_status td_store_open_resource(td_store *store, td_namespace *space
                                             const td_resource_recipe *recipe,
                                             td_resource **out_resource);
 
+/* Gives a reference to a shared resource that exists, of whatever kind. */
+TD_CHECKED td_status td_store_find_resource(td_store *store, const char *name,
+                                            td_resource **out_resource);
+
 /* Deletes every shared resource whose name starts with "container/" or, if that is empty, has no
  * slash. Not for the loop thread. */
 void td_store_clear_container(td_store *store, const char *container);

@@ -7,7 +7,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* An attribute's `kind` is the field of AttrValue that it fills. */
+/* An attribute's `kind` is the field of AttrValue that it fills, or one of these lists. */
+enum { INTS = 100, DTYPES, SHAPES };
 
 td_attribute td_attribute_bool(const char *name, bool value) {
     return (td_attribute){name, TD__ATTR_VALUE__VALUE_B, .integer = value};
@@ -34,7 +35,15 @@ td_attribute td_attribute_shape(const char *name, int rank, const int64_t *shape
 }
 
 td_attribute td_attribute_ints(const char *name, int count, const int64_t *values) {
-    return (td_attribute){name, TD__ATTR_VALUE__VALUE_LIST, .integer = count, .data = values};
+    return (td_attribute){name, INTS, .integer = count, .data = values};
+}
+
+td_attribute td_attribute_dtypes(const char *name, int count, const td_spec *specs) {
+    return (td_attribute){name, DTYPES, .integer = count, .data = specs};
+}
+
+td_attribute td_attribute_shapes(const char *name, int count, const td_spec *specs) {
+    return (td_attribute){name, SHAPES, .integer = count, .data = specs};
 }
 
 static td_status encode_string(const char *text, td_scratch *scratch, Td__AttrValue *value) {
@@ -46,7 +55,7 @@ static td_status encode_string(const char *text, td_scratch *scratch, Td__AttrVa
 }
 
 static td_status encode_shape(int64_t rank, const int64_t *dims, td_scratch *scratch,
-                              Td__AttrValue *value) {
+                              Td__TensorShapeProto **out_shape) {
     if (rank < TD_UNKNOWN_SIZE || rank > TD_MAX_RANK) {
         return td_invalid("rank %" PRId64 " is outside [-1, %d]", rank, TD_MAX_RANK);
     }
@@ -57,7 +66,7 @@ static td_status encode_shape(int64_t rank, const int64_t *dims, td_scratch *scr
     if (!shape) {
         return td_out_of_memory();
     }
-    value->shape = shape;
+    *out_shape = shape;
     shape->unknown_rank = rank == TD_UNKNOWN_SIZE;
     shape->n_dim = shape->unknown_rank ? 0 : rank;
     shape->dim =
@@ -74,19 +83,58 @@ static td_status encode_shape(int64_t rank, const int64_t *dims, td_scratch *scr
     return TD_OK;
 }
 
-static td_status encode_ints(int64_t count, const int64_t *values, td_scratch *scratch,
+static td_status encode_ints(size_t count, const int64_t *values, td_scratch *scratch,
+                             Td__AttrList *list) {
+    list->n_i = count;
+    list->i = (int64_t *)td_scratch_copy(scratch, values, count * sizeof *values);
+    return list->i ? TD_OK : td_out_of_memory();
+}
+
+static td_status encode_dtypes(size_t count, const td_spec *specs, td_scratch *scratch,
+                               Td__AttrList *list) {
+    list->n_type = count;
+    list->type = td_scratch_array(scratch, count, sizeof *list->type);
+    if (!list->type) {
+        return td_out_of_memory();
+    }
+    for (size_t i = 0; i < count; i++) {
+        list->type[i] = (int32_t)specs[i].dtype;
+    }
+    return TD_OK;
+}
+
+static td_status encode_shapes(size_t count, const td_spec *specs, td_scratch *scratch,
+                               Td__AttrList *list) {
+    list->n_shape = count;
+    list->shape = td_scratch_array(scratch, count, sizeof *list->shape);
+    if (!list->shape) {
+        return td_out_of_memory();
+    }
+    for (size_t i = 0; i < count; i++) {
+        TD_TRY(td_annotate(encode_shape(specs[i].rank, specs[i].shape, scratch, &list->shape[i]),
+                           "shape %zu", i));
+    }
+    return TD_OK;
+}
+
+static td_status encode_list(const td_attribute *attribute, td_scratch *scratch,
                              Td__AttrValue *value) {
-    if (count < 0 || (count > 0 && !values)) {
-        return td_invalid("the list of %" PRId64 " numbers is %s", count,
+    int64_t count = attribute->integer;
+    if (count < 0 || (count > 0 && !attribute->data)) {
+        return td_invalid("the list of %" PRId64 " %s is %s", count,
+                          attribute->kind == INTS ? "numbers" : "specs",
                           count < 0 ? "of negative length" : "NULL");
     }
+    value->value_case = TD__ATTR_VALUE__VALUE_LIST;
     value->list = td_message_create(&td__attr_list__descriptor, scratch);
     if (!value->list) {
         return td_out_of_memory();
     }
-    value->list->n_i = count;
-    value->list->i = (int64_t *)td_scratch_copy(scratch, values, count * sizeof *values);
-    return value->list->i ? TD_OK : td_out_of_memory();
+    if (attribute->kind == INTS) {
+        return encode_ints(count, attribute->data, scratch, value->list);
+    }
+    return attribute->kind == DTYPES ? encode_dtypes(count, attribute->data, scratch, value->list)
+                                     : encode_shapes(count, attribute->data, scratch, value->list);
 }
 
 static td_status encode_value(const td_attribute *attribute, td_scratch *scratch,
@@ -108,9 +156,11 @@ static td_status encode_value(const td_attribute *attribute, td_scratch *scratch
     case TD__ATTR_VALUE__VALUE_S:
         return encode_string(attribute->data, scratch, value);
     case TD__ATTR_VALUE__VALUE_SHAPE:
-        return encode_shape(attribute->integer, attribute->data, scratch, value);
-    case TD__ATTR_VALUE__VALUE_LIST:
-        return encode_ints(attribute->integer, attribute->data, scratch, value);
+        return encode_shape(attribute->integer, attribute->data, scratch, &value->shape);
+    case INTS:
+    case DTYPES:
+    case SHAPES:
+        return encode_list(attribute, scratch, value);
     default:
         return td_invalid("it was not made by a td_attribute function");
     }

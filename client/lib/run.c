@@ -1,4 +1,6 @@
 /* Runs, blocking, asynchronous and partial. */
+#include "client/lib/run.h"
+
 #include "client/lib/graph.h"
 #include "client/lib/tensor.h"
 #include "client/lib/trace.h"
@@ -6,7 +8,6 @@
 #include "proto/base/clock.h"
 
 #include <stdlib.h>
-#include <tensord/run.h>
 
 struct td_call {
     td_upload upload;
@@ -132,6 +133,18 @@ bool td_call_poll(td_call *call, double timeout) {
     uint64_t duration;
     bool waits = timeout > 0 && td_duration_from_seconds(timeout, "timeout", &duration) == TD_OK;
     return td_exchange_poll(&call->upload.exchange, waits ? td_deadline_after(duration) : 0);
+}
+
+td_status td_call_wait(td_call *call) {
+    return td_exchange_wait(&call->upload.exchange, TD_NEVER);
+}
+
+void td_call_abandon(td_call *call) {
+    td_session *session = call->upload.exchange.session;
+    td_exchange_abandon(&call->upload.exchange);
+    td_upload_deinit(&call->upload);
+    free(call);
+    td_session_release(session);
 }
 
 void td_call_cancel(td_call *call) {

@@ -72,6 +72,21 @@ td_status td_input_layout(td_input array, td_layout *out_layout) {
     return TD_OK;
 }
 
+td_status td_input_dtype(td_session *session, td_input value, td_dtype *out_dtype) {
+    *out_dtype = value.dtype;
+    if (value.kind == TD_INPUT_HANDLE) {
+        td_tensor *tensor;
+        TD_TRY(td_get_session_tensor(session, value.source, &tensor));
+        *out_dtype = td_tensor_dtype(tensor);
+        td_tensor_release(tensor);
+    } else if (value.kind == TD_INPUT_TENSOR && value.source) {
+        *out_dtype = td_tensor_dtype(value.source);
+    } else if (value.kind == TD_INPUT_DRAFT && value.source) {
+        *out_dtype = ((const td_draft *)value.source)->contents->layout.dtype;
+    }
+    return TD_OK;
+}
+
 void td_input_spend(td_input value) {
     td_draft *draft = value.kind == TD_INPUT_DRAFT ? (td_draft *)value.source : NULL;
     if (draft && !draft->is_committed) {

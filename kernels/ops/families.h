@@ -10,6 +10,7 @@
     X(handle) \
     X(variable) \
     X(accumulator) \
+    X(finding) \
     X(control) \
     X(arithmetic) \
     X(function) \

@@ -18,6 +18,7 @@ op_sources = files(
   'fill.c',
   'function.c',
   'gather.c',
+  'finding.c',
   'handle.c',
   'indexing.c',
   'join.c',

@@ -51,6 +51,9 @@ TD_API td_attribute td_attribute_dtype(const char *name, td_dtype value);
 /* -1, as the rank or a dimension, is unknown. */
 TD_API td_attribute td_attribute_shape(const char *name, int rank, const int64_t *shape);
 TD_API td_attribute td_attribute_ints(const char *name, int count, const int64_t *values);
+/* A list of the specs' dtypes, and one of their shapes. */
+TD_API td_attribute td_attribute_dtypes(const char *name, int count, const td_spec *specs);
+TD_API td_attribute td_attribute_shapes(const char *name, int count, const td_spec *specs);
 
 #define TD_ATTRIBUTES(...)                                                                         \
     sizeof((const td_attribute[]){__VA_ARGS__}) / sizeof(td_attribute), (const td_attribute[]) {   \

@@ -20,14 +20,6 @@ extern "C" {
 /* One session's way to a table, an accumulator, a queue or a barrier. */
 typedef struct td_shared td_shared;
 
-/* A dtype and a shape: {TD_FLOAT32, TD_SHAPE(-1, 3)}, or {TD_INT64} for a scalar. -1, as the rank
- * or a dimension, accepts any. */
-typedef struct td_spec {
-    td_dtype dtype;
-    int rank;
-    const int64_t *shape;
-} td_spec;
-
 /* In the options of a queue or a barrier: TD_COMPONENTS({TD_INT64}, {TD_FLOAT32, TD_SHAPE(3)}). */
 #define TD_COMPONENTS(...)                                                                         \
     .component_count = sizeof((const td_spec[]){__VA_ARGS__}) / sizeof(td_spec),                   \

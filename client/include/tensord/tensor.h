@@ -52,6 +52,14 @@ TD_API td_input td_input_draft(td_draft *draft);
         __VA_ARGS__                                                                                \
     }
 
+/* A dtype and a shape: {TD_FLOAT32, TD_SHAPE(-1, 3)}, or {TD_INT64} for a scalar. -1, as the rank
+ * or a dimension, accepts any. */
+typedef struct td_spec {
+    td_dtype dtype;
+    int rank;
+    const int64_t *shape;
+} td_spec;
+
 /* ---- Handles ---- */
 
 /* Stores a value, and returns it under a new handle. */
