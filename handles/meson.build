@@ -2,6 +2,8 @@ handles = declare_dependency(
   link_with: static_library('handles',
     'accumulator.c',
     'allowance.c',
+    'barrier.c',
+    'barrier_tuples.c',
     'bundle.c',
     'copies.c',
     'entries.c',

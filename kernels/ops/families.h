@@ -47,6 +47,7 @@
     X(serialize) \
     X(queue) \
     X(check) \
+    X(barrier) \
     /* end */
 /* clang-format on */
 

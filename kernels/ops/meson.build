@@ -4,6 +4,7 @@ op_sources = files(
   'arithmetic.c',
   'array.c',
   'axes.c',
+  'barrier.c',
   'bias.c',
   'blocks.c',
   'cast.c',

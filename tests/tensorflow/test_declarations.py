@@ -95,6 +95,7 @@ HARMLESS = {
     "grad_b",
     "grad_x",
     "grad_y",
+    "wait_for_incomplete",  # TensorFlow ignores it too
     "debug_name",
     "message",  # PreventGradient's, for the error of a client that differentiates it
     "allowed_devices",
