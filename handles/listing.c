@@ -13,7 +13,8 @@ td_store_counts td_store_count(td_store *store) {
         .handles = store->handles.count,
         .names = td_map_count(&store->shared.names),
         .bundles = store->name_counts[TD_NAMES_BUNDLE],
-        .resources = store->name_counts[TD_NAMES_RESOURCE],
+        .variables = store->variable_count,
+        .other_resources = store->name_counts[TD_NAMES_RESOURCE] - store->variable_count,
     };
     pthread_mutex_unlock(&store->mutex);
     return counts;

@@ -1,6 +1,7 @@
 /* Names, and what they keep alive. */
 #include "handles/store_internal.h"
 
+#include "handles/variable.h"
 #include "proto/base/clock.h"
 #include "proto/base/error.h"
 #include "proto/base/text.h"
@@ -102,6 +103,7 @@ void td_name_clear(td_store *store, td_name *name, bool revoke) {
     } else if (name->kind == TD_NAMES_BUNDLE) {
         td_bundle_version_destroy(store, name->bundle, revoke);
     } else {
+        store->variable_count -= name->resource->type == &td_variable_type;
         name->resource->is_deleted = true;
         name->resource->type->retire(name->resource);
         td_resource_release(name->resource);
@@ -140,6 +142,7 @@ static td_status open_resource(td_store *store, td_namespace *space, const char 
             td_name_remove(store, name, false);
             return status;
         }
+        store->variable_count += recipe->type == &td_variable_type;
     } else if (name->resource->type != recipe->type) {
         return name_in_use(name);
     } else if (recipe->check) {

@@ -141,7 +141,7 @@ bool td_store_delete_resource(td_store *store, td_namespace *space, const td_res
 /* ---- Inspection ---- */
 
 typedef struct td_store_counts {
-    size_t handles, names, bundles, resources;
+    size_t handles, names, bundles, variables, other_resources;
 } td_store_counts;
 
 td_store_counts td_store_count(td_store *store);

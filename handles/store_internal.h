@@ -86,6 +86,7 @@ struct td_store {
     td_slots handles, holds, listed_names;
     td_namespace shared;
     size_t name_counts[TD_NAME_KINDS];
+    size_t variable_count; /* among the resources */
     td_expiries expiries;
     td_list watchers;
 };

@@ -14,11 +14,11 @@ static const command commands[] = {
     {"ls", "[PATTERN]", 0, 1, "List what is resident, and who holds or maps it",
      "PATTERN is a shell pattern for names and handles, such as 'model*'.",
      "also list the members of bundles", command_ls},
-    {"show", "NAME", 1, 1, "Print a tensor's values, or a bundle's members",
-     "NAME is a handle, a name, BUNDLE/KEY, or a shared variable's CONTAINER/NAME.\n"
+    {"show", "NAME", 1, 1, "Print a tensor's values, or describe what else has that name",
+     "NAME is a handle, a name, BUNDLE/KEY, or CONTAINER/NAME.\n"
      "Quote a handle: it has semicolons.",
      "print every value of a large tensor, as --json does", command_show},
-    {"rm", "NAME...", 1, INT_MAX, "Remove handles, names, bundles or shared variables",
+    {"rm", "NAME...", 1, INT_MAX, "Remove handles, names, bundles or shared state",
      "They go for every holder. A process that has one mapped keeps its view.", NULL, command_rm},
     {"stats", "", 0, 0, "Print the daemon's counters", NULL, NULL, command_stats},
     {"devices", "", 0, 0, "List the devices and their memory", NULL, NULL, command_devices},

@@ -1,7 +1,7 @@
 jansson = dependency('jansson', version: '>=2.10')
 
 tensorctl_program = executable('tensorctl',
-  'command.c', 'describe.c', 'element.c', 'json.c', 'ls.c', 'main.c', 'remove.c', 'show.c',
+  'command.c', 'describe.c', 'element.c', 'entry.c', 'json.c', 'ls.c', 'main.c', 'remove.c', 'show.c',
   'table.c', 'text.c', 'values.c',
   include_directories: root,
   dependencies: [libtensord, jansson, maths],

@@ -1,11 +1,12 @@
 /* tensorctl show. */
 #include "client/cli/command.h"
-#include "client/cli/json.h"
+#include "client/cli/entry.h"
 #include "client/cli/table.h"
 #include "client/cli/values.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const column field_columns[2];
 
@@ -41,6 +42,38 @@ static void print_tensor_json(const char *name, const td_tensor *tensor, const t
     fputs(", \"values\": ", stdout);
     print_values_json(view);
     puts("}");
+}
+
+static void print_resource(const td_entry_info *entry) {
+    table fields = TABLE_OF(field_columns);
+    table_field(&fields, entry->kind, formatted("%s", entry->name));
+    table_field(&fields, "dtype", formatted("%s", td_dtype_name(entry->dtype)));
+    table_field(&fields, "shape", entry_shape_text(entry));
+    table_field(&fields, "size", size_text(entry->bytes));
+    table_field(&fields, "items", formatted("%" PRIu64, entry->item_count));
+    table_field(&fields, "waiters", formatted("%" PRIu64, entry->waiter_count));
+    table_print(&fields);
+    table_deinit(&fields);
+}
+
+typedef struct search {
+    const invocation *call;
+    bool is_found;
+} search;
+
+static td_status print_if_sought(void *context, const td_entry_info *entry) {
+    search *sought = context;
+    if (sought->is_found || !is_resource(entry) || entry->is_private ||
+        strcmp(entry->name, sought->call->operands[0]) != 0) {
+        return TD_OK;
+    }
+    sought->is_found = true;
+    if (sought->call->json) {
+        print_json(entry_json(entry));
+    } else {
+        print_resource(entry);
+    }
+    return TD_OK;
 }
 
 static td_status show_tensor(const invocation *call, const char *name) {
@@ -90,10 +123,16 @@ static void print_bundle_json(const char *name, const td_bundle *bundle) {
 exit_code command_show(const invocation *call) {
     const char *name = call->operands[0];
     td_bundle *bundle;
-    if (td_get_bundle(call->session, name, &bundle) != TD_OK) {
-        return conclude(call, show_tensor(call, name));
+    if (td_get_bundle(call->session, name, &bundle) == TD_OK) {
+        (call->json ? print_bundle_json : print_bundle)(name, bundle);
+        td_bundle_destroy(bundle);
+        return EXIT_OK;
     }
-    (call->json ? print_bundle_json : print_bundle)(name, bundle);
-    td_bundle_destroy(bundle);
-    return EXIT_OK;
+    td_status status = show_tensor(call, name);
+    if (status == TD_INVALID_ARGUMENT) { /* perhaps a resource, which only the listing describes */
+        search sought = {call};
+        td_status listed = td_list_entries(call->session, print_if_sought, &sought);
+        status = sought.is_found ? TD_OK : listed != TD_OK ? listed : status;
+    }
+    return conclude(call, status);
 }

@@ -116,7 +116,12 @@ char *shape_text(int rank, const int64_t *shape) {
     builder_start(&text);
     fputc('[', text.file);
     for (int i = 0; i < rank; i++) {
-        fprintf(text.file, "%s%" PRId64, i ? "," : "", shape[i]);
+        fputs(i ? "," : "", text.file);
+        if (shape[i] < 0) {
+            fputc('?', text.file);
+        } else {
+            fprintf(text.file, "%" PRId64, shape[i]);
+        }
     }
     fputc(']', text.file);
     return builder_finish(&text);

@@ -33,7 +33,7 @@ size_t display_width(const char *text);
 char *size_text(uint64_t bytes);
 /* "45s", "12m", "3h", "9d". */
 char *duration_text(double seconds);
-/* "[784,10]". */
+/* "[784,10]", or "[?,10]" with a size of -1. */
 char *shape_text(int rank, const int64_t *shape);
 /* The "CPU:0" at the end of a device's full name. It points into `name`. */
 const char *short_device(const char *name);

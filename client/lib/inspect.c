@@ -47,6 +47,9 @@ static td_status visit_entry(const Td__Entry *entry, td_scratch *scratch, td_ent
         .is_member = entry->is_member,
         .is_private = entry->is_private,
         .is_deleted = entry->is_deleted,
+        .item_count = entry->item_count,
+        .waiter_count = entry->waiter_count,
+        .is_rank_unknown = entry->is_rank_unknown,
     };
     return info.holders ? visit(context, &info) : td_out_of_memory();
 }

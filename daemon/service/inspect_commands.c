@@ -36,12 +36,15 @@ static td_status describe_entry(td_summary *summary, int64_t now, td_scratch *sc
     entry->device = text_or_empty(summary->device);
     entry->dtype = summary->dtype;
     entry->shape = summary->shape.dims;
-    entry->n_shape = summary->shape.rank;
+    entry->is_rank_unknown = summary->shape.rank == TD_UNKNOWN_SIZE;
+    entry->n_shape = entry->is_rank_unknown ? 0 : summary->shape.rank;
     entry->bytes = summary->bytes;
     entry->age = now - summary->created;
     entry->ttl = !summary->expiry ? 0 : summary->expiry > now ? summary->expiry - now : 1;
     entry->version = summary->version;
     entry->member_count = summary->member_count;
+    entry->item_count = summary->item_count;
+    entry->waiter_count = summary->waiter_count;
     entry->is_member = summary->is_member;
     entry->is_private = summary->is_private;
     entry->is_deleted = summary->is_deleted;
@@ -115,7 +118,8 @@ td_status td_command_stats(td_request *request) {
         {"handles", counts.handles},
         {"names", counts.names},
         {"bundles", counts.bundles},
-        {"variables", counts.resources},
+        {"variables", counts.variables},
+        {"resources", counts.other_resources},
         {"sessions", service->sessions},
         {"pins", td_pins_count(&service->pins)},
         {"bytes_in_use", service->host.quota.used},

@@ -197,13 +197,14 @@ START_TEST(ls_json_has_every_field) {
     int member, private, deleted;
     put_zeros("café");
     publish_model();
-    assert_unpacks(parsed(tensorctl("--json", "ls", "caf?")),
-                   "{s:[{s:s, s:s, s:s, s:s, s:[II!], s:I, s:s, s:f, s:n, s:n, s:n, s:[], s:b, "
-                   "s:b, s:b !}!]!}",
-                   "entries", "kind", &kind, "name", &name, "handle", &handle, "dtype", &dtype,
-                   "shape", &rows, &columns, "bytes", &bytes, "device", &device, "age_seconds",
-                   &age, "ttl_seconds", "version", "member_count", "holders", "is_member", &member,
-                   "is_private", &private, "is_deleted", &deleted);
+    assert_unpacks(
+        parsed(tensorctl("--json", "ls", "caf?")),
+        "{s:[{s:s, s:s, s:s, s:s, s:[II!], s:I, s:s, s:f, s:n, s:n, s:n, s:n, s:n, s:[], s:b, "
+        "s:b, s:b !}!]!}",
+        "entries", "kind", &kind, "name", &name, "handle", &handle, "dtype", &dtype, "shape", &rows,
+        &columns, "bytes", &bytes, "device", &device, "age_seconds", &age, "ttl_seconds", "version",
+        "member_count", "item_count", "waiter_count", "holders", "is_member", &member, "is_private",
+        &private, "is_deleted", &deleted);
     ck_assert_str_eq(kind, "tensor");
     ck_assert_str_eq(name, "café");
     ck_assert_str_eq(dtype, "float32");
@@ -361,9 +362,10 @@ START_TEST(rm_goes_on_past_a_missing_name) {
 
 START_TEST(stats_has_every_documented_counter) {
     static const char *const documented[] = {
-        "handles", "names",          "bundles",         "variables",     "sessions",
-        "pins",    "bytes_in_use",   "bytes_cached",    "memory_limit",  "runs",
-        "threads", "plans_compiled", "calls_under_way", "uptime_seconds"};
+        "handles",         "names",          "bundles",      "variables",
+        "sessions",        "pins",           "bytes_in_use", "bytes_cached",
+        "memory_limit",    "runs",           "threads",      "plans_compiled",
+        "calls_under_way", "uptime_seconds", "resources",    "waiters"};
     daemon_restart_with("--memory-limit", "67108864");
     put_zeros("x");
     json_t *counters = parsed(tensorctl("stats", "--json"));

@@ -36,6 +36,7 @@ def test_list_describes_a_name_until_its_ttl_ends(session):
     (entry,) = session.list()
     assert entry[:7] == ("tensor", "x", tensor.handle, "int16", (2, 3), 12, tensor.device)
     assert 900 < entry.ttl <= 1000
+    assert (entry.item_count, entry.waiter_count) == (0, 0)
     session.put(0, "x", ttl=0.001)
     wait_until(lambda: session.stats()["names"] == 0)
 

@@ -21,7 +21,8 @@ typedef struct td_process_info {
 } td_process_info;
 
 typedef struct td_entry_info {
-    /* "tensor", "bundle" or "variable"; "pin" or "draft" for bytes that a process has mapped. */
+    /* "tensor", "bundle", "variable", "table", "accumulator", "sparse accumulator", "queue" or
+     * "barrier"; "pin" or "draft" for bytes that a process has mapped. */
     const char *kind;
     const char *name;   /* of a bundle's member: "bundle/key" */
     const char *handle; /* of a pin: the handle that was mapped, if there was one */
@@ -36,10 +37,16 @@ typedef struct td_entry_info {
     uint64_t member_count; /* of a bundle */
     size_t holder_count;
     const td_process_info *const
-        *holders;    /* of a pin, its process; of a private variable, its owner */
+        *holders;    /* of a pin, its process; of something private, its owner */
     bool is_member;  /* of a bundle's current version */
-    bool is_private; /* a variable that only its own graph can reach */
+    bool is_private; /* only its own graph can reach it */
     bool is_deleted; /* a pin whose handle is gone */
+
+    /* Of a table, accumulator, queue or barrier. Its dtype and shape are those of its first
+     * component, with -1 for a size that is not fixed. */
+    uint64_t item_count;
+    uint64_t waiter_count;
+    bool is_rank_unknown; /* then `rank` is 0 */
 } td_entry_info;
 
 typedef struct td_device_info {

@@ -4,11 +4,14 @@
 static td_status add_entry(void *list, const td_entry_info *entry) {
     PyGILState_STATE gil = PyGILState_Ensure();
     const char *dtype = entry->dtype == TD_NO_DTYPE ? NULL : td_dtype_name(entry->dtype);
+    PyObject *shape =
+        entry->is_rank_unknown ? Py_NewRef(Py_None) : td_py_tuple(entry->rank, entry->shape);
     bool is_added = td_py_append(
         list,
-        Py_BuildValue("ssszNKsddK", entry->kind, entry->name, entry->handle, dtype,
-                      td_py_tuple(entry->rank, entry->shape), (unsigned long long)entry->bytes,
-                      entry->device, entry->age, entry->ttl, (unsigned long long)entry->version));
+        Py_BuildValue("ssszNKsddKKK", entry->kind, entry->name, entry->handle, dtype, shape,
+                      (unsigned long long)entry->bytes, entry->device, entry->age, entry->ttl,
+                      (unsigned long long)entry->version, (unsigned long long)entry->item_count,
+                      (unsigned long long)entry->waiter_count));
     PyGILState_Release(gil);
     return is_added ? TD_OK : TD_CANCELLED;
 }

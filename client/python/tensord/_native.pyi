@@ -56,7 +56,7 @@ def wait_bundle(session: Session, name: str, newer_than: int, timeout: float, /)
 def list_stats(session: Session, /) -> list[tuple[str, int]]: ...
 def list_entries(
     session: Session, /
-) -> list[tuple[str, str, str, str | None, Shape, int, str, float, float, int]]:
+) -> list[tuple[str, str, str, str | None, Shape | None, int, str, float, float, int, int, int]]:
     """The fields of `tensord.Entry`."""
 
 def list_ops(session: Session, /) -> list[tuple[str, str, str, str]]:

@@ -21,16 +21,18 @@ from tensord._tensor import Draft, Tensor, checked_name, seconds_to_live
 class Entry(NamedTuple):
     """Something resident in the daemon. A field that does not apply is empty, 0 or None."""
 
-    kind: str  # "tensor", "bundle", "variable", "pin" or "draft"
+    kind: str  # "tensor", "bundle", "variable", "queue" and so on, as in `tensorctl ls`
     name: str
     handle: str
     dtype: str | None
-    shape: Shape
+    shape: Shape | None  # -1 for a size that is not fixed, and None if the rank is not
     bytes: int
     device: str
     age: float
     ttl: float  # the seconds that are left
     version: int
+    item_count: int  # of a table, accumulator, queue or barrier
+    waiter_count: int
 
 
 def _version(number: int, what: str) -> int:
