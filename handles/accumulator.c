@@ -84,12 +84,11 @@ static td_status check(const void *context, const td_resource *resource) {
         td_shape_equal(&held->gradient.shape, &wanted->gradient.shape)) {
         return TD_OK;
     }
-    return td_invalid("%s \"%s\" exists as a %s of %s %s, but a %s of %s %s was requested",
-                      resource->type->kind, resource->name, held->is_mean ? "MEAN" : "SUM",
-                      td_dtype_name(held->gradient.dtype),
-                      td_shape_text(&held->gradient.shape).text, wanted->is_mean ? "MEAN" : "SUM",
-                      td_dtype_name(wanted->gradient.dtype),
-                      td_shape_text(&wanted->gradient.shape).text);
+    return td_invalid(
+        "%s \"%s\" exists as a %s of %s %s, but a %s of %s %s was requested", resource->type->kind,
+        resource->name, held->is_mean ? "MEAN" : "SUM", td_dtype_name(held->gradient.dtype),
+        td_shape_text(&held->gradient.shape).text, wanted->is_mean ? "MEAN" : "SUM",
+        td_dtype_name(wanted->gradient.dtype), td_shape_text(&wanted->gradient.shape).text);
 }
 
 td_resource_recipe td_accumulator_recipe(const td_accumulator_options *options) {

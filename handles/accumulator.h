@@ -1,8 +1,8 @@
 /* A sum of gradients, dense or sparse, and whose turn it is to change it. Any thread.
  *
- * An op that has the turn owns `sum` and `global_step`, and holds no lock while it works. The others
- * wait in line, holding no thread. A take that has enough gradients goes before any other op: so it
- * gets just those that it waited for, and a latecomer is dropped as stale. */
+ * An op that has the turn owns `sum` and `global_step`, and holds no lock while it works. The
+ * others wait in line, holding no thread. A take that has enough gradients goes before any other
+ * op: so it gets just those that it waited for, and a latecomer is dropped as stale. */
 #pragma once
 
 #include "handles/line.h"

@@ -22,7 +22,7 @@
 typedef struct td_line {
     pthread_mutex_t *mutex; /* the resource's, which is never held for long */
     td_list waiters;
-    atomic_size_t count; /* may be read with no lock */
+    atomic_size_t count;      /* may be read with no lock */
     struct td_line *yielding; /* holds back for this one, so is woken when a waiter leaves it */
 } td_line;
 

@@ -66,8 +66,8 @@ static int64_t width_of(const td_value *rows) {
     return td_shape_span(&rows->shape, 1, rows->shape.rank);
 }
 
-/* Gives the sum a buffer of its own, with rows like `like`'s for all that its index names. The first
- * `kept` stay, and the new ones are zero. */
+/* Gives the sum a buffer of its own, with rows like `like`'s for all that its index names. The
+ * first `kept` stay, and the new ones are zero. */
 static td_status make_room(td_kernel *kernel, td_gradient_sum *sum, const td_value *like,
                            int64_t kept) {
     td_value *held = &sum->values;

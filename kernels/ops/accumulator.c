@@ -125,7 +125,8 @@ static td_status check_slices(const td_shape *indices, const td_shape *values) {
     return TD_OK;
 }
 
-/* As in TensorFlow, a sparse pattern binds only the leading axes, so that of a scalar binds none. */
+/* As in TensorFlow, a sparse pattern binds only the leading axes, so that of a scalar binds none.
+ */
 static td_status check_leading_axes(const char *what, const td_shape *shape,
                                     const td_shape *pattern, int first_axis) {
     if (shape->rank < pattern->rank) {

@@ -4,6 +4,7 @@ op_harness = declare_dependency(
   dependencies: [kernels, test_main])
 
 foreach name : [
+  'accumulator',
   'array_limits',
   'axes',
   'fill',

@@ -33,7 +33,9 @@ class RefAccumulator(ConditionalAccumulatorBase):
         return tf.raw_ops.AccumulatorNumAccumulated(handle=self.accumulator_ref)
 
     def set_global_step(self, step):
-        return tf.raw_ops.AccumulatorSetGlobalStep(handle=self.accumulator_ref, new_global_step=step)
+        return tf.raw_ops.AccumulatorSetGlobalStep(
+            handle=self.accumulator_ref, new_global_step=step
+        )
 
     def take_grad(self, count):
         return tf.raw_ops.AccumulatorTakeGradient(
@@ -137,7 +139,12 @@ def test_sparse_gradients_are_combined_by_row(session):
             indices, values = tf.placeholder(tf.int64), tf.placeholder(dtype)
             apply = accumulator.apply_grad(indices, values, local_step=99)
             take = tuple(accumulator.take_grad(1))
-            for row, sizes in [((), [3]), ((2, 3), [0, 4, 0, 5]), ((2,), [9, 9]), ((70,), [999] * 3)]:
+            for row, sizes in [
+                ((), [3]),
+                ((2, 3), [0, 4, 0, 5]),
+                ((2,), [9, 9]),
+                ((70,), [999] * 3),
+            ]:
                 for size in sizes:
                     rows = np.sort(random.choice(max(9, size * 2 - 9), size, replace=False))
                     gradient = random.integers(-99, 99, (size, *row)) / 4
