@@ -131,6 +131,9 @@ td_status td_value_import(td_value *value, td_memory *memory, const Td__TensorPr
         return td_value_decode(value, memory, dtype, &shape, content->data, content->len);
     }
     element_list list = list_for(message, dtype);
+    if (list.count == 1 && td_shape_count(&shape) == 0) {
+        list.count = 0; /* one value fills any shape: tf.zeros([0], tf.string) sends that */
+    }
     if (list.count > (size_t)td_shape_count(&shape)) {
         return td_invalid("%zu elements are too many for shape %s", list.count,
                           td_shape_text(&shape).text);
