@@ -117,11 +117,13 @@ static td_status await_elements(td_queue *queue, td_waiter *waiter, bool allows_
         return td_line_wait(&queue->dequeuers, waiter);
     }
     int64_t count = available(queue);
-    if (count >= waiter->demand || (queue->is_closed && allows_fewer && count > 0)) {
+    /* An enqueue that has the contents is past cancelling, so its elements are still to come. */
+    bool has_ended = queue->is_closed && !queue->is_checked_out;
+    if (count >= waiter->demand || (has_ended && allows_fewer && count > 0)) {
         *out_count = count < waiter->demand ? count : waiter->demand;
         return TD_OK;
     }
-    if (queue->is_closed) {
+    if (has_ended) {
         return td_fail(TD_OUT_OF_RANGE,
                        "%s '%s' is closed and has insufficient elements (requested %" PRId64
                        ", current size %" PRId64 ")",
@@ -195,7 +197,7 @@ td_status td_queue_check_out(td_queue *queue, const td_waiter *waiter, bool may_
 
 void td_queue_check_in(td_queue *queue, td_waiter *waiter, td_queue_contents *contents) {
     pthread_mutex_lock(&queue->mutex);
-    if (contents->ring.count > queue->contents.ring.count) {
+    if (td_line_has(&queue->enqueuers, waiter)) {
         td_line_wake(&queue->dequeuers);
     } else if (contents->ring.count < queue->contents.ring.count) {
         waiter->demand = 0;

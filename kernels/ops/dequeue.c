@@ -80,14 +80,22 @@ static td_status copy_rows(td_kernel *kernel, const batch *rows, int component, 
     return output->dtype == TD_STRING ? td_value_gather_strings(output) : TD_OK;
 }
 
-/* `cost` adds up over the components. */
+/* Here and below, `cost` adds up over the components. */
+static td_status forward(td_kernel *kernel, const batch *rows, int component, const td_shape *shape,
+                         double *cost) {
+    const td_value *value = row_of(rows, 0, component);
+    /* The kernel's caller looks at each string that comes out. */
+    *cost += value->dtype == TD_STRING ? (double)td_value_count(value) : 0;
+    td_kernel_forward(kernel, component, value, shape);
+    return td_state_afford(kernel, *cost);
+}
+
 static td_status stack(td_kernel *kernel, const batch *rows, int component, double *cost) {
     td_shape shape;
     bool is_padded;
     TD_TRY(batch_shape(rows, component, &shape, &is_padded));
     if (rows->count == 1) {
-        td_kernel_forward(kernel, component, row_of(rows, 0, component), &shape);
-        return TD_OK;
+        return forward(kernel, rows, component, &shape, cost);
     }
     td_dtype dtype = kernel->outputs[component].dtype;
     *cost += (double)td_shape_count(&shape) * (double)td_dtype_size(dtype);
@@ -103,7 +111,7 @@ static td_status fill_outputs(td_kernel *kernel, const batch *rows) {
     double cost = 0;
     for (int i = 0; i < kernel->output_count; i++) {
         if (td_queue_amount_of(kernel) == TD_QUEUE_ONE) {
-            td_kernel_forward(kernel, i, row_of(rows, 0, i), NULL);
+            TD_TRY(forward(kernel, rows, i, NULL, &cost));
         } else {
             TD_TRY(stack(kernel, rows, i, &cost));
         }

@@ -1,6 +1,7 @@
 /* Putting elements in a queue. One alone keeps its buffers. The rows of a batch are copied, so that
  * the last of them does not keep all the others' memory. */
 #include "kernels/ops/queue.h"
+#include "kernels/ops/queue_order.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -94,13 +95,14 @@ static td_status cut(td_kernel *kernel, int64_t count, int64_t total, cutting *r
     return TD_OK;
 }
 
-static td_status append(const td_kernel *kernel, td_ring *ring, cutting *rows) {
+static td_status append(const td_kernel *kernel, const td_queue *queue, td_ring *ring,
+                        cutting *rows) {
     if (rows->count > td_ring_room(ring)) {
         TD_TRY(td_state_afford(kernel, (double)ring->count * sizeof(td_buffer *)));
         TD_TRY(td_ring_reserve(ring, kernel->device->host_memory, rows->count));
     }
     for (int64_t i = 0; i < rows->count; i++) {
-        td_ring_push(ring, rows->elements[i]);
+        td_queue_push(queue, ring, rows->elements[i]);
     }
     kernel->waiter->progress += rows->count;
     rows->count = 0;
@@ -116,7 +118,7 @@ static td_status enqueue_rows(td_kernel *kernel, td_queue *queue, int64_t count,
         status = td_queue_check_out(queue, kernel->waiter, kernel->scope->may_block, &contents);
     }
     if (status == TD_OK) {
-        status = append(kernel, &contents.ring, &rows);
+        status = append(kernel, queue, &contents.ring, &rows);
         td_queue_check_in(queue, kernel->waiter, &contents);
     }
     for (int64_t i = 0; i < rows.count; i++) {

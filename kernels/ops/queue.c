@@ -20,6 +20,7 @@ typedef struct queue_kind {
 static const queue_kind fifo = {"FIFOQueue", &td_oldest_first};
 static const queue_kind padding = {"PaddingFIFOQueue", &td_oldest_first, .pads = true};
 static const queue_kind shuffling = {"RandomShuffleQueue", &td_shuffled};
+static const queue_kind priority = {"PriorityQueue", &td_by_priority};
 
 /* What a node asks for. */
 typedef struct request {
@@ -45,7 +46,8 @@ static td_status check_pattern(const queue_kind *kind, int index, const td_shape
 static td_status read_components(td_kernel *kernel, request *wanted) {
     const td_attr *types = &kernel->attrs[TYPES], *shapes = &kernel->attrs[SHAPES];
     size_t count = types->list.count;
-    if (count == 0) {
+    bool has_priority = wanted->kind == &priority;
+    if (count == 0 && !has_priority) {
         return td_invalid("Empty component types: a queue needs at least one");
     }
     wanted->rules.has_shapes = shapes->list.count > 0;
@@ -55,16 +57,21 @@ static td_status read_components(td_kernel *kernel, request *wanted) {
                                              : "Different number of component types and shapes",
                           count, shapes->list.count);
     }
-    wanted->components = td_scratch_allocate(&kernel->scratch, count * sizeof(td_component));
-    if (!wanted->components) {
+    wanted->component_count = (int)count + has_priority;
+    td_component *next =
+        td_scratch_allocate(&kernel->scratch, wanted->component_count * sizeof *next);
+    if (!next) {
         return td_out_of_memory();
     }
-    wanted->component_count = (int)count;
-    for (int i = 0; i < wanted->component_count; i++) {
-        wanted->components[i] = (td_component){types->list.items[i].dtype, {TD_UNKNOWN_SIZE}};
+    wanted->components = next;
+    if (has_priority) {
+        *next++ = (td_component){TD_INT64};
+    }
+    for (int i = 0; i < (int)count; i++, next++) {
+        *next = (td_component){types->list.items[i].dtype, {TD_UNKNOWN_SIZE}};
         if (wanted->rules.has_shapes) {
-            wanted->components[i].shape = *shapes->list.items[i].shape;
-            TD_TRY(check_pattern(wanted->kind, i, &wanted->components[i].shape));
+            next->shape = *shapes->list.items[i].shape;
+            TD_TRY(check_pattern(wanted->kind, i, &next->shape));
         }
     }
     return TD_OK;
@@ -223,16 +230,16 @@ static td_status is_closed_run(td_kernel *kernel) {
 
 /* ---- Declarations ---- */
 
-#define QUEUE_ATTRS                                                                                \
-    "component_types: list of any, shapes: list of shape = [], capacity: int = "                   \
-    "-1, " TD_STATE_NAME_ATTRS
-#define SHUFFLE_ATTRS ", min_after_dequeue: int = 0, seed: int = 0, seed2: int = 0"
+#define LATER_ATTRS "capacity: int = -1, " TD_STATE_NAME_ATTRS
+#define QUEUE_ATTRS "component_types: list of any, shapes: list of shape = [], " LATER_ATTRS
+#define SHUFFLE_ATTRS QUEUE_ATTRS ", min_after_dequeue: int = 0, seed: int = 0, seed2: int = 0"
+#define PRIORITY_ATTRS "component_types: list of any = [], shapes: list of shape, " LATER_ATTRS
 
 /* clang-format off */
 #define MAKER(name, summary, attrs, kind) \
-    {name "V2", summary, NULL, "handle: resource", QUEUE_ATTRS attrs, TD_OP_STATEFUL, open_queue, \
+    {name "V2", summary, NULL, "handle: resource", attrs, TD_OP_STATEFUL, open_queue, \
      .data = &(kind)}, \
-    {name, "The older form of " name "V2.", NULL, "handle: ref string", QUEUE_ATTRS attrs, \
+    {name, "The older form of " name "V2.", NULL, "handle: ref string", attrs, \
      TD_OP_STATEFUL, open_queue, .data = &(kind)}
 #define USER(name, summary, inputs, ...) \
     {name "V2", summary, "handle: resource" inputs, __VA_ARGS__, .cost = td_cost_constant}, \
@@ -250,11 +257,14 @@ static td_status is_closed_run(td_kernel *kernel) {
         td_dequeue_shape, .run = {td_dequeue_run}, .data = (&(const td_queue_amount){amount})
 
 static const td_op ops[] = {
-    MAKER("FIFOQueue", "A queue whose elements leave in the order in which they came.", "", fifo),
-    MAKER("PaddingFIFOQueue", "A FIFO queue that pads a batch's elements to one shape.", "",
-          padding),
+    MAKER("FIFOQueue", "A queue whose elements leave in the order in which they came.", QUEUE_ATTRS,
+          fifo),
+    MAKER("PaddingFIFOQueue", "A FIFO queue that pads a batch's elements to one shape.",
+          QUEUE_ATTRS, padding),
     MAKER("RandomShuffleQueue", "A queue whose elements leave in random order.", SHUFFLE_ATTRS,
           shuffling),
+    MAKER("PriorityQueue", "A queue whose element with the least int64 priority leaves first.",
+          PRIORITY_ATTRS, priority),
     USER("QueueEnqueue", "Adds an element to a queue, when there is room.",
          ", components: Tcomponents", ENQUEUE(TD_QUEUE_ONE)),
     USER("QueueEnqueueMany", "Adds each row as an element, as room is made.",

@@ -9,9 +9,14 @@ typedef struct td_queue_order {
     void (*choose)(const td_queue_rules *rules, td_queue_contents *contents, int64_t count);
     /* Undoes that. */
     void (*put_back)(const td_queue_rules *rules, td_queue_contents *contents, int64_t count);
+    /* Finds a place for the element at `position`, among those before it. May be NULL. */
+    void (*admit)(td_ring *ring, int64_t position);
 } td_queue_order;
 
-extern const td_queue_order td_oldest_first, td_shuffled;
+extern const td_queue_order td_oldest_first, td_shuffled, td_by_priority;
+
+/* td_ring_push, in the queue's order. */
+void td_queue_push(const td_queue *queue, td_ring *ring, td_buffer *element);
 
 void td_queue_choose(const td_queue *queue, td_queue_contents *contents, int64_t count);
 /* The values of one of the chosen elements. */

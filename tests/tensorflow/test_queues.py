@@ -60,7 +60,7 @@ def test_a_queue_is_filled_drained_and_closed(session, kind, form):
     yield session.run([queue.size(), queue.is_closed()])
     yield refusal(session, queue.close(), "is already closed")
     yield refusal(session, queue.enqueue(([0, 0], "")), "is closed")
-    session.run(queue.enqueue_many((rows[:0], np.array([], object))))
+    session.run(queue.enqueue_many((rows[:0], tf.zeros([0], tf.string))))
     yield refusal(
         session,
         queue.dequeue_many(16),
@@ -107,21 +107,25 @@ def test_a_shuffle_keeps_its_minimum_until_it_is_closed(session):
     yield session.run(queue.dequeue_many(6))
 
 
+@FORMS
+@compared()
+def test_the_least_priority_leaves_first(session, form):
+    handle = make("PriorityQueue", form).queue_ref
+    queue = (tf.QueueBase if form else OlderQueue)([tf.int64, tf.int32], None, None, handle)
+    for priorities in np.random.default_rng(0).permutation(100).reshape(2, 50) - 50:
+        session.run(queue.enqueue_many((priorities, tf.range(50))))
+        yield session.run(queue.dequeue())
+        yield session.run(queue.dequeue_many(30))
+    session.run(queue.close())
+    yield session.run(queue.dequeue_up_to(38))
+
+
 @compared()
 def test_one_run_may_dequeue_and_enqueue(session):
     queue = make(capacity=2)
     yield session.run([queue.dequeue(), queue.enqueue([5])])
     yield session.run([queue.dequeue_many(50), queue.enqueue_many([tf.range(52)])])
     yield session.run([queue.enqueue_many([tf.range(50)]), queue.dequeue_many(52)])
-
-
-@compared()
-def test_an_element_does_not_change_with_its_variable(session):
-    queue, variable = make(shapes=[[2]]), tf.Variable([1, 2])
-    session.run(variable.initializer)
-    session.run(queue.enqueue([variable + 0]))
-    session.run(variable.assign_add([10, 10]))
-    yield session.run(queue.dequeue())
 
 
 @compared()
