@@ -32,6 +32,7 @@ foreach name, extra : {
   'partial': [],
   'protocol': [proto],
   'scheduling': [],
+  'shared': [],
   'tensorctl': [jansson],
   'trace': [jansson],
   'usage': [],

@@ -30,19 +30,9 @@ static PyObject *from_output(td_output *output) {
     return output ? PyCapsule_New(output, output_name, NULL) : td_py_raise(TD_RESOURCE_EXHAUSTED);
 }
 
-/* Zeroed room for an element for each item of a tuple, or NULL if an error is raised. */
-static void *allocate_for(PyObject *tuple, size_t element_size) {
-    Py_ssize_t count = PyErr_Occurred() ? -1 : PyTuple_Size(tuple);
-    void *room = count < 0 ? NULL : PyMem_Calloc(count, element_size);
-    if (!room && count >= 0) {
-        PyErr_NoMemory();
-    }
-    return room;
-}
-
 /* The caller frees the list, and checks for a raised error. */
 static td_output **read_outputs(PyObject *tuple) {
-    td_output **outputs = allocate_for(tuple, sizeof *outputs);
+    td_output **outputs = td_py_allocate_for(tuple, sizeof *outputs);
     for (Py_ssize_t i = 0; outputs && !PyErr_Occurred() && i < PyTuple_Size(tuple); i++) {
         to_output(PyTuple_GetItem(tuple, i), &outputs[i]);
     }
@@ -78,8 +68,14 @@ static PyObject *set_device(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
-/* The attribute borrows from `item` and `numbers`. The caller checks for a raised error. */
-static td_attribute read_attribute(PyObject *item, td_py_shape *numbers) {
+typedef struct attribute_storage {
+    td_py_shape numbers;
+    td_spec *specs; /* to free */
+} attribute_storage;
+
+/* The attribute borrows from `item` and `storage`. The caller checks for a raised error. */
+static td_attribute read_attribute(PyObject *item, attribute_storage *storage) {
+    td_py_shape *numbers = &storage->numbers;
     const char *name, *kind, *text;
     PyObject *value;
     if (!PyArg_ParseTuple(item, "ssO", &name, &kind, &value)) {
@@ -93,6 +89,12 @@ static td_attribute read_attribute(PyObject *item, td_py_shape *numbers) {
     }
     if (strcmp(kind, "float") == 0) {
         return td_attribute_float(name, PyFloat_AsDouble(value));
+    }
+    if (strcmp(kind, "dtypes") == 0 || strcmp(kind, "shapes") == 0) {
+        storage->specs = td_py_read_specs(value);
+        int count = storage->specs ? (int)PyTuple_Size(value) : 0;
+        return strcmp(kind, "dtypes") == 0 ? td_attribute_dtypes(name, count, storage->specs)
+                                           : td_attribute_shapes(name, count, storage->specs);
     }
     if (value == Py_None) {
         return td_attribute_shape(name, -1, NULL);
@@ -118,11 +120,11 @@ static PyObject *apply(PyObject *Py_UNUSED(module), PyObject *arguments) {
         return NULL;
     }
     td_output **inputs = read_outputs(input_tuple), **after = read_outputs(after_tuple);
-    td_attribute *attributes = allocate_for(attribute_tuple, sizeof *attributes);
-    td_py_shape *numbers = allocate_for(attribute_tuple, sizeof *numbers);
-    Py_ssize_t count = attributes && numbers ? PyTuple_Size(attribute_tuple) : 0;
+    td_attribute *attributes = td_py_allocate_for(attribute_tuple, sizeof *attributes);
+    attribute_storage *storage = td_py_allocate_for(attribute_tuple, sizeof *storage);
+    Py_ssize_t count = attributes && storage ? PyTuple_Size(attribute_tuple) : 0;
     for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
-        attributes[i] = read_attribute(PyTuple_GetItem(attribute_tuple, i), &numbers[i]);
+        attributes[i] = read_attribute(PyTuple_GetItem(attribute_tuple, i), &storage[i]);
     }
     if (!PyErr_Occurred()) {
         size_t input_count = PyTuple_Size(input_tuple), after_count = PyTuple_Size(after_tuple);
@@ -134,7 +136,10 @@ static PyObject *apply(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyMem_Free(inputs);
     PyMem_Free(after);
     PyMem_Free(attributes);
-    PyMem_Free(numbers);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyMem_Free(storage[i].specs);
+    }
+    PyMem_Free(storage);
     return result;
 }
 
@@ -168,7 +173,7 @@ static PyObject *gradients(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&O", to_output, &y, &x_tuple)) {
         return NULL;
     }
-    td_output **xs = read_outputs(x_tuple), **found = allocate_for(x_tuple, sizeof *found);
+    td_output **xs = read_outputs(x_tuple), **found = td_py_allocate_for(x_tuple, sizeof *found);
     if (found) {
         size_t count = PyTuple_Size(x_tuple);
         td_status status;
@@ -187,23 +192,10 @@ static PyObject *gradients(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 /* ---- Runs ---- */
 
-/* Takes over the tensors. */
-static PyObject *from_results(size_t count, td_tensor **results) {
-    PyObject *list = PyList_New(0);
-    for (size_t i = 0; i < count; i++) {
-        if (!list) {
-            td_tensor_release(results[i]);
-        } else if (!td_py_append(list, td_py_from_tensor(results[i]))) {
-            Py_CLEAR(list);
-        }
-    }
-    return list;
-}
-
 static PyObject *run_step(td_graph *graph, const td_step *step, td_tensor **results) {
     td_status status;
     TD_PY_WITHOUT_GIL(status = td_run(graph, step, results));
-    return status == TD_OK ? from_results(step->fetch_count, results) : td_py_raise(status);
+    return status == TD_OK ? td_py_from_tensors(step->fetch_count, results) : td_py_raise(status);
 }
 
 static bool read_feeds(PyObject *pairs, td_feed *feeds, td_py_shape *shapes) {
@@ -260,9 +252,9 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
         return NULL;
     }
     td_output **fetches = read_outputs(fetch_tuple), **targets = read_outputs(target_tuple);
-    td_feed *feeds = allocate_for(pairs, sizeof *feeds);
-    td_py_shape *shapes = allocate_for(pairs, sizeof *shapes);
-    td_tensor **results = allocate_for(fetch_tuple, sizeof *results);
+    td_feed *feeds = td_py_allocate_for(pairs, sizeof *feeds);
+    td_py_shape *shapes = td_py_allocate_for(pairs, sizeof *shapes);
+    td_tensor **results = td_py_allocate_for(fetch_tuple, sizeof *results);
     td_trace *trace = NULL;
     if (feeds && shapes && results && read_feeds(pairs, feeds, shapes)) {
         list = run_step(graph,

@@ -50,6 +50,15 @@ bool td_py_append(PyObject *list, PyObject *item) {
     return is_appended;
 }
 
+void *td_py_allocate_for(PyObject *tuple, size_t element_size) {
+    Py_ssize_t count = PyErr_Occurred() ? -1 : PyTuple_Size(tuple);
+    void *room = count < 0 ? NULL : PyMem_Calloc(count, element_size);
+    if (!room && count >= 0) {
+        PyErr_NoMemory();
+    }
+    return room;
+}
+
 int td_py_to_shape(PyObject *tuple, void *out_shape) {
     td_py_shape *shape = out_shape;
     Py_ssize_t rank = PyTuple_Size(tuple);
@@ -62,6 +71,30 @@ int td_py_to_shape(PyObject *tuple, void *out_shape) {
         shape->sizes[i] = PyLong_AsLongLong(PyTuple_GetItem(tuple, i));
     }
     return !PyErr_Occurred();
+}
+
+static bool read_spec(PyObject *pair, td_py_shape *shape, td_spec *out_spec) {
+    const char *dtype;
+    PyObject *sizes;
+    shape->rank = -1;
+    if (!PyArg_ParseTuple(pair, "sO", &dtype, &sizes) ||
+        (sizes != Py_None && !td_py_to_shape(sizes, shape))) {
+        return false;
+    }
+    *out_spec = (td_spec){td_dtype_from_name(dtype), shape->rank, shape->sizes};
+    return true;
+}
+
+td_spec *td_py_read_specs(PyObject *tuple) {
+    td_spec *specs = td_py_allocate_for(tuple, sizeof(td_spec) + sizeof(td_py_shape));
+    Py_ssize_t count = specs ? PyTuple_Size(tuple) : 0;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (!read_spec(PyTuple_GetItem(tuple, i), (td_py_shape *)(specs + count) + i, &specs[i])) {
+            PyMem_Free(specs);
+            return NULL;
+        }
+    }
+    return specs;
 }
 
 PyMODINIT_FUNC PyInit__native(void);
@@ -77,6 +110,7 @@ PyMODINIT_FUNC PyInit__native(void) {
                    PyModule_AddFunctions(module, td_py_graph_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_inspect_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_session_methods) != 0 ||
+                   PyModule_AddFunctions(module, td_py_shared_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_tensor_methods) != 0)) {
         Py_DECREF(module);
         return NULL;

@@ -42,6 +42,13 @@ PyObject *td_py_tuple(int count, const int64_t *numbers);
 /* Appends to a list and gives up `item`, which is NULL if making it failed. */
 bool td_py_append(PyObject *list, PyObject *item);
 
+/* Zeroed room for an element for each item of a tuple, or NULL if an error is raised. */
+void *td_py_allocate_for(PyObject *tuple, size_t element_size);
+
+/* From a tuple of (dtype, shape or None), in one block for PyMem_Free. NULL if an error is raised.
+ */
+td_spec *td_py_read_specs(PyObject *tuple);
+
 /* Converters for PyArg_ParseTuple's "O&". */
 int td_py_to_shape(PyObject *tuple, void *out_shape);
 int td_py_to_session(PyObject *capsule, void *out_session);
@@ -49,12 +56,14 @@ int td_py_to_tensor(PyObject *capsule, void *out_tensor);
 
 /* Takes over the reference to `tensor`, also on failure. */
 PyObject *td_py_from_tensor(td_tensor *tensor);
+/* Likewise, as a list. */
+PyObject *td_py_from_tensors(size_t count, td_tensor **tensors);
 
 /* From the capsule of a tensor or a draft, a handle, or an array's tuple. It borrows both
  * arguments. */
 bool td_py_input(PyObject *value, td_py_shape *shape, td_input *out_input);
 
 extern PyMethodDef td_py_dlpack_methods[], td_py_graph_methods[], td_py_inspect_methods[],
-    td_py_session_methods[], td_py_tensor_methods[];
+    td_py_session_methods[], td_py_shared_methods[], td_py_tensor_methods[];
 
 #endif

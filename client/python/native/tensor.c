@@ -57,6 +57,18 @@ static bool read_array(PyObject *tuple, td_py_shape *shape, td_input *out_input)
     return true;
 }
 
+PyObject *td_py_from_tensors(size_t count, td_tensor **tensors) {
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; i < count; i++) {
+        if (!list) {
+            td_tensor_release(tensors[i]);
+        } else if (!td_py_append(list, td_py_from_tensor(tensors[i]))) {
+            Py_CLEAR(list);
+        }
+    }
+    return list;
+}
+
 bool td_py_input(PyObject *value, td_py_shape *shape, td_input *out_input) {
     const char *handle;
     if (PyCapsule_IsValid(value, tensor_name)) {

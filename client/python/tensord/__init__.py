@@ -25,6 +25,7 @@ from tensord._graph import Graph, Output, Variable
 from tensord._pickling import PICKLE_LEASE_SECONDS
 from tensord._run import PartialRun, register_feed, register_fetch
 from tensord._session import Entry, Session, connect
+from tensord._shared import Accumulator, Barrier, Queue, Table
 from tensord._tensor import Draft, Tensor
 
 __version__: str = _native.version
@@ -32,7 +33,9 @@ __version__: str = _native.version
 __all__ = [
     "PICKLE_LEASE_SECONDS",
     "Aborted",
+    "Accumulator",
     "AlreadyExists",
+    "Barrier",
     "Bundle",
     "Cancelled",
     "DataLoss",
@@ -49,8 +52,10 @@ __all__ = [
     "Output",
     "PartialRun",
     "PermissionDenied",
+    "Queue",
     "ResourceExhausted",
     "Session",
+    "Table",
     "Tensor",
     "Unauthenticated",
     "Unavailable",

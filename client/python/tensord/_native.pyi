@@ -12,6 +12,7 @@ View = NewType("View", object)
 Draft = NewType("Draft", object)
 Graph = NewType("Graph", object)
 PartialRun = NewType("PartialRun", object)
+Shared = NewType("Shared", object)
 # Valid while its graph is.
 Output = NewType("Output", object)
 
@@ -25,7 +26,13 @@ Input: TypeAlias = (
 # A version and its members.
 Bundle: TypeAlias = tuple[int, list[tuple[str, Tensor]]]
 
-# A name, a kind (bool, int, float, string, dtype, shape or ints) and a value.
+# A dtype, and a shape in which -1 and None are unknown.
+Spec: TypeAlias = tuple[str, Shape | None]
+# What a call on shared state gives: tensors, and a size or a count.
+Reply: TypeAlias = tuple[list[Tensor], int]
+
+# A name, a kind and a value. The kinds are bool, int, float, string, dtype, shape and ints; and
+# dtypes and shapes, whose values are tuples of Spec.
 Attribute: TypeAlias = tuple[str, str, object]
 
 version: str
@@ -53,6 +60,41 @@ def publish(
 ) -> int: ...
 def get_bundle(session: Session, name: str, /) -> Bundle: ...
 def wait_bundle(session: Session, name: str, newer_than: int, timeout: float, /) -> Bundle: ...
+def open_table(
+    session: Session, name: str, key_and_value: tuple[Spec, ...], default: Input | None, /
+) -> Shared:
+    """With no specs, this and the next three open what exists."""
+
+def open_accumulator(
+    session: Session, name: str, gradient: tuple[Spec, ...], sparse: bool, sum: bool, /
+) -> Shared: ...
+def open_queue(
+    session: Session,
+    name: str,
+    components: tuple[Spec, ...],
+    capacity: int,
+    pad: bool,
+    shuffle: bool,
+    reserve: int,
+    seed: int,
+    /,
+) -> Shared: ...
+def open_barrier(session: Session, name: str, components: tuple[Spec, ...], /) -> Shared: ...
+def describe_shared(shared: Shared, /) -> tuple[str, list[Spec]]:
+    """The kind and the components."""
+
+def call_shared(
+    shared: Shared,
+    verb: str,
+    inputs: tuple[Input, ...],
+    number: int,
+    flag: bool,
+    timeout: float,
+    replies: list[Reply],
+    /,
+) -> None:
+    """Appends the reply, where a signal handler that raises as this returns cannot lose it."""
+
 def list_stats(session: Session, /) -> list[tuple[str, int]]: ...
 def list_entries(
     session: Session, /

@@ -17,7 +17,7 @@ PICKLE_LEASE_SECONDS = 60.0
 # A lease is ended by shortening it, since deleting a name takes its handle from every holder.
 _MOMENT = 1e-6
 
-# The sessions that hold unpickled tensors, by daemon.
+# The sessions that serve what was unpickled, by daemon.
 _links: dict[int, Link] = {}
 
 
@@ -45,12 +45,12 @@ def _raise(error: Error) -> NoReturn:
     raise error
 
 
-def _link_to(address: str | None, daemon: int) -> Link:
+def link_to(address: str | None, daemon: int) -> Link:
     if daemon not in _links:
         link = Link(address)
         if link.daemon != daemon:
             link.close()
-            raise Unavailable("the daemon that held the pickled tensor has gone")
+            raise Unavailable("the daemon that held what was pickled has gone")
         _links.setdefault(daemon, link)
     return _links[daemon]
 
@@ -58,7 +58,7 @@ def _link_to(address: str | None, daemon: int) -> Link:
 def _load(
     address: str | None, daemon: int, handle: str, lease: str, is_loaded_once: bool
 ) -> Tensor:
-    link = _link_to(address, daemon)
+    link = link_to(address, daemon)
     session = link.session()
     try:
         tensor = _native.get(session, lease)

@@ -151,6 +151,12 @@ class _Feeds:
         return self._sources[-1].input(self._link)
 
 
+def fetched_value(link: Link, tensor: _native.Tensor) -> Any:
+    """A read-only view, or a scalar."""
+    array = Tensor(link, tensor).numpy()
+    return array if array.ndim else array[()]
+
+
 def _values(link: Link, wanted: Iterable[Built], results: Mapping[Built, Any]) -> Iterator[Any]:
     for built in wanted:
         if built.dtype is None:
@@ -158,8 +164,7 @@ def _values(link: Link, wanted: Iterable[Built], results: Mapping[Built, Any]) -
         elif built.is_handle:
             yield Tensor(link, results[built])
         else:
-            array = Tensor(link, results[built]).numpy()
-            yield array if array.ndim else array[()]
+            yield fetched_value(link, results[built])
 
 
 def _replica_for(link: Link, graph: Graph, involved: Iterable[Output]) -> Replica:

@@ -15,6 +15,7 @@ from tensord._inputs import Source
 from tensord._link import Link
 from tensord._memory import Shape
 from tensord._operators import Ops
+from tensord._shared import Accumulator, Barrier, Queue, Table
 from tensord._tensor import Draft, Tensor, checked_name, seconds_to_live
 
 
@@ -79,7 +80,7 @@ class Session:
         return Tensor(self._link, _native.get(self._link.session(), name))
 
     def delete(self, name: str | Tensor) -> None:
-        """Removes a name, a handle or a bundle for everyone. Views of it stay valid."""
+        """Removes a name, a handle, a bundle or shared state for everyone. Views of it stay valid."""
         _native.delete(self._link.session(), name.handle if isinstance(name, Tensor) else name)
 
     def publish(
@@ -137,6 +138,58 @@ class Session:
     def _bundle(self, name: str, found: _native.Bundle) -> Bundle:
         version, members = found
         return Bundle(name, version, {key: Tensor(self._link, tensor) for key, tensor in members})
+
+    def table(
+        self,
+        name: str,
+        key: object = None,
+        value: object = None,
+        shape: Iterable[int] = (),
+        *,
+        default: object = None,
+    ) -> Table:
+        """Makes or checks a table with these dtypes and values of `shape`; with none, finds one.
+
+        `default` is what a missing key gives. A table's first is also that of those who give none.
+        """
+        return Table._open(self._link, name, key, value, shape, default)
+
+    def accumulator(
+        self,
+        name: str,
+        dtype: object = None,
+        shape: Iterable[int | None] | None = None,
+        *,
+        sparse: bool = False,
+        sum: bool = False,
+    ) -> Accumulator:
+        """Makes or checks an accumulator of gradients; with just a name, finds one."""
+        return Accumulator._open(self._link, name, dtype, shape, sparse, sum)
+
+    def queue(
+        self,
+        name: str,
+        dtypes: object = None,
+        shapes: Iterable[Any] | None = None,
+        *,
+        capacity: int | None = None,
+        pad: bool = False,
+        shuffle: bool = False,
+        reserve: int = 0,
+        seed: int = 0,
+    ) -> Queue:
+        """Makes or checks a queue; with just a name, finds one.
+
+        Its elements have one dtype and shape, or a list of each. Batches need the shapes. With
+        `pad`, sizes may be None. With `shuffle`, a take leaves `reserve` elements until the close.
+        """
+        return Queue._open(self._link, name, dtypes, shapes, capacity, (pad, shuffle, reserve, seed))
+
+    def barrier(
+        self, name: str, dtypes: object = None, shapes: Iterable[Any] | None = None
+    ) -> Barrier:
+        """Makes or checks a barrier of elements like a queue's; with just a name, finds one."""
+        return Barrier._open(self._link, name, dtypes, shapes)
 
     def run(
         self,

@@ -63,9 +63,34 @@ def _numbers(values: Any, least: int, longest: int) -> tuple[int, ...]:
     return numbers
 
 
+def shape_pattern(value: Any) -> tuple[int, ...] | None:
+    """None, as the shape or a size, is unknown."""
+    return None if value is None else _numbers(value, -1, _native.max_rank)
+
+
+def _specs(kind: str, values: Any) -> tuple[_native.Spec, ...]:
+    if not isinstance(values, list | tuple) or len(values) > _MOST_ARGUMENTS:
+        raise TypeError(f"it takes a list of up to {_MOST_ARGUMENTS} {kind}")
+    if kind == "dtypes":
+        return tuple((dtype_name(value), None) for value in values)
+    return tuple(("", shape_pattern(value)) for value in values)
+
+
+def _encoding(declared: str) -> str:
+    """How the library takes an attribute of this kind."""
+    if declared in _PLAIN_KINDS:
+        return declared
+    if not declared.startswith("list of "):
+        return "dtype"
+    item = declared.removeprefix("list of ")
+    return "shapes" if item == "shape" else "ints" if item in _PLAIN_KINDS else "dtypes"
+
+
 def _attribute_value(kind: str, value: Any) -> object:
     if kind == "shape":
-        return None if value is None else _numbers(value, -1, _native.max_rank)
+        return shape_pattern(value)
+    if kind in ("dtypes", "shapes"):
+        return _specs(kind, value)
     if kind == "ints":
         return _numbers(value, -(2**63), 64)
     if kind == "dtype":
@@ -109,11 +134,9 @@ class Signature:
     def attributes(self, values: Mapping[str, object]) -> tuple[_native.Attribute, ...]:
         encoded = []
         for name, value in values.items():
-            kind = self._kinds.get(name)
-            if kind is None:
+            if name not in self._kinds:
                 raise InvalidArgument(f"no attribute {name!r} among {', '.join(self._kinds)}")
-            if kind not in _PLAIN_KINDS:
-                kind = "ints" if isinstance(value, list | tuple) else "dtype"
+            kind = _encoding(self._kinds[name])
             try:
                 encoded.append((name, kind, _attribute_value(kind, value)))
             except (TypeError, ValueError, OverflowError, InvalidArgument) as error:
@@ -126,6 +149,8 @@ class Signature:
     ) -> tuple[list[str], list[str]]:
         """The dtype of each input and of each output. The daemon checks that they are allowed."""
         known: dict[str, Any] = {name: value for name, _, value in attributes}
+        for name in (name for name, kind, _ in attributes if kind == "dtypes"):
+            known[name] = [dtype for dtype, _ in known[name]]
         literals: dict[str, list[str]] = {}
         for argument, group in zip(self._inputs, groups, strict=True):
             if argument.repeats:
