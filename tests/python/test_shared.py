@@ -122,7 +122,7 @@ def test_bad_arguments_are_named_and_make_nothing(session):
 @pytest.mark.parametrize("kind", ["table", "accumulator", "queue", "barrier"])
 def test_what_is_deleted_stays_deleted(session, kind):
     open_it = getattr(session, kind)
-    old = open_it("x", *(["int32", "int32"] if kind == "table" else ["float32"]))
+    old = open_it("x", *(["int32", "int32"] if kind == "table" else ["float32", []]))
     pickled = pickle.dumps(old)
     assert pickle.loads(pickled).dtypes == old.dtypes
     session.delete("x")
@@ -212,7 +212,8 @@ def test_a_graph_builds_the_ops_and_shares_the_object(session):
     session.run(g.ops.QueueEnqueueV2(handle, [1, [2.0, 3.0]]))
     queue = session.queue("q", dtypes, [[], [2]])
     queue.put(*queue.take())
-    number, vector = session.run(g.ops.QueueDequeueV2(handle, component_types=dtypes).outputs(2))
+    first = g.ops.QueueDequeueV2(handle, component_types=dtypes)
+    number, vector = session.run([first, first.output(1)])
     assert (number, vector.tolist()) == (1, [2, 3])
 
     accumulator = g.ops.ConditionalAccumulator(dtype="float32", shape=[], shared_name="a")

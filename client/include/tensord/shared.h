@@ -158,7 +158,7 @@ TD_API TD_CHECKED td_status td_queue_take_many(td_shared *queue, int64_t count, 
 typedef struct td_barrier_options {
     size_t size;
     size_t component_count;
-    const td_spec *components; /* as a queue's */
+    const td_spec *components; /* their shapes are fully known */
 } td_barrier_options;
 
 #define TD_BARRIER_OPTIONS(...)                                                                    \
