@@ -328,7 +328,7 @@ void td_entries_export(const td_entries *entries, int64_t begin, int64_t end, td
     for (int64_t i = begin; i < end; i++) {
         const char *row = td_entries_row(entries, i);
         if (layout->key_dtype == TD_INT32) {
-            ((int32_t *)td_value_data(keys))[i] = (int32_t)*(const int64_t *)row;
+            ((int32_t *)td_value_data(keys))[i] = (int32_t) * (const int64_t *)row;
         } else {
             copy_value((char *)td_value_data(keys) + (size_t)i * layout->key_size, row,
                        layout->key_size);

@@ -141,7 +141,8 @@ static td_status check_repeats(const td_entries *entries, const td_value *keys,
     }
     if (keys->dtype == TD_STRING) {
         td_string key = ((const td_string *)td_value_data(keys))[at];
-        td_error_format("Key \"%.*s\"", key.size < KEY_BYTES_SHOWN ? (int)key.size : KEY_BYTES_SHOWN,
+        td_error_format("Key \"%.*s\"",
+                        key.size < KEY_BYTES_SHOWN ? (int)key.size : KEY_BYTES_SHOWN,
                         key.size ? key.data : "");
     } else {
         td_error_format("Key %" PRId64, td_value_index(keys, at));

@@ -2,6 +2,7 @@ cpu_sources = files(
   'convert.c',
   'distinct.c',
   'elementwise.c',
+  'fingerprint.c',
   'fold.c',
   'gemm.c',
   'gemm_blas.c',

@@ -44,6 +44,7 @@
     X(partition) \
     X(table) \
     X(lookup) \
+    X(bucket) \
     X(serialize) \
     X(queue) \
     X(check) \

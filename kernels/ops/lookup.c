@@ -85,7 +85,8 @@ static td_status initialise_shape(td_kernel *kernel) {
                               td_shape_text(&kernel->inputs[i].shape).text);
         }
     }
-    int64_t keys = kernel->inputs[KEYS].shape.dims[0], values = kernel->inputs[VALUES].shape.dims[0];
+    int64_t keys = kernel->inputs[KEYS].shape.dims[0],
+            values = kernel->inputs[VALUES].shape.dims[0];
     if (keys != values) {
         return td_invalid("Keys and values must have the same size %" PRId64 " vs %" PRId64, keys,
                           values);
@@ -186,7 +187,8 @@ static void export_range(void *context, int64_t begin, int64_t end) {
 static td_status export_locked(td_kernel *kernel, const td_table *table) {
     int64_t count = table->entries.count;
     if (table->is_static && count == 0) {
-        return td_fail(TD_ABORTED, "HashTable is not initialized. Run the initializer of \"%s\" first",
+        return td_fail(TD_ABORTED,
+                       "HashTable is not initialized. Run the initializer of \"%s\" first",
                        table->resource.name);
     }
     TD_TRY(td_state_afford(kernel, (double)count * entry_cost(table)));
@@ -204,11 +206,13 @@ static td_status export_run(td_kernel *kernel) {
 #define KEY "index|string"
 #define PAIRS ", keys: Tin, values: Tout", NULL, "Tin: " KEY ", Tout: any"
 #define DECLARE(name, summary, handle, inputs, outputs, attrs, shape, run, cost)                   \
-    {name, summary, "table_handle: " handle inputs, outputs, attrs,                                \
-     TD_OP_STATEFUL | TD_OP_STOPS_GRADIENT, shape, {run}, cost}
+    {                                                                                              \
+        name, summary, "table_handle: " handle inputs, outputs, attrs,                             \
+            TD_OP_STATEFUL | TD_OP_STOPS_GRADIENT, shape, {run}, cost                              \
+    }
 #define FORMS(name, summary, ...)                                                                  \
     DECLARE(name "V2", summary, "resource", __VA_ARGS__),                                          \
-    DECLARE(name, "The older form of " name "V2.", "ref string", __VA_ARGS__)
+        DECLARE(name, "The older form of " name "V2.", "ref string", __VA_ARGS__)
 
 static const td_op ops[] = {
     FORMS("LookupTableFind", "The value of each key, or a default.",

@@ -7,6 +7,7 @@ op_sources = files(
   'barrier.c',
   'bias.c',
   'blocks.c',
+  'bucket.c',
   'cast.c',
   'check.c',
   'comparison.c',

@@ -60,8 +60,8 @@ static bool is_invented(td_string name) {
     bool fits = name.size == sizeof pattern - 1;
     for (size_t i = 0; fits && i < name.size; i++) {
         char letter = name.data[i];
-        fits = pattern[i] == '#' ? letter && strchr("0123456789abcdef", letter)
-                                 : letter == pattern[i];
+        fits =
+            pattern[i] == '#' ? letter && strchr("0123456789abcdef", letter) : letter == pattern[i];
     }
     return fits;
 }
@@ -71,16 +71,8 @@ static td_status open_table(td_kernel *kernel) {
     const td_attr *names = &kernel->attrs[VALUE_SHAPE + form->has_vectors];
     td_string container = names[0].text, shared_name = names[1].text;
     td_resource_recipe recipe = {&td_table_type, create_table, kernel, check_table};
-    td_resource **kept = kernel->resource;
-    if (is_invented(shared_name) && (!*kept || (*kept)->is_deleted)) {
-        td_resource_release(*kept);
-        *kept = NULL;
-        TD_TRY(td_store_open_resource(kernel->scope->store, kernel->scope->private_names,
-                                      shared_name.data, &recipe, kept));
-        kernel->outputs[0] = td_resource_value(*kept, kernel->outputs[0].dtype != TD_RESOURCE);
-        return TD_OK;
-    }
-    return td_state_open(kernel, container, shared_name, &recipe);
+    return is_invented(shared_name) ? td_state_open_private(kernel, shared_name, &recipe)
+                                    : td_state_open(kernel, container, shared_name, &recipe);
 }
 
 static td_status make_anonymous(td_kernel *kernel) {
@@ -93,12 +85,26 @@ static td_status make_anonymous(td_kernel *kernel) {
 #define SCALARS "key_dtype: index|string, value_dtype: any"
 #define VECTORS SCALARS ", value_shape: shape = []"
 #define FORMS(name, summary, attrs, form)                                                          \
-    {name "V2", summary, NULL, "table_handle: resource", attrs ", " TD_STATE_NAME_ATTRS,           \
-     TD_OP_STATEFUL, open_table, .data = (form)},                                                  \
-    {name, "The older form of " name "V2.", NULL, "table_handle: ref string",                      \
-     attrs ", " TD_STATE_NAME_ATTRS, TD_OP_STATEFUL, open_table, .data = (form)},                  \
-    {"Anonymous" name, "A new " name "V2 with no name, freed with its last handle.", NULL,         \
-     "table_handle: resource", attrs, TD_OP_STATEFUL, make_anonymous, .data = (form)}
+    {name "V2",                                                                                    \
+     summary,                                                                                      \
+     NULL,                                                                                         \
+     "table_handle: resource",                                                                     \
+     attrs ", " TD_STATE_NAME_ATTRS,                                                               \
+     TD_OP_STATEFUL,                                                                               \
+     open_table,                                                                                   \
+     .data = (form)},                                                                              \
+        {name,                                                                                     \
+         "The older form of " name "V2.",                                                          \
+         NULL,                                                                                     \
+         "table_handle: ref string",                                                               \
+         attrs ", " TD_STATE_NAME_ATTRS,                                                           \
+         TD_OP_STATEFUL,                                                                           \
+         open_table,                                                                               \
+         .data = (form)},                                                                          \
+    {                                                                                              \
+        "Anonymous" name, "A new " name "V2 with no name, freed with its last handle.", NULL,      \
+            "table_handle: resource", attrs, TD_OP_STATEFUL, make_anonymous, .data = (form)        \
+    }
 
 static const td_op ops[] = {
     FORMS("HashTable", "A table of scalars that is filled once.", SCALARS, &static_form),

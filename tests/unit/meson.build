@@ -19,3 +19,5 @@ test('base', executable('base_test', 'base_test.c', dependencies: [test_main, pr
   suite: 'unit', timeout: 600)
 test('store', executable('store_test', 'store_test.c', dependencies: [test_main, handles]),
   suite: 'unit', timeout: 600)
+test('table', executable('table_test', 'table_test.c', dependencies: [test_main, handles]),
+  suite: 'unit', timeout: 600)
