@@ -66,12 +66,27 @@ static bool is_invented(td_string name) {
     return fits;
 }
 
+/* Whatever its container, and however much the session shares. */
+static td_status open_private(td_kernel *kernel, const char *name,
+                              const td_resource_recipe *recipe) {
+    td_resource **kept = kernel->resource;
+    if (!*kept || (*kept)->is_deleted) {
+        const td_scope *scope = kernel->scope;
+        td_resource *opened;
+        TD_TRY(td_store_open_resource(scope->store, scope->private_names, name, recipe, &opened));
+        td_resource_release(*kept);
+        *kept = opened;
+    }
+    kernel->outputs[0] = td_resource_value(*kept, kernel->outputs[0].dtype != TD_RESOURCE);
+    return TD_OK;
+}
+
 static td_status open_table(td_kernel *kernel) {
     const table_form *form = kernel->op->data;
     const td_attr *names = &kernel->attrs[VALUE_SHAPE + form->has_vectors];
     td_string container = names[0].text, shared_name = names[1].text;
     td_resource_recipe recipe = {&td_table_type, create_table, kernel, check_table};
-    return is_invented(shared_name) ? td_state_open_private(kernel, shared_name, &recipe)
+    return is_invented(shared_name) ? open_private(kernel, shared_name.data, &recipe)
                                     : td_state_open(kernel, container, shared_name, &recipe);
 }
 
