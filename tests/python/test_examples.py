@@ -51,3 +51,12 @@ def test_workers_swap_in_the_trainers_weights_with_no_copy(daemon):
     answers = [float(answer) for answer in re.findall(r"version 3 answers ([-.\d]+)", output)]
     assert answers == pytest.approx([answers[-1]] * 4, abs=1e-3)
     assert output.count("2.0 MiB not duplicated") == 3
+
+
+def test_word_vectors_finish_training_though_a_worker_dies_with_its_token(daemon, session):
+    output = output_of(daemon, "word_vectors.py", "--steps=100")
+    losses = [float(loss) for loss in re.findall(r"loss ([.\d]+)", output)]
+    assert len(losses) == 3
+    assert losses[-1] < losses[0] * 0.7
+    assert "exit codes: -9 0 0 0" in output
+    assert session.list() == []

@@ -1,6 +1,7 @@
-"""TensorFlow, tensorctl and libtensord see one another's tensors and variables."""
+"""TensorFlow, tensorctl and libtensord see one another's tensors, variables and shared state."""
 
 import ctypes
+import importlib
 from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
@@ -195,3 +196,54 @@ def test_tensorflow_updates_a_variable_that_a_native_client_made(daemon, style, 
     with connect(daemon) as session:
         assert (session.run(weights.assign_add(WEIGHTS)) == WEIGHTS * 2).all()
     assert (native.map("model/weights") == WEIGHTS * 2).all()
+
+
+@pytest.fixture
+def python_client(daemon, monkeypatch):
+    monkeypatch.syspath_prepend(BUILD / "client/python")
+    with importlib.import_module("tensord").connect(daemon.address) as session:
+        yield session
+
+
+def test_each_kind_of_shared_state_is_one_object_to_both(daemon, python_client):
+    """TensorFlow makes the table and the barrier, and the native client makes the rest."""
+    native, ops = python_client, tf.raw_ops
+    jobs = native.queue("both/jobs", ["int32", str], [[], []], capacity=5)
+    dense = native.accumulator("both_dense", "float32", [2])
+    sparse = native.accumulator("both_sparse", "float32", [9], sparse=True)
+    with tf.Graph().as_default(), connect(daemon.target) as session:
+        table = ops.MutableHashTableV2(
+            key_dtype=tf.string, value_dtype=tf.int32, shared_name="both_table"
+        )
+        session.run(ops.LookupTableInsertV2(table_handle=table, keys=["a"], values=[1]))
+        ids = native.table("both_table", default=-1)
+        assert ids.lookup(["a", "b"]).tolist() == [1, -1]
+        ids.insert("b", 2)
+        assert session.run(ops.LookupTableFindV2(table_handle=table, keys="b", default_value=0)) == 2
+
+        with tf.container("both"):
+            queue = tf.FIFOQueue(5, [tf.int32, tf.string], [[], []], shared_name="jobs")
+        jobs.put(1, "in")
+        session.run(queue.enqueue((2, "out")))
+        assert (session.run(queue.dequeue()), jobs.take()) == ([1, b"in"], (2, b"out"))
+
+        theirs = tf.ConditionalAccumulator(tf.float32, [2], shared_name="both_dense")
+        session.run(theirs.apply_grad([1.0, 2.0]))
+        dense.apply([3, 4], step=0)
+        assert session.run(theirs.take_grad(2)).tolist() == [2, 3]
+
+        theirs = tf.SparseConditionalAccumulator(tf.float32, [9], shared_name="both_sparse")
+        session.run(theirs.apply_grad([4], [1.0]))
+        sparse.apply_sparse([4, 0], [3, 5], step=0)
+        indices, rows, count = sparse.take_sparse(2)
+        assert (indices.tolist(), rows.tolist(), count) == ([0, 4], [5, 2], 2)
+
+        barrier = ops.Barrier(
+            component_types=[tf.int32, tf.int32], shapes=[[], []], shared_name="both_barrier"
+        )
+        session.run(ops.BarrierInsertMany(handle=barrier, keys=["k"], values=[1], component_index=0))
+        native.barrier("both_barrier").insert(1, ["k"], [2])
+        assert session.run(ops.BarrierReadySize(handle=barrier)) == 1
+        assert [part.tolist() for part in native.barrier("both_barrier").take()] == [[b"k"], [1], [2]]
+    for name in "both/jobs", "both_dense", "both_sparse", "both_table", "both_barrier":
+        native.delete(name)
