@@ -66,6 +66,7 @@ static td_status send_step(td_upload *upload, td_graph *graph, const td_step *st
     run.graph = graph->number;
     run.partial = partial ? partial->number : 0;
     run.trace = step->out_trace != NULL;
+    run.timeout_is_for_waits = graph->timeouts_are_for_waits;
     run.n_fetches = step->fetch_count;
     run.n_targets = step->target_count;
     TD_TRY(td_duration_from_seconds(step->timeout, "timeout", &run.timeout));

@@ -46,6 +46,12 @@ static void on_deadline(void *job) {
 static void park(td_job *job) {
     td_loop *loop = job->service->loop;
     int64_t deadline = job->cancel.deadline;
+    if (job->patience < deadline) {
+        deadline = job->patience;
+        if (td_now() >= deadline) {
+            job->cancel.deadline = deadline; /* which its next try finds */
+        }
+    }
     job->task.run = continue_on_loop;
     if (!job->may_block && deadline != TD_NEVER &&
         td_alarm_create(loop, deadline, on_deadline, job, &job->alarm) != TD_OK) {
@@ -69,7 +75,7 @@ static void attempt(td_job *job) {
 }
 
 void td_job_init(td_job *job, const td_job_type *type, td_service *service, uint32_t number) {
-    *job = (td_job){type, service, number, .cancel.deadline = TD_NEVER, .began = td_now()};
+    *job = (td_job){type, service, number, .cancel.deadline = TD_NEVER, .patience = TD_NEVER, .began = td_now()};
     td_list_init(&job->in_line);
 }
 
@@ -80,6 +86,10 @@ void td_job_start(td_job *job) {
 void td_job_set_timeout(td_job *job, uint64_t timeout) {
     int64_t deadline = td_deadline_from(job->began, timeout);
     job->cancel.deadline = deadline < job->cancel.deadline ? deadline : job->cancel.deadline;
+}
+
+void td_job_set_patience(td_job *job, uint64_t timeout) {
+    job->patience = td_deadline_from(job->began, timeout);
 }
 
 /* ---- Groups ---- */

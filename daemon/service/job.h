@@ -44,6 +44,7 @@ struct td_job {
     td_service *service;
     uint32_t number; /* for td_job_group_cancel */
     td_cancel cancel;
+    int64_t patience; /* a deadline that counts only if the job has to park */
     bool may_block;
     td_job_group *group; /* NULL until it joins one */
 
@@ -67,6 +68,8 @@ void td_job_leave(td_job *job);
 
 /* Counts from when the job began, and never makes its deadline later. 0 means none. */
 void td_job_set_timeout(td_job *job, uint64_t timeout);
+/* The same, but a job that need not wait goes on to its end. */
+void td_job_set_patience(td_job *job, uint64_t timeout);
 
 /* Any thread, as long as the job cannot end meanwhile. */
 void td_job_wake(td_job *job);

@@ -4,7 +4,7 @@
  * with NULL options finds the one that exists, or fails with NotFound. It lasts until td_delete of
  * its name, after which calls on the objects that were open fail with NotFound.
  *
- * A call with a `timeout` waits its turn, and then fails with DeadlineExceeded; 0 is none. A take
+ * A call that is still waiting after its `timeout` fails with DeadlineExceeded; 0 is none. A take
  * that fails has taken nothing. If one is interrupted too late to stop it, the object keeps what it
  * took for its next take with the same arguments. The caller releases the tensors that it gets. */
 #ifndef TENSORD_SHARED_H

@@ -87,6 +87,7 @@ static td_status build(td_shared *shared, td_session *session, const char *name,
     shared->name = td_scratch_string(&shared->kept, name);
     TD_TRY(shared->name ? td_graph_create(session, &shared->graph) : td_out_of_memory());
     td_graph_set_device(shared->graph, "CPU:0");
+    shared->graph->timeouts_are_for_waits = true;
 
     td_tensor *description[DESCRIPTION_SIZE];
     TD_TRY(describe(session, name, plan, description));
