@@ -211,7 +211,7 @@ def test_each_kind_of_shared_state_is_one_object_to_both(daemon, python_client):
     jobs = native.queue("both/jobs", ["int32", str], [[], []], capacity=5)
     dense = native.accumulator("both_dense", "float32", [2])
     sparse = native.accumulator("both_sparse", "float32", [9], sparse=True)
-    with tf.Graph().as_default(), connect(daemon.target) as session:
+    with tf.Graph().as_default(), connect(daemon) as session:
         table = ops.MutableHashTableV2(
             key_dtype=tf.string, value_dtype=tf.int32, shared_name="both_table"
         )
