@@ -36,7 +36,8 @@ struct td_barrier {
 
 static td_status check_exists(const td_barrier *barrier) {
     return barrier->resource.is_deleted
-               ? td_fail(TD_CANCELLED, "barrier \"%s\" was deleted", barrier->resource.name)
+               ? td_fail(TD_CANCELLED, "barrier \"%s\" was deleted during the run",
+                         barrier->resource.name)
                : TD_OK;
 }
 
@@ -106,10 +107,11 @@ td_status td_barrier_create(const char *name, const td_component *components, in
     if (!barrier) {
         return td_out_of_memory();
     }
-    *barrier = (td_barrier){.memory = memory,
-                            .mutex = PTHREAD_MUTEX_INITIALIZER,
-                            .checked_in = PTHREAD_COND_INITIALIZER,
-                            .contents.next_index = INT64_MIN};
+    *barrier =
+        (td_barrier){.memory = memory,
+                     .mutex = PTHREAD_MUTEX_INITIALIZER,
+                     .checked_in = PTHREAD_COND_INITIALIZER,
+                     .contents = {.tuples.seed = (uint64_t)td_now(), .next_index = INT64_MIN}};
     td_status status = td_resource_init(&barrier->resource, &td_barrier_type, name);
     if (status != TD_OK) {
         free(barrier);
@@ -262,15 +264,15 @@ static td_status insert(insertion *job, bool may_block) {
     return status;
 }
 
-td_status td_barrier_insert(td_barrier *barrier, int component, const td_value *keys,
-                            const td_value *values, bool may_block) {
+td_status td_barrier_add_rows(td_barrier *barrier, int component, const td_value *keys,
+                              const td_value *values, bool may_block) {
     insertion job = {barrier, .component = component, .keys = keys, .values = values,
                      .count = td_value_count(keys)};
     TD_TRY(check_out(barrier, may_block, &job.contents));
     td_status status = insert(&job, may_block);
     td_tuples *tuples = &job.contents.tuples;
-    if (status != TD_OK && tuples->incomplete_count == 0) {
-        td_tuples_drop_incomplete(tuples); /* a table that was grown in vain */
+    if (tuples->incomplete_count == 0) {
+        td_tuples_drop_incomplete(tuples); /* the table, which may have grown large */
     }
     check_in(barrier, &job.contents);
     return status;
@@ -373,8 +375,8 @@ static td_status copy_out(const td_barrier *barrier, td_tuples *tuples, td_value
     return td_cancel_check(cancel);
 }
 
-td_status td_barrier_take(td_barrier *barrier, td_value *outputs, const td_cancel *cancel,
-                          bool may_block) {
+td_status td_barrier_move_out(td_barrier *barrier, td_value *outputs, const td_cancel *cancel,
+                              bool may_block) {
     contents changed;
     TD_TRY(check_out(barrier, may_block, &changed));
     td_tuple *tuple = NULL;

@@ -22,8 +22,8 @@ TD_CHECKED td_status td_barrier_count(td_barrier *barrier, td_barrier_sizes *out
 
 /* Gives the tuple of each key its row of `values`, or fails and changes nothing. The caller has
  * checked both against the component. Their buffers are shared, not copied. */
-TD_CHECKED td_status td_barrier_insert(td_barrier *barrier, int component, const td_value *keys,
-                                       const td_value *values, bool may_block);
+TD_CHECKED td_status td_barrier_add_rows(td_barrier *barrier, int component, const td_value *keys,
+                                         const td_value *values, bool may_block);
 
 /* Returns TD_PARKED until it is the waiter's turn and its tuples are ready. Then no one else can
  * take them until the waiter is reset. Only `may_be_short` makes `out_count` less than `count`. */
@@ -32,8 +32,8 @@ TD_CHECKED td_status td_barrier_await(td_barrier *barrier, td_waiter *waiter, in
 
 /* Moves the tuples that were awaited into `outputs`, which are allocated: the indices, the keys,
  * and each component. If it fails, they stay in the barrier. */
-TD_CHECKED td_status td_barrier_take(td_barrier *barrier, td_value *outputs,
-                                     const td_cancel *cancel, bool may_block);
+TD_CHECKED td_status td_barrier_move_out(td_barrier *barrier, td_value *outputs,
+                                         const td_cancel *cancel, bool may_block);
 
 /* Refuses new keys from now on. `cancels` also drops the incomplete tuples. */
 TD_CHECKED td_status td_barrier_close(td_barrier *barrier, bool cancels, bool may_block);

@@ -4,15 +4,13 @@
 
 #include <string.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 enum { MIN_BUCKETS = 16 };
 
-static uint64_t hash_key(td_string key) {
-    uint64_t hash = (uintptr_t)&hash_key;
-    for (size_t i = 0; i < key.size; i++) {
-        hash = (hash ^ (uint8_t)key.data[i]) * 0x9e3779b97f4a7c15;
-        hash ^= hash >> 32;
-    }
-    return hash;
+static uint64_t hash_key(const td_tuples *tuples, td_string key) {
+    return XXH3_64bits_withSeed(key.data, key.size, tuples->seed);
 }
 
 td_status td_tuple_create(td_memory *memory, int part_count, td_buffer *key_buffer, td_string key,
@@ -24,7 +22,6 @@ td_status td_tuple_create(td_memory *memory, int part_count, td_buffer *key_buff
     tuple->storage = storage;
     tuple->key_buffer = td_buffer_retain(key_buffer);
     tuple->key = key;
-    tuple->hash = hash_key(key);
     tuple->bytes = size + sizeof key + key.size;
     tuple->part_count = tuple->missing_count = part_count;
     *out_tuple = tuple;
@@ -50,10 +47,17 @@ static td_tuple **bucket(const td_tuples *tuples, uint64_t hash) {
     return (td_tuple **)tuples->buckets->data + (hash & (bucket_count(tuples) - 1));
 }
 
+static void link_tuple(td_tuples *tuples, td_tuple *tuple) {
+    td_tuple **first = bucket(tuples, tuple->hash);
+    tuple->next = *first;
+    *first = tuple;
+    tuples->incomplete_count++;
+}
+
 /* Frees the table, and returns what it held as one chain. */
 static td_tuple *unlink_all(td_tuples *tuples) {
     td_tuple *chain = NULL;
-    for (size_t i = 0; i < bucket_count(tuples); i++) {
+    for (size_t i = 0; tuples->incomplete_count > 0 && i < bucket_count(tuples); i++) {
         for (td_tuple *tuple = *bucket(tuples, i), *next; tuple; tuple = next) {
             next = tuple->next;
             tuple->next = chain;
@@ -85,7 +89,7 @@ td_status td_tuples_reserve(td_tuples *tuples, td_memory *memory, int64_t count)
     tuples->buckets = buckets;
     for (td_tuple *next; tuple; tuple = next) {
         next = tuple->next;
-        td_tuples_add(tuples, tuple);
+        link_tuple(tuples, tuple);
     }
     return TD_OK;
 }
@@ -96,7 +100,7 @@ static bool has_key(const td_tuple *tuple, uint64_t hash, td_string key) {
 }
 
 td_tuple *td_tuples_find(const td_tuples *tuples, td_string key) {
-    uint64_t hash = hash_key(key);
+    uint64_t hash = hash_key(tuples, key);
     td_tuple *tuple = *bucket(tuples, hash);
     while (tuple && !has_key(tuple, hash, key)) {
         tuple = tuple->next;
@@ -105,10 +109,8 @@ td_tuple *td_tuples_find(const td_tuples *tuples, td_string key) {
 }
 
 void td_tuples_add(td_tuples *tuples, td_tuple *tuple) {
-    td_tuple **first = bucket(tuples, tuple->hash);
-    tuple->next = *first;
-    *first = tuple;
-    tuples->incomplete_count++;
+    tuple->hash = hash_key(tuples, tuple->key);
+    link_tuple(tuples, tuple);
 }
 
 void td_tuples_remove(td_tuples *tuples, const td_tuple *tuple) {
@@ -170,7 +172,15 @@ td_tuple *td_tuples_pop_ready(td_tuples *tuples) {
 
 void td_tuples_deinit(td_tuples *tuples) {
     td_tuples_drop_incomplete(tuples);
-    while (tuples->heap) {
-        td_tuple_destroy(td_tuples_pop_ready(tuples));
+    /* Rotations flatten the heap in linear time, and with no stack. */
+    for (td_tuple *root = tuples->heap, *next; root; root = next) {
+        if (root->left) {
+            next = root->left;
+            root->left = next->right;
+            next->right = root;
+        } else {
+            next = root->right;
+            td_tuple_destroy(root);
+        }
     }
 }

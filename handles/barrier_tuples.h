@@ -29,6 +29,7 @@ typedef struct td_tuple {
 
 /* Zeroed is empty. */
 typedef struct td_tuples {
+    uint64_t seed; /* so that no fixed set of keys always collides */
     td_buffer *buckets;
     td_tuple *heap; /* leftist: no one operation takes more than logarithmic time */
     int64_t incomplete_count, ready_count;

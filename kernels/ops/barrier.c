@@ -134,7 +134,7 @@ static td_status insert_run(td_kernel *kernel) {
     double string_count = values->dtype == TD_STRING ? (double)td_value_count(values) : 0;
     TD_TRY(td_state_afford(kernel, (double)td_value_count(keys) * tuple_cost +
                                        (double)keys->buffer->size + string_count));
-    return td_barrier_insert(barrier, (int)index, keys, values, kernel->scope->may_block);
+    return td_barrier_add_rows(barrier, (int)index, keys, values, kernel->scope->may_block);
 }
 
 /* ---- BarrierTakeMany ---- */
@@ -196,7 +196,7 @@ static td_status take_run(td_kernel *kernel) {
     TD_TRY(td_barrier_await(barrier, kernel->waiter, count, kernel->attrs[ALLOW_SMALL_BATCH].flag,
                             &count));
     TD_TRY(allocate_batch(kernel, resource, count));
-    return td_barrier_take(barrier, kernel->outputs, kernel->cancel, kernel->scope->may_block);
+    return td_barrier_move_out(barrier, kernel->outputs, kernel->cancel, kernel->scope->may_block);
 }
 
 /* ---- Closing and counting ---- */

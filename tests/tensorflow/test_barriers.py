@@ -260,10 +260,11 @@ def test_closing_ends_the_waits_once_no_key_is_incomplete(pairs, waiting, cancel
 def test_resetting_its_container_ends_a_wait_and_frees_it(daemon, waiting):
     with new_session(daemon) as session, tf.container("box"):
         pairs = Pairs(session, shared_name="pairs")
-        pairs.complete("a")
-        taker = waiting(pairs.take, 2)
+        pairs.complete("abcde")
+        pairs.insert(0, "f")
+        taker = waiting(pairs.take, 9)
         tf.Session.reset(daemon.target, ["box"])
-        assert isinstance(taker.exception(), tf.OpError)
+        assert isinstance(taker.exception(), tf.errors.CancelledError)
     wait_until(lambda: daemon.stat("bytes_in_use") == 0)
 
 
