@@ -29,7 +29,7 @@ struct td_resource {
     atomic_bool is_deleted;
     const td_resource_type *type;
     char *name;
-    uint64_t serial; /* tells it from every other that has had its name */
+    uint64_t serial;                /* tells it from every other that has had its name */
     const td_component *components; /* the kind's, and constant; a variable has none */
     int component_count;
     /* Set once, and never NULL again: what a table gives native clients for a missing key. */

@@ -43,7 +43,7 @@ struct td_graph {
     td_scratch definitions; /* of the unsent */
     _Atomic uint32_t last_partial_run;
     bool timeouts_are_for_waits; /* as a td_shared's are; set before the first run */
-    struct td_chunk *chunk; /* of the unsent, if one is on its way */
+    struct td_chunk *chunk;      /* of the unsent, if one is on its way */
 };
 
 /* Fails, and leaves it unlocked, if the graph has failed or belongs to the parent process, or if

@@ -75,7 +75,12 @@ static void attempt(td_job *job) {
 }
 
 void td_job_init(td_job *job, const td_job_type *type, td_service *service, uint32_t number) {
-    *job = (td_job){type, service, number, .cancel.deadline = TD_NEVER, .patience = TD_NEVER, .began = td_now()};
+    *job = (td_job){type,
+                    service,
+                    number,
+                    .cancel.deadline = TD_NEVER,
+                    .patience = TD_NEVER,
+                    .began = td_now()};
     td_list_init(&job->in_line);
 }
 

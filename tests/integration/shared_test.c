@@ -50,9 +50,8 @@ static int32_t take_int(td_shared *queue) {
 START_TEST(a_table_keeps_its_first_default_for_those_that_give_none) {
     td_shared *first, *second, *third;
     td_tensor *found, *keys;
-    assert_ok(td_table_open(session, "t",
-                            TD_TABLE_OPTIONS(.key = TD_INT32, .value = {TD_INT32, TD_SHAPE(2)}),
-                            &first));
+    assert_ok(td_table_open(
+        session, "t", TD_TABLE_OPTIONS(.key = TD_INT32, .value = {TD_INT32, TD_SHAPE(2)}), &first));
     assert_ok(td_table_insert(first, INT(1), INTS(10, 11)));
     assert_ok(td_table_lookup(first, INTS(1, 2), &found));
     assert_holds(found, int32_t, 10, 11, 0, 0);

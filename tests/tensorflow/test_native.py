@@ -219,7 +219,9 @@ def test_each_kind_of_shared_state_is_one_object_to_both(daemon, python_client):
         ids = native.table("both_table", default=-1)
         assert ids.lookup(["a", "b"]).tolist() == [1, -1]
         ids.insert("b", 2)
-        assert session.run(ops.LookupTableFindV2(table_handle=table, keys="b", default_value=0)) == 2
+        assert (
+            session.run(ops.LookupTableFindV2(table_handle=table, keys="b", default_value=0)) == 2
+        )
 
         with tf.container("both"):
             queue = tf.FIFOQueue(5, [tf.int32, tf.string], [[], []], shared_name="jobs")
@@ -241,9 +243,15 @@ def test_each_kind_of_shared_state_is_one_object_to_both(daemon, python_client):
         barrier = ops.Barrier(
             component_types=[tf.int32, tf.int32], shapes=[[], []], shared_name="both_barrier"
         )
-        session.run(ops.BarrierInsertMany(handle=barrier, keys=["k"], values=[1], component_index=0))
+        session.run(
+            ops.BarrierInsertMany(handle=barrier, keys=["k"], values=[1], component_index=0)
+        )
         native.barrier("both_barrier").insert(1, ["k"], [2])
         assert session.run(ops.BarrierReadySize(handle=barrier)) == 1
-        assert [part.tolist() for part in native.barrier("both_barrier").take()] == [[b"k"], [1], [2]]
+        assert [part.tolist() for part in native.barrier("both_barrier").take()] == [
+            [b"k"],
+            [1],
+            [2],
+        ]
     for name in "both/jobs", "both_dense", "both_sparse", "both_table", "both_barrier":
         native.delete(name)

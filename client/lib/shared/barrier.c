@@ -68,7 +68,8 @@ td_status td_barrier_insert(td_shared *barrier, size_t component, td_input keys,
         return td_inputs_spend(status, TD_LENGTH(inputs), inputs);
     }
     return td_shared_call(
-        barrier, &(td_method_call){kind, FIRST_INSERT + component, TD_LENGTH(inputs), inputs}, NULL);
+        barrier, &(td_method_call){kind, FIRST_INSERT + component, TD_LENGTH(inputs), inputs},
+        NULL);
 }
 
 td_status td_barrier_take(td_shared *barrier, int64_t count, bool allow_fewer, double timeout,

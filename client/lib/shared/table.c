@@ -16,8 +16,9 @@ static td_status add_own_default(td_shared *table, td_input given, td_output **o
         td_graph_unlock(graph);
         return td_fail(TD_CANCELLED, "the call was interrupted");
     }
-    *out_default = td_apply(graph, "BroadcastTo", NULL,
-                            TD_OUTPUTS(constant, td_ints(graph, value->rank, value->shape)), 0, NULL);
+    *out_default =
+        td_apply(graph, "BroadcastTo", NULL,
+                 TD_OUTPUTS(constant, td_ints(graph, value->rank, value->shape)), 0, NULL);
     td_output *offer = td_apply(graph, "_OfferTableDefault", NULL,
                                 TD_OUTPUTS(table->handle, *out_default), 0, NULL);
     return td_run(graph, TD_STEP(TD_TARGETS(offer)), NULL);
@@ -70,11 +71,12 @@ static td_status open_table(td_session *session, const char *name, const td_tabl
     const char *op = value->rank ? "MutableHashTableOfTensorsV2" : "MutableHashTableV2";
     return td_shared_open(
         session, name,
-        &(td_shared_plan){kind, NULL, options->key ? op : NULL,
-                          TD_ATTRIBUTES(td_attribute_dtype("key_dtype", options->key),
-                                        td_attribute_dtype("value_dtype", value->dtype),
-                                        td_attribute_shape("value_shape", value->rank, value->shape)),
-                          define, options},
+        &(td_shared_plan){
+            kind, NULL, options->key ? op : NULL,
+            TD_ATTRIBUTES(td_attribute_dtype("key_dtype", options->key),
+                          td_attribute_dtype("value_dtype", value->dtype),
+                          td_attribute_shape("value_shape", value->rank, value->shape)),
+            define, options},
         out_table);
 }
 

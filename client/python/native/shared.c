@@ -125,7 +125,8 @@ static PyObject *describe_shared(PyObject *Py_UNUSED(module), PyObject *capsule)
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < td_shared_component_count(shared); i++) {
         const td_spec *spec = &td_shared_components(shared)[i];
-        PyObject *shape = spec->rank < 0 ? Py_NewRef(Py_None) : td_py_tuple(spec->rank, spec->shape);
+        PyObject *shape =
+            spec->rank < 0 ? Py_NewRef(Py_None) : td_py_tuple(spec->rank, spec->shape);
         if (!td_py_append(list, Py_BuildValue("sN", td_dtype_name(spec->dtype), shape))) {
             Py_CLEAR(list);
         }

@@ -80,7 +80,7 @@ class Session:
         return Tensor(self._link, _native.get(self._link.session(), name))
 
     def delete(self, name: str | Tensor) -> None:
-        """Removes a name, a handle, a bundle or shared state for everyone. Views of it stay valid."""
+        """Removes a name, a handle, a bundle or shared state for everyone. Views stay valid."""
         _native.delete(self._link.session(), name.handle if isinstance(name, Tensor) else name)
 
     def publish(
@@ -183,12 +183,14 @@ class Session:
         Its elements have one dtype and shape, or a list of each. Batches need the shapes. With
         `pad`, sizes may be None. With `shuffle`, a take leaves `reserve` elements until the close.
         """
-        return Queue._open(self._link, name, dtypes, shapes, capacity, (pad, shuffle, reserve, seed))
+        return Queue._open(
+            self._link, name, dtypes, shapes, capacity, (pad, shuffle, reserve, seed)
+        )
 
     def barrier(
         self, name: str, dtypes: object = None, shapes: Iterable[Any] | None = None
     ) -> Barrier:
-        """Makes or checks a barrier of elements like a queue's; with just a name, finds one."""
+        """Makes or checks a barrier, whose shapes are fully known; with just a name, finds one."""
         return Barrier._open(self._link, name, dtypes, shapes)
 
     def run(

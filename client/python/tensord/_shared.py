@@ -224,7 +224,7 @@ class Table(_Shared):
 
 def _open_table(link: Link, name: str, specs: _Specs, default: object) -> _native.Shared:
     source = None if default is None else Source(default)
-    return _native.open_table(link.session(), name, specs, source and source.input(link))
+    return _native.open_table(link.session(), name, specs, source.input(link) if source else None)
 
 
 class Accumulator(_Shared):
