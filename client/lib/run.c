@@ -136,6 +136,22 @@ bool td_call_poll(td_call *call, double timeout) {
     return td_exchange_poll(&call->upload.exchange, waits ? td_deadline_after(duration) : 0);
 }
 
+td_status td_call_start(td_graph *graph, const td_step *step, td_call **out_call) {
+    td_call *call = *out_call = malloc(sizeof *call);
+    if (!call) {
+        return td_out_of_memory();
+    }
+    call->fetch_count = step->fetch_count;
+    call->out_trace = step->out_trace;
+    td_upload_init(&call->upload, td_session_retain(graph->session));
+    td_status status = send_step(&call->upload, graph, step);
+    if (status != TD_OK && !(status == TD_CANCELLED && call->upload.exchange.is_awaited)) {
+        td_call_abandon(call);
+        *out_call = NULL;
+    }
+    return status;
+}
+
 td_status td_call_wait(td_call *call) {
     return td_exchange_wait(&call->upload.exchange, TD_NEVER);
 }

@@ -222,10 +222,10 @@ END_TEST
 
 /* An interrupt that comes once the daemon has given the element away. */
 static bool after_the_reply(void *producer) {
+    td_set_interrupt((td_interrupt){0}); /* the calls below must not come back here */
+    await_stat("waiters", 1);
     assert_ok(td_queue_put(producer, TD_INPUTS(INT(1)), 0));
-    await_stat("waiters", 0);
-    while (size_of(producer) > 0) {
-    }
+    await_stat("calls_under_way", 0);
     return true;
 }
 
@@ -242,7 +242,8 @@ START_TEST(a_take_that_is_interrupted_too_late_keeps_its_element) {
     assert_fails(td_queue_take(consumer, 0, 1, &element), TD_CANCELLED, "interrupted");
     td_set_interrupt((td_interrupt){0});
     assert_ok(td_flush(other));
-    await_stat("waiters", 0);
+    await_stat("calls_under_way", 0);
+    assert_ok(td_flush(other)); /* which reads the cancelled take's reply */
 
     td_set_interrupt((td_interrupt){after_the_reply, producer});
     assert_fails(td_queue_take(consumer, 0, 1, &element), TD_CANCELLED, "interrupted");

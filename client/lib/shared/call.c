@@ -147,14 +147,18 @@ static take *resume(td_shared *shared, size_t method, int32_t count) {
     return found;
 }
 
+static void keep(td_shared *shared, take *interrupted) {
+    td_call_cancel(interrupted->call);
+    pthread_mutex_lock(&shared->lock);
+    td_list_append(&shared->interrupted, &interrupted->link);
+    pthread_mutex_unlock(&shared->lock);
+}
+
 /* Fails, and gives the take to the object, if it is interrupted. */
 static td_status await(td_shared *shared, take *pending) {
     td_status status = td_call_wait(pending->call);
     if (status != TD_OK) {
-        td_call_cancel(pending->call);
-        pthread_mutex_lock(&shared->lock);
-        td_list_append(&shared->interrupted, &pending->link);
-        pthread_mutex_unlock(&shared->lock);
+        keep(shared, pending);
     }
     return status;
 }
@@ -176,9 +180,13 @@ static td_status take_anew(td_shared *shared, size_t position, int32_t count, do
     td_feed feed = {method->feed_count ? method->feeds[0] : NULL,
                     td_input_scalar(TD_INT32, &count)};
     td_step step = step_of(method, &feed, timeout);
-    td_status status = td_run_start(shared->graph, &step, &pending->call);
+    td_status status = td_call_start(shared->graph, &step, &pending->call);
     if (status != TD_OK) {
-        free(pending);
+        if (pending->call) {
+            keep(shared, pending);
+        } else {
+            free(pending);
+        }
         return status;
     }
     TD_TRY(await(shared, pending));
