@@ -57,5 +57,6 @@ int64_t td_store_expire(td_store *store, int64_t now) {
     }
     int64_t next = expiries->count ? expiries->names[0]->expiry : TD_NEVER;
     pthread_mutex_unlock(&store->mutex);
+    td_store_retire_resources(store);
     return next;
 }

@@ -9,6 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Freeing this many takes under a millisecond. A barrier's incomplete items show only as bytes. */
+enum { MOST_ITEMS_FREED_AT_ONCE = 4096, BYTES_PER_ITEM = 256 };
+
 td_status td_name_check(const char *what, const char *text) {
     size_t size = strlen(text);
     if (size == 0) {
@@ -94,6 +97,34 @@ void td_name_detach(td_store *store, td_handle *handle, bool revoke) {
     }
 }
 
+/* Takes the reference. */
+static void delete_resource(td_store *store, td_resource *resource) {
+    td_summary summary = {0};
+    resource->is_deleted = true;
+    resource->type->summarise(resource, &summary);
+    if (summary.item_count + summary.bytes / BYTES_PER_ITEM > MOST_ITEMS_FREED_AT_ONCE &&
+        resource->type != &td_variable_type) {
+        resource->next_to_retire = store->to_retire;
+        store->to_retire = resource;
+        store->wakeup.call(store->wakeup.context);
+    } else {
+        resource->type->retire(resource);
+        td_resource_release(resource);
+    }
+}
+
+void td_store_retire_resources(td_store *store) {
+    pthread_mutex_lock(&store->mutex);
+    td_resource *resource = store->to_retire;
+    store->to_retire = NULL;
+    pthread_mutex_unlock(&store->mutex);
+    for (td_resource *next; resource; resource = next) {
+        next = resource->next_to_retire;
+        resource->type->retire(resource);
+        td_resource_release(resource);
+    }
+}
+
 void td_name_clear(td_store *store, td_name *name, bool revoke) {
     if (!name->handle) {
         return;
@@ -104,9 +135,7 @@ void td_name_clear(td_store *store, td_name *name, bool revoke) {
         td_bundle_version_destroy(store, name->bundle, revoke);
     } else {
         store->variable_count -= name->resource->type == &td_variable_type;
-        name->resource->is_deleted = true;
-        name->resource->type->retire(name->resource);
-        td_resource_release(name->resource);
+        delete_resource(store, name->resource);
     }
     name->handle = NULL;
 }

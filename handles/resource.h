@@ -7,7 +7,7 @@
 typedef struct td_resource_type {
     const char *kind; /* "variable" */
     /* It was deleted: free the contents now, though runs may still refer to it, and wake those that
-     * wait for it. Does not block. */
+     * wait for it. Does not block. If it has many items, this comes a little later. */
     void (*retire)(td_resource *resource);
     void (*destroy)(td_resource *resource);
     /* Fills in the dtype, shape, bytes and device, and any count of items and waiters. Does not
@@ -29,8 +29,9 @@ struct td_resource {
     atomic_bool is_deleted;
     const td_resource_type *type;
     char *name;
-    uint64_t serial;                /* tells it from every other that has had its name */
-    const td_component *components; /* the kind's, and constant; a variable has none */
+    struct td_resource *next_to_retire; /* the store's */
+    uint64_t serial;                    /* tells it from every other that has had its name */
+    const td_component *components;     /* the kind's, and constant; a variable has none */
     int component_count;
     /* Set once, and never NULL again: what a table gives native clients for a missing key. */
     _Atomic(td_value *) default_value;

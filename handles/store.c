@@ -37,6 +37,7 @@ void td_store_destroy(td_store *store) {
         return;
     }
     td_namespace_deinit(&store->shared, store);
+    td_store_retire_resources(store);
     assert(store->handles.count == 0 && store->listed_names.count == 0);
     td_slots_deinit(&store->handles);
     td_slots_deinit(&store->holds);

@@ -20,7 +20,8 @@ void td_store_destroy(td_store *store);
 /* Random, so it tells this store from any other. */
 uint64_t td_store_id(const td_store *store);
 
-/* Removes the names whose time is up. Returns when the next one is, or TD_NEVER. */
+/* Removes the names whose time is up, and empties large resources that were deleted. Returns when
+ * the next name's time is, or TD_NEVER. */
 int64_t td_store_expire(td_store *store, int64_t now);
 
 /* ---- Handles ---- */

@@ -89,10 +89,14 @@ struct td_store {
     size_t variable_count; /* among the resources */
     td_expiries expiries;
     td_list watchers;
+    td_resource *to_retire; /* deleted, and too large to empty under the lock */
 };
 
 /* Lets other threads in, if `done` items of a long job make a batch. */
 void td_store_breathe(td_store *store, size_t done);
+
+/* With no lock. */
+void td_store_retire_resources(td_store *store);
 
 /* handle.c */
 
