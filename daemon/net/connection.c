@@ -5,6 +5,7 @@
 #include "proto/socket.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -232,6 +233,11 @@ void td_connection_close(td_connection *connection) {
         td_outbox_shut(&connection->outbox);
         uv_close((uv_handle_t *)&connection->poll, on_closed);
     }
+}
+
+bool td_connection_is_lost(const td_connection *connection) {
+    struct pollfd state = {connection->socket, POLLRDHUP};
+    return connection->is_closed || poll(&state, 1, 0) > 0;
 }
 
 void td_connection_destroy(td_connection *connection) {

@@ -31,6 +31,8 @@ TD_CHECKED td_status td_connection_create(td_loop *loop, int socket, td_memory *
                                           td_connection **out_connection);
 /* Loop thread. `closed` follows on a later turn. */
 void td_connection_close(td_connection *connection);
+/* Whether the peer has gone, even if the loop has not got round to that yet. Loop thread. */
+bool td_connection_is_lost(const td_connection *connection);
 /* After `closed`, once nothing will use it. Any thread. */
 void td_connection_destroy(td_connection *connection);
 

@@ -117,6 +117,11 @@ td_status td_command_run(td_request *request) {
         TD_TRY(run->trace ? td_job_leave_loop(&request->job) : TD_OK);
         TD_TRY(begin_run(request, run));
     }
+    /* What it was woken to take would be lost with the reply. */
+    if (execution_of(request)->is_parked && !request->job.may_block &&
+        td_connection_is_lost(request->client->connection)) {
+        request->job.cancel.requested = true;
+    }
     TD_TRY(td_job_compute(&request->job, execution_of(request)));
     if (run->trace) {
         TD_TRY(td_job_leave_loop(&request->job)); /* waiting for a turn brings a job back there */

@@ -17,6 +17,7 @@ program_support = declare_dependency(
 
 # NAME_test.c, and what else it needs.
 foreach name, extra : {
+  'blocking': [],
   'builder': [],
   'bundles': [],
   'calls': [],
