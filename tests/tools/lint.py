@@ -66,8 +66,11 @@ def clang_tidy(build: Path) -> bool:
     program = "clang-tidy" if platform.machine() == "x86_64" else "clang-tidy-15"
     # Left out so that version 14, the default of Debian 12, gives the same verdict.
     newer = "--checks=-bugprone-assignment-in-if-condition,-misc-confusable-identifiers"
+    # By default the analyser spends minutes in all on the paths through a few loops over lists.
+    extra = ["-Wno-unknown-warning-option", "-Xclang", "-analyzer-config"]
+    extra += ["-Xclang", "max-nodes=40000"]
     commands: list[Command] = [
-        [program, "--quiet", newer, source, "--", *flags, "-Wno-unknown-warning-option"]
+        [program, "--quiet", newer, source, "--", *flags, *extra]
         for source, flags in sources.items()
     ]
     return run_all(commands, build)
