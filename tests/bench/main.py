@@ -13,12 +13,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tests.bench import chain, contest, mapping, step
+from tests.bench import blocked, chain, contest, mapping, step
 from tests.bench.venue import FASHION_MNIST, Venue
 from tests.tools.private_daemon import private_daemon
 
 ROWS: dict[str, Callable[[Venue], contest.Row]] = {
     "step": step.row,
+    "blocked": blocked.row,
     "gpu-step": step.gpu_row,
     "gpu-chain": chain.row,
     "gpu-mapping": mapping.row,

@@ -19,7 +19,7 @@ static const char bundle_name[] = "weights";
 
 /* Member i is filled with i + 1. */
 static td_status publish_from(td_session *session, td_graph *graph, int count, int64_t elements) {
-    static char keys[MOST_MEMBERS][16];
+    static char keys[MOST_MEMBERS][24];
     static td_member members[MOST_MEMBERS];
     td_graph_set_device(graph, "GPU:0");
     td_output *value = td_placeholder(graph, "value", TD_FLOAT32, 0, NULL);

@@ -3,6 +3,7 @@ contender = declare_dependency(
   # libtensord comes first, so that td_error_message is the library's and not the copy in `base`.
   dependencies: [libtensord, base])
 
+executable('blocked-tensord', 'blocked_tensord.c', dependencies: contender)
 if get_option('examples')
   executable('step-tensord', 'step_tensord.c', dependencies: [mnist, contender])
 endif
