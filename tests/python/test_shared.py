@@ -1,8 +1,10 @@
 """Tables, accumulators, queues and barriers."""
 
+import itertools
 import multiprocessing
 import pickle
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -219,3 +221,28 @@ def test_a_graph_builds_the_ops_and_shares_the_object(session):
     accumulator = g.ops.ConditionalAccumulator(dtype="float32", shape=[], shared_name="a")
     session.run(g.ops.AccumulatorApplyGradient(accumulator, 0, 2.5))
     assert session.accumulator("a").take() == (2.5, 1)
+
+
+def test_a_second_interrupt_at_any_point_loses_no_element(session):
+    def take_until_call(limit):
+        """Signal handlers run as a C function returns."""
+        calls = itertools.count()
+
+        def interrupt(frame, event, _):
+            if event == "c_return" and frame.f_code.co_name == "_take" and next(calls) == limit:
+                raise KeyboardInterrupt
+
+        sys.setprofile(interrupt)
+        try:
+            return [queue.take(timeout=0)]
+        except KeyboardInterrupt:
+            return []
+        finally:
+            sys.setprofile(None)
+
+    queue = session.queue("q", "int32", [])
+    queue.put_many(range(20))
+    queue.close()
+    taken = [each for limit in (0, 0, 0, 1, 0, 2) for each in take_until_call(limit)]
+    assert len(taken) < 6
+    assert [*taken, *queue] == list(range(20))

@@ -139,7 +139,8 @@ class _Shared:
         try:
             if key in opened.kept:
                 with suppress(IndexError):
-                    replies.append(opened.kept[key].popleft())
+                    # One call: a signal handler could raise between a pop and an append.
+                    replies.extend(map(deque.popleft, [opened.kept[key]]))
             if not replies:
                 _native.call_shared(opened.shared, verb, (), count, allow_fewer, seconds, replies)
             return arrange(self._arrays(replies[0]), replies[0][1])
