@@ -246,3 +246,18 @@ def test_a_second_interrupt_at_any_point_loses_no_element(session):
     taken = [each for limit in (0, 0, 0, 1, 0, 2) for each in take_until_call(limit)]
     assert len(taken) < 6
     assert [*taken, *queue] == list(range(20))
+
+
+def test_an_empty_list_is_a_batch_of_no_rows(session):
+    table = session.table("t", str, "float32", [2])
+    table.insert("a", [1, 2])
+    table.insert([], [])
+    assert table.size() == 1
+    table.import_([], [])
+    queue = session.queue("q", ["int32", str], [[2], [None]], pad=True)
+    queue.put_many([], [])
+    assert (table.size(), queue.size()) == (0, 0)
+    sparse = session.accumulator("a", "float32", [None, 2], sparse=True)
+    sparse.apply_sparse([], [])
+    _, rows, count = sparse.take_sparse()
+    assert (rows.shape, count) == ((0, 2), 1)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tensord import _dtypes, _literals, _native
 from tensord._errors import InvalidArgument, OutOfRange
 from tensord._inputs import Source
@@ -107,6 +109,12 @@ class _Shared:
         except InvalidArgument as error:
             raise InvalidArgument(f'{self._kind} "{self._name}": {what}: {error}') from None
 
+    def _batch(self, what: str, rows: object, dtype: str, row: Sequence[int] | None) -> Source:
+        """An empty list has no way to show the shape of its rows."""
+        if isinstance(rows, list | tuple) and not rows and row:
+            rows = np.empty((0, *(max(size, 0) for size in row)))
+        return self._source(what, rows, dtype)
+
     def _call(
         self,
         verb: str,
@@ -197,7 +205,7 @@ class Table(_Shared):
         return self._source("keys", keys, self._specs[0][0])
 
     def _values(self, values: object) -> Source:
-        return self._source("values", values, self._specs[1][0])
+        return self._batch("values", values, *self._specs[1])
 
     def insert(self, keys: object, values: object) -> None:
         self._call("table_insert", self._keys(keys), self._values(values))
@@ -256,12 +264,14 @@ class Accumulator(_Shared):
 
     def apply_sparse(self, indices: object, rows: object, step: int | None = None) -> None:
         """Likewise, with a row for each index. Indices may repeat, in any order."""
+        dtype, shape = self._specs[0]
+        row = shape[1:] if shape and -1 not in shape[1:] else None  # or it would fix those sizes
         is_narrow = str(getattr(indices, "dtype", "")).removeprefix("torch.") == "int32"
         self._apply(
             "apply_sparse",
             step,
             self._source("indices", indices, "int32" if is_narrow else "int64"),
-            self._source("rows", rows, self._specs[0][0]),
+            self._batch("rows", rows, dtype, row),
         )
 
     def _apply(self, verb: str, step: int | None, *sources: Source) -> None:
@@ -311,22 +321,23 @@ class Queue(_Closable):
     def _find(self, session: _native.Session) -> _native.Shared:
         return _native.open_queue(session, self._name, (), 0, False, False, 0, 0)
 
-    def _element(self, components: Sequence[object]) -> Iterator[Source]:
+    def _element(self, components: Sequence[object], *, is_batch: bool) -> Iterator[Source]:
         if len(components) != len(self._specs):
             raise InvalidArgument(
                 f'queue "{self._name}": its elements have {len(self._specs)} components, '
                 f"not {len(components)}"
             )
-        for position, (value, dtype) in enumerate(zip(components, self.dtypes, strict=True)):
-            yield self._source(f"component {position}", value, dtype)
+        for position, (dtype, shape) in enumerate(self._specs):
+            what, value = f"component {position}", components[position]
+            yield self._batch(what, value, dtype, shape) if is_batch else self._source(what, value, dtype)
 
     def put(self, *components: object, timeout: float | None = None) -> None:
         """Adds an element, and waits for room. A Tensor or a Draft is not copied."""
-        self._call("put", *self._element(components), timeout=timeout)
+        self._call("put", *self._element(components, is_batch=False), timeout=timeout)
 
     def put_many(self, *components: object, timeout: float | None = None) -> None:
         """Adds an element for each index of the components' first dimension."""
-        self._call("put_many", *self._element(components), timeout=timeout)
+        self._call("put_many", *self._element(components, is_batch=True), timeout=timeout)
 
     def take(self, *, timeout: float | None = None) -> Any:
         """Waits for an element, and gives read-only views of it."""
@@ -372,7 +383,7 @@ class Barrier(_Closable):
         self._call(
             "barrier_insert",
             self._source("keys", keys, _dtypes.STRING),
-            self._source("values", values, self._specs[component][0]),
+            self._batch("values", values, *self._specs[component]),
             number=component,
         )
 
