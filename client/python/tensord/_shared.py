@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -41,6 +41,8 @@ def _components(dtypes: Any, shapes: Any, *, has_options: bool = False) -> _Spec
         return ()
     if not isinstance(dtypes, list | tuple):
         return (_spec(dtypes, shapes),)
+    if shapes is not None and not isinstance(shapes, Iterable):
+        raise InvalidArgument(f"a list of dtypes needs a list of shapes, not {shapes!r}")
     shapes = [None] * len(dtypes) if shapes is None else list(shapes)
     if not dtypes or len(shapes) != len(dtypes):
         raise InvalidArgument(f"an element cannot have {len(dtypes)} dtypes, {len(shapes)} shapes")
@@ -186,7 +188,7 @@ class Table(_Shared):
         if (key is None) != (value is None):
             raise InvalidArgument("a table needs the dtypes of both its keys and its values")
         if key is None:
-            specs = _components(None, None, has_options=bool(shape))
+            specs = _components(None, None, has_options=_spec(str, shape)[1] != ())
         else:
             specs = _spec(key, ()), _spec(value, shape)
         if default is not None:
@@ -314,6 +316,9 @@ class Queue(_Closable):
     ) -> Queue:
         if capacity is not None and _int64(capacity, "capacity") < 1:
             raise InvalidArgument(f"capacity must be 1 or more, or None, but is {capacity}")
+        _, _, reserve, seed = order
+        _int64(reserve, "reserve")
+        _int64(seed, "seed")
         specs = _components(dtypes, shapes, has_options=bool(capacity) or any(order))
         shared = _native.open_queue(link.session(), name, specs, capacity or 0, *order)
         return Queue(link, name, shared)
