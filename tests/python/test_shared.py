@@ -130,7 +130,7 @@ def test_what_is_deleted_stays_deleted(session, kind):
     old = open_it("x", *(["int32", "int32"] if kind == "table" else ["float32", []]))
     pickled = pickle.dumps(old)
     assert pickle.loads(pickled).dtypes == old.dtypes
-    session.delete("x")
+    session.delete(old)
     for call in old.size, lambda: open_it("x"), lambda: pickle.loads(pickled):
         with pytest.raises(tensord.NotFound, match=f'{kind} "x"'):
             call()

@@ -79,8 +79,10 @@ class Session:
         """Holds what a name, a handle or "bundle/key" stands for."""
         return Tensor(self._link, _native.get(self._link.session(), name))
 
-    def delete(self, name: str | Tensor) -> None:
+    def delete(self, name: str | Tensor | Table | Accumulator | Queue | Barrier) -> None:
         """Removes a name, a handle, a bundle or shared state for everyone. Views stay valid."""
+        if isinstance(name, Table | Accumulator | Queue | Barrier):
+            name = name.name
         _native.delete(self._link.session(), name.handle if isinstance(name, Tensor) else name)
 
     def publish(
