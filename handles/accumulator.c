@@ -73,6 +73,7 @@ static td_status create(const void *context, const char *name, td_resource **out
     td_line_init(&accumulator->takers, &accumulator->mutex);
     td_line_init(&accumulator->givers, &accumulator->mutex);
     accumulator->takers.yielding = &accumulator->givers;
+    accumulator->takers.supply = &accumulator->count;
     *out_resource = &accumulator->resource;
     return TD_OK;
 }

@@ -50,6 +50,18 @@ void td_line_wake_all(td_line *line) {
     }
 }
 
+bool td_waiter_is_held_up(const td_waiter *waiter) {
+    const td_line *line = waiter->line;
+    if (!line) {
+        return false;
+    }
+    pthread_mutex_lock(line->mutex);
+    const td_waiter *first = td_line_first(line);
+    bool can_move = !first->is_asleep || (line->supply && first->demand <= *line->supply);
+    pthread_mutex_unlock(line->mutex);
+    return can_move;
+}
+
 void td_waiter_reset(td_waiter *waiter) {
     td_line *line = waiter->line;
     if (line) {

@@ -24,6 +24,7 @@ typedef struct td_line {
     td_list waiters;
     atomic_size_t count;      /* may be read with no lock */
     struct td_line *yielding; /* holds back for this one, so is woken when a waiter leaves it */
+    const int64_t *supply;    /* NULL, or what a waiter's `demand` is met from */
 } td_line;
 
 /* One execution of one op, through all its tries. It belongs to that op's thread. */
@@ -64,6 +65,9 @@ void td_line_wake_all(td_line *line);
 static inline bool td_waiter_is_asleep(const td_waiter *waiter) {
     return waiter->is_asleep;
 }
+
+/* Whether it waits only for work that is under way, and not for anything that may never come. */
+bool td_waiter_is_held_up(const td_waiter *waiter);
 
 /* Leaves its line, if it is in one, and is then as new. The resource must still be alive. */
 void td_waiter_reset(td_waiter *waiter);

@@ -117,6 +117,15 @@ bool td_frame_has_woken(const td_frame *frame, const td_plan *plan) {
     return false;
 }
 
+bool td_frame_is_held_up(const td_frame *frame, const td_plan *plan) {
+    for (size_t i = 1; i <= plan->station_count; i++) {
+        if (td_waiter_is_held_up(&frame->stations[i].waiter)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void td_frame_stop_waiting(td_frame *frame, const td_plan *plan) {
     for (size_t i = 1; i <= plan->station_count; i++) {
         td_waiter_reset(&frame->stations[i].waiter);

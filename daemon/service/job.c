@@ -6,6 +6,10 @@ enum { LOOP_BUDGET = 60 * 1000 };
 /* A group's turns, beyond one for each core: room for its short runs beside its long ones. */
 enum { SPARE_TURNS = TD_POOL_MAX_EXTRA_THREADS / 8 };
 
+/* How often a job that has run out of patience looks whether it is still only held up. Nothing
+ * wakes it when the one ahead of it begins to wait. */
+#define HELD_UP_INTERVAL TD_MILLISECOND
+
 enum { AWAKE, ASLEEP, WOKEN };
 
 /* ---- Attempts ---- */
@@ -47,8 +51,11 @@ static void park(td_job *job) {
     td_loop *loop = job->service->loop;
     int64_t deadline = job->cancel.deadline;
     if (job->patience < deadline) {
+        int64_t now = td_now();
         deadline = job->patience;
-        if (td_now() >= deadline) {
+        if (now >= deadline && job->is_held_up) {
+            deadline = now + HELD_UP_INTERVAL;
+        } else if (now >= deadline) {
             job->cancel.deadline = deadline; /* which its next try finds */
         }
     }
@@ -63,6 +70,7 @@ static void park(td_job *job) {
 }
 
 static void attempt(td_job *job) {
+    job->is_held_up = false;
     td_status status = job->type->attempt(job);
     if (status == TD_DEFERRED) {
         job->task.run = continue_on_worker;
@@ -205,6 +213,8 @@ void td_job_leave(td_job *job) {
 static td_status proceed(td_job *job, td_execution *execution, double *budget) {
     td_status status = td_execution_continue(execution, budget);
     if (status == TD_PARKED) {
+        job->is_held_up =
+            job->patience != TD_NEVER && td_frame_is_held_up(execution->frame, execution->plan);
         pthread_mutex_lock(&job->group->mutex);
         give_up_turn(job);
         pthread_mutex_unlock(&job->group->mutex);
@@ -221,7 +231,9 @@ static td_status compute(td_job *job, td_execution *execution) {
         }
     }
     if (td_execution_has_steps(execution)) { /* a large reply needs a worker, but no turn */
-        TD_TRY(take_turn(job));
+        td_status status = take_turn(job);
+        job->is_held_up = status == TD_PARKED;
+        TD_TRY(status);
     }
     TD_TRY(td_job_leave_loop(job));
     return proceed(job, execution, NULL);

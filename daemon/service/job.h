@@ -50,7 +50,8 @@ struct td_job {
 
     /* Private. */
     td_list link, in_line;
-    bool has_turn; /* these three need the group's lock */
+    bool has_turn;   /* these three need the group's lock */
+    bool is_held_up; /* its last try parked only to let work that is under way end */
     td_task task;
     int64_t began;
     td_alarm *alarm;
@@ -68,7 +69,7 @@ void td_job_leave(td_job *job);
 
 /* Counts from when the job began, and never makes its deadline later. 0 means none. */
 void td_job_set_timeout(td_job *job, uint64_t timeout);
-/* The same, but a job that need not wait goes on to its end. */
+/* The same, but a job goes on to its end if it need not wait, or only for its turn. */
 void td_job_set_patience(td_job *job, uint64_t timeout);
 
 /* Any thread, as long as the job cannot end meanwhile. */

@@ -5,6 +5,7 @@ import multiprocessing
 import pickle
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -264,3 +265,31 @@ def test_an_empty_list_is_a_batch_of_no_rows(session):
     sparse.apply_sparse([], [])
     _, rows, count = sparse.take_sparse()
     assert (rows.shape, count) == ((0, 2), 1)
+
+
+def test_a_timeout_of_zero_outlasts_the_work_of_others(session):
+    queue = session.queue("q", "float32", [1 << 14])
+    queue.put_many(np.zeros((320, 1 << 14), "float32"))
+    with ThreadPoolExecutor(4) as pool:
+        batches = pool.map(lambda _: len(queue.take_many(8, timeout=0)), range(40))
+        assert sum(batches) == 320
+
+        accumulator = session.accumulator("a", "float32", [LARGE])
+        gradient = session.put(np.ones(LARGE, "float32"))
+        for _ in range(10):
+            accumulator.apply(gradient)
+            others = [pool.submit(accumulator.apply, gradient) for _ in range(4)]
+            others[0].result()
+            assert accumulator.take(timeout=0)[1] > 1
+
+
+def test_a_timeout_ends_a_wait_behind_another_wait(session):
+    queue = session.queue("q", "int32", [])
+    queue.put(1)
+    with ThreadPoolExecutor(1) as pool:
+        batch = pool.submit(queue.take_many, 2)
+        wait_until(lambda: session.stats()["waiters"] == 1)
+        with pytest.raises(tensord.DeadlineExceeded):
+            queue.take(timeout=0)
+        queue.put(2)
+        assert batch.result().tolist() == [1, 2]

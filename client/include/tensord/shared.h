@@ -141,7 +141,8 @@ TD_API TD_CHECKED td_status td_queue_open(td_session *session, const char *name,
  * memory is not copied, here or by td_queue_take. */
 TD_API TD_CHECKED td_status td_queue_put(td_shared *queue, size_t component_count,
                                          const td_input *components, double timeout);
-/* Adds a batch: one element for each index of the components' first dimension. */
+/* Adds a batch: one element for each index of the components' first dimension. Rows go in as room
+ * is made, and those that have stay there if the call fails. */
 TD_API TD_CHECKED td_status td_queue_put_many(td_shared *queue, size_t component_count,
                                               const td_input *components, double timeout);
 

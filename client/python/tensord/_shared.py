@@ -334,14 +334,21 @@ class Queue(_Closable):
             )
         for position, (dtype, shape) in enumerate(self._specs):
             what, value = f"component {position}", components[position]
-            yield self._batch(what, value, dtype, shape) if is_batch else self._source(what, value, dtype)
+            yield (
+                self._batch(what, value, dtype, shape)
+                if is_batch
+                else self._source(what, value, dtype)
+            )
 
     def put(self, *components: object, timeout: float | None = None) -> None:
         """Adds an element, and waits for room. A Tensor or a Draft is not copied."""
         self._call("put", *self._element(components, is_batch=False), timeout=timeout)
 
     def put_many(self, *components: object, timeout: float | None = None) -> None:
-        """Adds an element for each index of the components' first dimension."""
+        """Adds an element for each index of the components' first dimension.
+
+        Rows go in as room is made, and those that have stay there if the call times out.
+        """
         self._call("put_many", *self._element(components, is_batch=True), timeout=timeout)
 
     def take(self, *, timeout: float | None = None) -> Any:
