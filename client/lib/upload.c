@@ -72,17 +72,18 @@ td_status td_input_layout(td_input array, td_layout *out_layout) {
     return TD_OK;
 }
 
-td_status td_input_dtype(td_session *session, td_input value, td_dtype *out_dtype) {
-    *out_dtype = value.dtype;
+td_status td_input_describe(td_session *session, td_input value, td_layout *out_layout) {
     if (value.kind == TD_INPUT_HANDLE) {
         td_tensor *tensor;
         TD_TRY(td_get_session_tensor(session, value.source, &tensor));
-        *out_dtype = td_tensor_dtype(tensor);
+        *out_layout = tensor->layout;
         td_tensor_release(tensor);
     } else if (value.kind == TD_INPUT_TENSOR && value.source) {
-        *out_dtype = td_tensor_dtype(value.source);
+        *out_layout = ((const td_tensor *)value.source)->layout;
     } else if (value.kind == TD_INPUT_DRAFT && value.source) {
-        *out_dtype = ((const td_draft *)value.source)->contents->layout.dtype;
+        *out_layout = ((const td_draft *)value.source)->contents->layout;
+    } else {
+        return td_input_layout(value, out_layout);
     }
     return TD_OK;
 }

@@ -49,7 +49,7 @@ TD_CHECKED td_status td_upload_send(td_upload *upload, const Td__Request *reques
 TD_CHECKED td_status td_input_layout(td_input array, td_layout *out_layout);
 
 /* Asks the daemon, if the value is given by handle or by name. */
-TD_CHECKED td_status td_input_dtype(td_session *session, td_input value, td_dtype *out_dtype);
+TD_CHECKED td_status td_input_describe(td_session *session, td_input value, td_layout *out_layout);
 
 /* For each input of a call that failed, which commits a draft even if it never got to it. */
 void td_input_spend(td_input value);

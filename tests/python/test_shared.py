@@ -107,6 +107,7 @@ REFUSED = {
     "needs a list of shapes": lambda s: s.queue("x", ["int32", "int32"], 3),
     "seed cannot be": lambda s: s.queue("x", "int32", shuffle=True, seed=2**63),
     "or just a name": lambda s: s.table("x", shape=np.array([2, 3])),
+    r"value is int32\[3\]": lambda s: s.table("x", "int32", "int32", [2], default=[1, 2, 3]),
     "both its keys": lambda s: s.table("x", "int32"),
     "default: int32 cannot hold": lambda s: s.table("x", "int32", "int32", default=0.5),
     "component 0: int32 cannot hold 1.5": lambda s: s.queue("q").put(1.5),

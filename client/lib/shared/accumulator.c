@@ -81,15 +81,17 @@ td_status td_accumulator_apply(td_shared *accumulator, int64_t step, td_input gr
 td_status td_accumulator_apply_sparse(td_shared *accumulator, int64_t step, td_input indices,
                                       td_input rows) {
     const td_input inputs[] = {td_input_scalar(TD_INT64, &step), indices, rows};
-    td_dtype dtype;
+    td_layout layout;
     td_status status = td_shared_check(accumulator, sparse);
     if (status == TD_OK) {
-        status = td_input_dtype(accumulator->graph->session, indices, &dtype);
+        status =
+            td_shared_explain(sparse, accumulator->name,
+                              td_input_describe(accumulator->graph->session, indices, &layout));
     }
     if (status != TD_OK) {
         return td_inputs_spend(status, TD_LENGTH(inputs), inputs);
     }
-    size_t method = dtype == TD_INT32 ? APPLY_INT32_INDICES : APPLY;
+    size_t method = layout.dtype == TD_INT32 ? APPLY_INT32_INDICES : APPLY;
     return td_shared_call(accumulator, &(td_method_call){sparse, method, TD_LENGTH(inputs), inputs},
                           NULL);
 }

@@ -1,5 +1,7 @@
 #include "client/lib/shared/shared.h"
 
+#include "client/lib/upload.h"
+
 #include <tensord/run.h>
 
 static const char kind[] = "table";
@@ -59,6 +61,20 @@ static td_status define(td_shared *table, const void *context) {
     return TD_OK;
 }
 
+/* The daemon would refuse it too, but only once the table had been made. */
+static td_status check_default(td_session *session, td_input given, const td_spec *value) {
+    td_layout layout, wanted;
+    TD_TRY(td_layout_init(&wanted, value->dtype, value->rank, value->shape));
+    TD_TRY(td_input_describe(session, given, &layout));
+    bool fills = layout.count == 1 && layout.shape.rank <= value->rank;
+    if (layout.dtype == wanted.dtype && (fills || td_shape_equal(&layout.shape, &wanted.shape))) {
+        return TD_OK;
+    }
+    return td_invalid("the default value is %s%s, and the table's values are %s%s",
+                      td_dtype_name(layout.dtype), td_shape_text(&layout.shape).text,
+                      td_dtype_name(wanted.dtype), td_shape_text(&wanted.shape).text);
+}
+
 static td_status open_table(td_session *session, const char *name, const td_table_options *options,
                             td_shared **out_table) {
     const td_spec *value = &options->value;
@@ -67,6 +83,11 @@ static td_status open_table(td_session *session, const char *name, const td_tabl
     }
     if (value->rank != 0 && value->rank != 1) {
         return td_invalid("a table's values are scalars or vectors, not of rank %d", value->rank);
+    }
+    if (options->key && options->default_value.kind) {
+        TD_TRY(td_text_require(name, "name"));
+        TD_TRY(
+            td_shared_explain(kind, name, check_default(session, options->default_value, value)));
     }
     const char *op = value->rank ? "MutableHashTableOfTensorsV2" : "MutableHashTableV2";
     return td_shared_open(
