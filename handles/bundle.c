@@ -1,6 +1,8 @@
 /* Bundles: their versions, and those who wait for the next one. */
 #include "handles/store_internal.h"
 
+#include "proto/base/article.h"
+
 #include "proto/base/error.h"
 
 #include <inttypes.h>
@@ -129,7 +131,8 @@ td_status td_store_get_bundle(td_store *store, td_holder *holder, td_watcher *wa
     pthread_mutex_lock(&store->mutex);
     const td_name *name = td_name_find(&store->shared, watcher->name, strlen(watcher->name));
     if (name && name->kind != TD_NAMES_BUNDLE) {
-        status = td_invalid("\"%s\" names a %s, not a bundle", name->text, td_name_kind_text(name));
+        status = td_invalid("\"%s\" names %s %s, not a bundle", name->text,
+                            td_article(td_name_kind_text(name)), td_name_kind_text(name));
     } else if (!name || name->bundle->number <= watcher->newer_than) {
         status = td_fail(TD_NOT_FOUND,
                          name ? "bundle \"%s\" has no newer version" : "no bundle is named \"%s\"",

@@ -1,6 +1,8 @@
 /* Names, and what they keep alive. */
 #include "handles/store_internal.h"
 
+#include "proto/base/article.h"
+
 #include "handles/variable.h"
 #include "proto/base/clock.h"
 #include "proto/base/error.h"
@@ -43,8 +45,8 @@ const char *td_name_kind_text(const td_name *name) {
 }
 
 static td_status name_in_use(const td_name *name) {
-    return td_fail(TD_ALREADY_EXISTS, "\"%s\" already names a %s: delete that first", name->text,
-                   td_name_kind_text(name));
+    return td_fail(TD_ALREADY_EXISTS, "\"%s\" already names %s %s: delete that first", name->text,
+                   td_article(td_name_kind_text(name)), td_name_kind_text(name));
 }
 
 static td_status create(td_store *store, td_namespace *space, const char *text, td_name_kind kind,
@@ -197,7 +199,8 @@ static td_status find_resource(td_store *store, const char *text, td_resource **
         return td_fail(TD_NOT_FOUND, "nothing has that name");
     }
     if (name->kind != TD_NAMES_RESOURCE) {
-        return td_invalid("that name is a %s's", td_name_kind_text(name));
+        return td_invalid("that name is %s %s's", td_article(td_name_kind_text(name)),
+                          td_name_kind_text(name));
     }
     *out_resource = td_resource_retain(name->resource);
     return TD_OK;

@@ -1,6 +1,8 @@
 /* The store itself, and the calls that take a reference to any kind of thing. */
 #include "handles/store_internal.h"
 
+#include "proto/base/article.h"
+
 #include "proto/base/clock.h"
 #include "proto/base/error.h"
 
@@ -141,7 +143,8 @@ td_status td_store_get(td_store *store, td_holder *holder, const char *reference
     td_found current = {0};
     status = resource->type->read
                  ? resource->type->read(resource, may_block, &current.value)
-                 : td_invalid("\"%s\" is a %s, not a tensor", reference, resource->type->kind);
+                 : td_invalid("\"%s\" is %s %s, not a tensor", reference,
+                              td_article(resource->type->kind), resource->type->kind);
     td_resource_release(resource);
     if (status == TD_OK && holder) {
         status = td_store_put(store, holder, &current.value, NULL, TD_NEVER, out_found);

@@ -1,5 +1,7 @@
 #include "handles/variable.h"
 
+#include "proto/base/article.h"
+
 #include "proto/base/error.h"
 
 #include <stdlib.h>
@@ -59,7 +61,8 @@ td_status td_variable_create(const char *name, td_dtype dtype, const td_shape *p
 
 td_status td_variable_from(td_resource *resource, td_dtype dtype, td_variable **out_variable) {
     if (resource->type != &td_variable_type) {
-        return td_invalid("\"%s\" is a %s, not a variable", resource->name, resource->type->kind);
+        return td_invalid("\"%s\" is %s %s, not a variable", resource->name,
+                          td_article(resource->type->kind), resource->type->kind);
     }
     td_variable *variable = (td_variable *)resource;
     if (dtype != TD_RESOURCE && variable->dtype != dtype) {

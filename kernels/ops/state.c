@@ -1,5 +1,7 @@
 #include "kernels/ops/state.h"
 
+#include "proto/base/article.h"
+
 #include <string.h>
 
 /* In nanoseconds: a part of the loop thread's budget for a whole run. */
@@ -23,11 +25,13 @@ td_status td_state_open(td_kernel *kernel, td_string container, td_string shared
 td_status td_state_from(const td_kernel *kernel, const td_resource_type *type, void *out_resource) {
     const td_value *handle = &kernel->inputs[0];
     if (handle->dtype != TD_RESOURCE) {
-        return td_invalid("input 0 must be a %s, but a value was fed in its place", type->kind);
+        return td_invalid("input 0 must be %s %s, but a value was fed in its place",
+                          td_article(type->kind), type->kind);
     }
     if (handle->resource->type != type) {
-        return td_invalid("\"%s\" is a %s, not a %s", handle->resource->name,
-                          handle->resource->type->kind, type->kind);
+        return td_invalid("\"%s\" is %s %s, not %s %s", handle->resource->name,
+                          td_article(handle->resource->type->kind), handle->resource->type->kind,
+                          td_article(type->kind), type->kind);
     }
     memcpy(out_resource, &handle->resource, sizeof handle->resource);
     return TD_OK;

@@ -294,3 +294,12 @@ def test_a_timeout_ends_a_wait_behind_another_wait(session):
             queue.take(timeout=0)
         queue.put(2)
         assert batch.result().tolist() == [1, 2]
+
+
+def test_an_error_names_its_object_once(session):
+    session.accumulator("a", "float32")
+    with pytest.raises(tensord.InvalidArgument, match=r'^accumulator "a" exists as a MEAN'):
+        session.accumulator("a", "float32", sum=True)
+    for call in session.queue, session.get, lambda name: session.queue(name, "int32"):
+        with pytest.raises(tensord.Error, match=" an accumulator"):
+            call("a")

@@ -11,16 +11,25 @@
 
 /* ---- Errors ---- */
 
-td_status td_shared_explain(const char *kind, const char *name, td_status status) {
-    if (status == TD_OK) {
-        return TD_OK;
-    }
+static void reword(const char *kind, const char *name) {
     static const char node_prefix[] = "node \"";
     const char *message = td_error_message(), *rest = strstr(message, ": ");
     bool names_node = rest && strncmp(message, node_prefix, strlen(node_prefix)) == 0;
-    char reason[TD_ERROR_SIZE];
+    char reason[TD_ERROR_SIZE], subject[256];
     snprintf(reason, sizeof reason, "%s", names_node ? rest + strlen(": ") : message);
-    return td_fail(status, "%s \"%.200s\": %s", kind, name, reason);
+    snprintf(subject, sizeof subject, "%s \"%.200s\"", kind, name);
+    if (strncmp(reason, subject, strlen(subject)) == 0) {
+        td_error_format("%s", reason);
+    } else {
+        td_error_format("%s: %s", subject, reason);
+    }
+}
+
+td_status td_shared_explain(const char *kind, const char *name, td_status status) {
+    if (status != TD_OK) {
+        reword(kind, name);
+    }
+    return status;
 }
 
 static td_status explain(const td_shared *shared, td_status status) {

@@ -1,6 +1,8 @@
 /* Opening and ending a td_shared, and building its graph. */
 #include "client/lib/shared/shared.h"
 
+#include "proto/base/article.h"
+
 #include "client/lib/tensor.h"
 
 #include <limits.h>
@@ -51,7 +53,8 @@ static td_status read_kind(td_shared *shared, const td_shared_plan *plan, const 
     }
     bool is_wanted = strcmp(shared->kind, plan->kind) == 0 ||
                      (plan->other_kind && strcmp(shared->kind, plan->other_kind) == 0);
-    return is_wanted ? TD_OK : td_invalid("that name is a %s's", shared->kind);
+    return is_wanted ? TD_OK
+                     : td_invalid("that name is %s %s's", td_article(shared->kind), shared->kind);
 }
 
 static td_status read_components(td_shared *shared, td_tensor *tensor) {

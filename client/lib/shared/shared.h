@@ -88,7 +88,8 @@ TD_CHECKED td_status td_shared_check(const td_shared *shared, const char *kind);
 /* For a call that gives, or has room for, `count` components. */
 TD_CHECKED td_status td_shared_check_components(const td_shared *shared, const char *kind,
                                                 size_t count);
-/* Puts the object's kind and name before a failure's message, in place of a hidden node's. */
+/* Puts the object's kind and name before a failure's message, in place of a hidden node's, unless
+ * they are there. */
 TD_CHECKED td_status td_shared_explain(const char *kind, const char *name, td_status status);
 
 TD_CHECKED td_status td_shared_call(td_shared *shared, const td_method_call *call,
