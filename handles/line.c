@@ -62,7 +62,7 @@ bool td_waiter_is_held_up(const td_waiter *waiter) {
     return can_move;
 }
 
-void td_waiter_reset(td_waiter *waiter) {
+void td_waiter_leave(td_waiter *waiter) {
     td_line *line = waiter->line;
     if (line) {
         pthread_mutex_lock(line->mutex);
@@ -75,7 +75,12 @@ void td_waiter_reset(td_waiter *waiter) {
         }
         pthread_mutex_unlock(line->mutex);
     }
-    *waiter = (td_waiter){0};
+    *waiter = (td_waiter){.progress = waiter->progress, .demand = waiter->demand};
+}
+
+void td_waiter_reset(td_waiter *waiter) {
+    td_waiter_leave(waiter);
+    waiter->progress = waiter->demand = 0;
 }
 
 size_t td_waiter_count(void) {

@@ -69,7 +69,10 @@ static inline bool td_waiter_is_asleep(const td_waiter *waiter) {
 /* Whether it waits only for work that is under way, and not for anything that may never come. */
 bool td_waiter_is_held_up(const td_waiter *waiter);
 
-/* Leaves its line, if it is in one, and is then as new. The resource must still be alive. */
+/* Leaves its line, if it is in one, and forgets its wakeup. Its op may go on later, from the end of
+ * the line. The resource must still be alive. */
+void td_waiter_leave(td_waiter *waiter);
+/* Leaves, and is then as new. */
 void td_waiter_reset(td_waiter *waiter);
 
 /* Of all lines together. */

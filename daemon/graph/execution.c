@@ -148,6 +148,8 @@ static td_status run_step(td_execution *execution, const td_step *step, double *
             station->inputs[i] = use(frame, step->inputs[i]);
         }
         station->has_inputs = true;
+    }
+    if (step->station && !station->waiter.wakeup.call) {
         station->waiter.wakeup = execution->scope.wakeup;
     }
     frame->is_dead[step->index] = is_dead(frame, step, station->inputs);
@@ -267,6 +269,26 @@ static td_status advance(td_execution *execution, double *budget) {
     return TD_OK;
 }
 
+static size_t position_of(const td_execution *execution, size_t fetch) {
+    return execution->agenda.fetches ? execution->agenda.fetches[fetch] : fetch;
+}
+
+/* At the end of a pass: whether the steps that it put off can be left to a later round, whose feeds
+ * may be what ends their waits. */
+static bool can_leave_postponed(const td_execution *execution) {
+    const td_agenda *agenda = &execution->agenda;
+    const td_frame *frame = execution->frame;
+    bool can = agenda->may_leave_steps && !td_frame_has_woken(frame, execution->plan);
+    for (size_t i = 0; can && i < agenda->fetch_count; i++) {
+        td_operand operand = execution->plan->fetches[position_of(execution, i)].operand;
+        can = operand.constant || !frame->is_slot_postponed[operand.slot];
+    }
+    for (size_t i = 0; can && i < agenda->target_count; i++) {
+        can = !frame->is_step_postponed[agenda->targets[i]->index];
+    }
+    return can;
+}
+
 /* One pass over the agenda. The steps that it puts off are the agenda of the next. */
 static td_status run_steps(td_execution *execution, double *budget) {
     td_frame *frame = execution->frame;
@@ -282,15 +304,16 @@ static td_status run_steps(td_execution *execution, double *budget) {
     if (frame->postponed_count == 0) {
         return TD_OK;
     }
+    if (can_leave_postponed(execution)) {
+        execution->left_count = td_frame_end_pass(frame);
+        td_frame_stop_waiting(frame, execution->plan);
+        return TD_OK;
+    }
     execution->agenda.steps = frame->postponed;
     execution->agenda.step_count = td_frame_end_pass(frame);
     execution->agenda.next_step = 0;
     execution->is_parked = true;
     return TD_PARKED;
-}
-
-static size_t position_of(const td_execution *execution, size_t fetch) {
-    return execution->agenda.fetches ? execution->agenda.fetches[fetch] : fetch;
 }
 
 static td_status settle_fetch(td_execution *execution, size_t position) {

@@ -16,6 +16,10 @@ typedef struct td_agenda {
     const size_t *fetches; /* positions among the plan's; NULL for all of them */
     size_t fetch_count;
     size_t next_step, next_fetch;
+    /* A round with more to come ends once it has its fetches and these, though steps still wait. */
+    bool may_leave_steps;
+    const td_step *const *targets;
+    size_t target_count;
 } td_agenda;
 
 /* Sees each step that ran, with its times by td_now. The kernel has its outputs, and is the one
@@ -35,6 +39,7 @@ typedef struct td_execution {
     td_agenda agenda;
     td_observer *observer; /* NULL, or set by the caller */
     uint64_t busy_devices; /* a bit for each GPU, by its place, that it has not waited for */
+    size_t left_count;     /* of the steps that the last round left, in the frame's `postponed` */
     bool is_parked;        /* between two passes over the agenda */
 } td_execution;
 

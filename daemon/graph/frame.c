@@ -60,9 +60,9 @@ td_frame *td_frame_acquire(td_plan *plan) {
 }
 
 void td_frame_return(td_frame *frame, td_plan *plan) {
-    td_frame_stop_waiting(frame, plan);
     td_frame_end_pass(frame);
     for (size_t i = 0; i <= plan->station_count; i++) {
+        td_waiter_reset(&frame->stations[i].waiter);
         frame->stations[i].has_inputs = false;
     }
     td_values_deinit(frame->slots, value_count(plan));
@@ -128,6 +128,6 @@ bool td_frame_is_held_up(const td_frame *frame, const td_plan *plan) {
 
 void td_frame_stop_waiting(td_frame *frame, const td_plan *plan) {
     for (size_t i = 1; i <= plan->station_count; i++) {
-        td_waiter_reset(&frame->stations[i].waiter);
+        td_waiter_leave(&frame->stations[i].waiter);
     }
 }

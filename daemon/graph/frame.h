@@ -54,5 +54,5 @@ size_t td_frame_end_pass(td_frame *frame);
 bool td_frame_has_woken(const td_frame *frame, const td_plan *plan);
 /* Whether td_waiter_is_held_up is true of any of its steps. */
 bool td_frame_is_held_up(const td_frame *frame, const td_plan *plan);
-/* Takes its steps out of the lines that they wait in. */
+/* Takes its steps out of the lines that they wait in. They keep their inputs and progress. */
 void td_frame_stop_waiting(td_frame *frame, const td_plan *plan);

@@ -8,6 +8,7 @@ typedef struct declaration {
     td_map_entry by_name;
     size_t position;     /* among the request's names of its kind */
     const td_step *step; /* of a target; NULL if the plan needs none for it */
+    size_t round;        /* the last that named the target */
 } declaration;
 
 static declaration *find(const td_map *declared, const char *name) {
@@ -56,9 +57,10 @@ td_status td_partial_init(td_partial *partial, td_program *program, const td_pla
     partial->round_of_step = td_scratch_array(scratch, plan->step_count, sizeof(size_t));
     partial->round_of_fetch = td_scratch_array(scratch, plan->fetch_count, sizeof(size_t));
     partial->steps = td_scratch_array(scratch, plan->step_count, sizeof *partial->steps);
+    partial->targets = td_scratch_array(scratch, request->targets.count, sizeof *partial->targets);
     partial->fetches = td_scratch_array(scratch, plan->fetch_count, sizeof *partial->fetches);
     return partial->round_of_slot && partial->round_of_step && partial->round_of_fetch &&
-                   partial->steps && partial->fetches
+                   partial->steps && partial->targets && partial->fetches
                ? TD_OK
                : td_out_of_memory();
 }
@@ -108,9 +110,10 @@ static bool can_run(const td_partial *partial, const td_step *step) {
     return can;
 }
 
-static td_status check_targets(const td_partial *partial, td_names targets) {
+static td_status list_targets(td_partial *partial, td_names targets, size_t *out_count) {
+    *out_count = 0;
     for (size_t i = 0; i < targets.count; i++) {
-        const declaration *target = find(&partial->declared_targets, targets.items[i]);
+        declaration *target = find(&partial->declared_targets, targets.items[i]);
         if (!target) {
             return undeclared(targets.items[i], "a target");
         }
@@ -118,8 +121,19 @@ static td_status check_targets(const td_partial *partial, td_names targets) {
             return td_invalid("target \"%s\" can't be run from the feeds that have been fed so far",
                               targets.items[i]);
         }
+        if (target->step && target->round != partial->round) {
+            target->round = partial->round;
+            partial->targets[(*out_count)++] = target->step;
+        }
     }
     return TD_OK;
+}
+
+static void set_round(td_partial *partial, const td_step *step, size_t round) {
+    partial->round_of_step[step->index] = round;
+    for (int output = 0; output < step->binding->output_count; output++) {
+        partial->round_of_slot[step->first_output + output] = round;
+    }
 }
 
 static td_status schedule(td_partial *partial, const td_plan_request *wanted, size_t *out_feeds) {
@@ -134,10 +148,7 @@ static td_status schedule(td_partial *partial, const td_plan_request *wanted, si
         td_step *step = plan->steps[i];
         if (can_run(partial, step)) {
             partial->steps[count++] = step;
-            partial->round_of_step[i] = partial->round;
-            for (int output = 0; output < step->binding->output_count; output++) {
-                partial->round_of_slot[step->first_output + output] = partial->round;
-            }
+            set_round(partial, step, partial->round);
         }
     }
     for (size_t i = 0; i < fetches.count; i++) {
@@ -147,8 +158,11 @@ static td_status schedule(td_partial *partial, const td_plan_request *wanted, si
                               fetches.items[i]);
         }
     }
-    TD_TRY(check_targets(partial, wanted->targets));
-    partial->execution.agenda = (td_agenda){partial->steps, count, partial->fetches, fetches.count};
+    td_agenda agenda = {partial->steps, count, partial->fetches, fetches.count,
+                        .may_leave_steps = plan->station_count && !td_partial_is_complete(partial),
+                        .targets = partial->targets};
+    TD_TRY(list_targets(partial, wanted->targets, &agenda.target_count));
+    partial->execution.agenda = agenda;
     return TD_OK;
 }
 
@@ -173,6 +187,10 @@ void td_partial_undo_round(td_partial *partial) {
 
 td_status td_partial_begin_round(td_partial *partial, const td_plan_request *wanted,
                                  size_t *out_feeds) {
+    td_execution *execution = &partial->execution;
+    while (execution->left_count > 0) {
+        set_round(partial, execution->frame->postponed[--execution->left_count], 0);
+    }
     partial->round++;
     td_status status = schedule(partial, wanted, out_feeds);
     if (status != TD_OK) {

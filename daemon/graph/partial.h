@@ -1,5 +1,6 @@
 /* A run that gets its feeds, and gives its fetches, over several rounds. Each round executes the
- * steps that the feeds so far allow. One thread uses it at a time. */
+ * steps that the feeds so far allow. One that would wait, and that the round does not need, is left
+ * to the next. One thread uses it at a time. */
 #pragma once
 
 #include "daemon/graph/execution.h"
@@ -10,8 +11,10 @@ typedef struct td_partial {
     td_map declared_feeds, declared_fetches, declared_targets; /* by name */
     size_t *round_of_slot, *round_of_step, *round_of_fetch;    /* 0 until a round has it */
     size_t round;
-    td_step **steps; /* of the current round */
-    size_t *fetches; /* likewise */
+    /* Of the current round. */
+    td_step **steps;
+    const td_step **targets;
+    size_t *fetches;
 } td_partial;
 
 /* Copies the request. May block. Deinitialise it even on failure. */

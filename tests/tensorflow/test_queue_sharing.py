@@ -225,3 +225,32 @@ def test_empty_elements_count_against_the_memory_limit(start_daemon):
             error = error_of(session.run, queue.enqueue_many([tf.zeros([count, 0], tf.int8)]))
             assert isinstance(error, tf.errors.ResourceExhaustedError)
         assert session.run(queue.size()) == 0
+
+
+def test_a_partial_run_leaves_a_wait_to_the_round_that_needs_it(daemon, session):
+    queue = shared()
+    x, y = tf.placeholder(tf.int32), tf.placeholder(tf.int32)
+    with tf.control_dependencies([queue.enqueue(y)]):
+        put = tf.identity(y)
+    early, late = x + 1, queue.dequeue() * 2
+    run = session.partial_run_setup([early, late, put], [x, y])
+    assert session.partial_run(run, early, {x: 1}) == 2
+    assert daemon.stat("waiters") == 0
+    assert session.partial_run(run, [late, put], {y: 4}) == [8, 4]
+
+
+def test_an_enqueue_goes_on_in_the_next_round_from_where_it_stopped(daemon, session):
+    queue = shared(2)
+    x = tf.placeholder(tf.int32)
+    with tf.control_dependencies([queue.enqueue_many([list(range(5))])]):
+        put = tf.identity(x)
+    first, last = x + 1, x + 2
+    run = session.partial_run_setup([first, put, last], [x])
+    assert session.partial_run(run, first, {x: 1}) == 2
+    with ThreadPoolExecutor(1) as threads:
+        wait = threads.submit(session.partial_run, run, put)
+        wait_until(lambda: daemon.stat("waiters") == 1)
+        assert session.run(queue.dequeue_many(5)).tolist() == [0, 1, 2, 3, 4]
+        assert wait.result() == 1
+    assert session.partial_run(run, last) == 3
+    assert session.run(queue.size()) == 0
