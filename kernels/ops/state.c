@@ -7,16 +7,27 @@
 /* In nanoseconds: a part of the loop thread's budget for a whole run. */
 enum { SHORT_WORK = 16 * 1000 };
 
+static td_status open_by_name(const td_kernel *kernel, td_string container, td_string shared_name,
+                              const td_resource_recipe *recipe, td_resource **out_resource) {
+    td_scope *scope = kernel->scope;
+    if (shared_name.size) {
+        return td_scope_open_shared(scope, container.data, shared_name.data, recipe, out_resource);
+    }
+    /* Even if the default container is shared: workers that run one program each have an input
+     * queue of the same node name, and each closes its own. */
+    return container.size
+               ? td_scope_open_resource(scope, container.data, kernel->node, recipe, out_resource)
+               : td_store_open_resource(scope->store, scope->private_names, kernel->node, recipe,
+                                        out_resource);
+}
+
 td_status td_state_open(td_kernel *kernel, td_string container, td_string shared_name,
                         const td_resource_recipe *recipe) {
     td_resource **kept = kernel->resource;
     if (!*kept || (*kept)->is_deleted) {
         td_resource_release(*kept);
         *kept = NULL;
-        TD_TRY(shared_name.size ? td_scope_open_shared(kernel->scope, container.data,
-                                                       shared_name.data, recipe, kept)
-                                : td_scope_open_resource(kernel->scope, container.data,
-                                                         kernel->node, recipe, kept));
+        TD_TRY(open_by_name(kernel, container, shared_name, recipe, kept));
     }
     kernel->outputs[0] = td_resource_value(*kept, kernel->outputs[0].dtype != TD_RESOURCE);
     return TD_OK;

@@ -85,6 +85,11 @@ static td_status open_table(td_kernel *kernel) {
     const table_form *form = kernel->op->data;
     const td_attr *names = &kernel->attrs[VALUE_SHAPE + form->has_vectors];
     td_string container = names[0].text, shared_name = names[1].text;
+    if (!container.size && !shared_name.size &&
+        kernel->scope->rules.sharing == TD_SHARE_EVERYTHING) {
+        /* TensorFlow's server shares a mutable table by its node's name, as it does a variable. */
+        container = (td_string){TD_DEFAULT_CONTAINER, strlen(TD_DEFAULT_CONTAINER)};
+    }
     td_resource_recipe recipe = {&td_table_type, create_table, kernel, check_table};
     return is_invented(shared_name) ? open_private(kernel, shared_name.data, &recipe)
                                     : td_state_open(kernel, container, shared_name, &recipe);

@@ -55,6 +55,19 @@ def test_a_named_queue_is_shared_and_another_is_not(daemon):
         assert [each.run(private.size()) for each in (first, second)] == [1, 0]
 
 
+def test_a_shared_default_container_has_tables_but_no_unnamed_queues(start_daemon):
+    daemon = start_daemon("--share-default-container")
+    queue = tf.FIFOQueue(10, tf.int32)
+    table = tf.raw_ops.MutableHashTableV2(
+        key_dtype=tf.string, value_dtype=tf.int32, use_node_name_sharing=True
+    )
+    insert = tf.raw_ops.LookupTableInsertV2(table_handle=table, keys=["a"], values=[1])
+    with connect(daemon) as first, connect(daemon) as second:
+        first.run([queue.close(), insert])
+        assert not second.run(queue.is_closed())
+        assert second.run(tf.raw_ops.LookupTableSizeV2(table_handle=table)) == 1
+
+
 def test_dequeues_are_served_in_order(session, blocked):
     queue = shared(2)
     waits = [blocked(queue.dequeue_many(count)) for count in (5, 1, 2)]
