@@ -158,7 +158,10 @@ static td_status schedule(td_partial *partial, const td_plan_request *wanted, si
                               fetches.items[i]);
         }
     }
-    td_agenda agenda = {partial->steps, count, partial->fetches, fetches.count,
+    td_agenda agenda = {partial->steps,
+                        count,
+                        partial->fetches,
+                        fetches.count,
                         .may_leave_steps = plan->station_count && !td_partial_is_complete(partial),
                         .targets = partial->targets};
     TD_TRY(list_targets(partial, wanted->targets, &agenda.target_count));

@@ -1,13 +1,14 @@
 """Runs in rounds, and traces."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 import tensord
 
-from tests.python.support import LARGE
+from tests.python.support import LARGE, wait_until
 
 
 @pytest.fixture
@@ -144,3 +145,18 @@ def test_a_trace_that_fails_loses_nothing(session, g, tmp_path):
     with pytest.raises(tensord.InvalidArgument, match="must feed"):
         session.run(g.placeholder("int32"), trace=path)
     assert path.read_text() == "earlier"
+
+
+def test_a_round_waits_only_for_the_targets_that_it_names(session, g):
+    queue = session.queue("q", "int32", (), capacity=1)
+    queue.put(1)
+    x, y = g.placeholder("int32"), g.placeholder("int32")
+    handle = g.ops.FIFOQueueV2(component_types=["int32"], shapes=[()], capacity=1, shared_name="q")
+    put, early = g.ops.QueueEnqueueV2(handle, [x]), x + 1
+    with session.partial_run([early, put], [x, y]) as p, ThreadPoolExecutor(1) as threads:
+        assert p.run(early, {x: 2}) == 3
+        wait = threads.submit(p.run, [put, put])
+        wait_until(lambda: session.stats()["waiters"] == 1)
+        assert queue.take() == 1
+        wait.result()
+    assert queue.take(timeout=0) == 2
