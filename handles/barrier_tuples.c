@@ -13,16 +13,26 @@ static uint64_t hash_key(const td_tuples *tuples, td_string key) {
     return XXH3_64bits_withSeed(key.data, key.size, tuples->seed);
 }
 
+/* At worst, its key and each part came alone, and keep a buffer each. */
+static size_t overhead(int part_count) {
+    return (2 + (size_t)part_count) * TD_BUFFER_OVERHEAD;
+}
+
 td_status td_tuple_create(td_memory *memory, int part_count, td_buffer *key_buffer, td_string key,
                           td_tuple **out_tuple) {
     td_buffer *storage;
     size_t size = sizeof(td_tuple) + (size_t)part_count * sizeof(td_tuple_part);
     TD_TRY(td_buffer_allocate(memory, size, &storage));
+    td_status status = td_memory_charge(memory, overhead(part_count));
+    if (status != TD_OK) {
+        td_buffer_release(storage);
+        return status;
+    }
     td_tuple *tuple = memset(storage->data, 0, size);
     tuple->storage = storage;
     tuple->key_buffer = td_buffer_retain(key_buffer);
     tuple->key = key;
-    tuple->bytes = size + sizeof key + key.size;
+    tuple->bytes = size + overhead(part_count) + sizeof key + key.size;
     tuple->part_count = tuple->missing_count = part_count;
     *out_tuple = tuple;
     return TD_OK;
@@ -33,6 +43,7 @@ void td_tuple_destroy(td_tuple *tuple) {
         td_buffer_release(tuple->parts[i].buffer);
     }
     td_buffer_release(tuple->key_buffer);
+    td_memory_refund(tuple->storage->memory, overhead(tuple->part_count));
     td_buffer_release(tuple->storage);
 }
 

@@ -18,6 +18,17 @@ static td_status charge(td_quota *quota, size_t size) {
     return TD_OK;
 }
 
+td_status td_memory_charge(td_memory *memory, size_t size) {
+    TD_TRY(charge(memory->quota, size));
+    memory->used += size;
+    return TD_OK;
+}
+
+void td_memory_refund(td_memory *memory, size_t size) {
+    memory->used -= size;
+    memory->quota->used -= size;
+}
+
 static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buffer **out_buffer) {
     TD_TRY(charge(memory->quota, size));
     td_buffer *buffer;
@@ -56,8 +67,7 @@ void td_buffer_release(td_buffer *buffer) {
         td_allowance_refund(buffer);
     }
     memory->interface->free(buffer);
-    memory->used -= size;
-    memory->quota->used -= size;
+    td_memory_refund(memory, size);
 }
 
 td_status td_buffer_copy(const td_buffer *source, td_memory *memory, const td_cancel *cancel,

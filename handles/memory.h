@@ -94,6 +94,14 @@ TD_CHECKED static inline td_status td_memory_finish(td_memory *memory, const td_
     return memory->interface->finish ? memory->interface->finish(memory, cancel, may_block) : TD_OK;
 }
 
+/* What a buffer's record takes, with malloc's own. The quota leaves it out, so whatever keeps tiny
+ * buffers without number charges for them. */
+enum { TD_BUFFER_OVERHEAD = sizeof(td_buffer) + 16 };
+
+/* Counts bytes that are in no buffer as used. Fails with ResourceExhausted past the quota. */
+TD_CHECKED td_status td_memory_charge(td_memory *memory, size_t size);
+void td_memory_refund(td_memory *memory, size_t size);
+
 /* The contents are undefined. Fails with ResourceExhausted, before allocating, past the quota. */
 TD_CHECKED td_status td_buffer_allocate(td_memory *memory, size_t size, td_buffer **out_buffer);
 TD_CHECKED td_status td_buffer_allocate_shareable(td_memory *memory, size_t size,

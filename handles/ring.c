@@ -9,19 +9,32 @@ enum {
     KEPT_SLOTS = 1024, /* a ring that empties gives back any more, so a burst leaves nothing */
 };
 
+/* Of its own buffer and its components'. */
+static size_t overhead(const td_buffer *element) {
+    return (1 + element->size / sizeof(td_value)) * TD_BUFFER_OVERHEAD;
+}
+
 td_status td_element_create(td_memory *memory, int component_count, td_buffer **out_element) {
-    TD_TRY(td_buffer_allocate(memory, component_count * sizeof(td_value), out_element));
-    memset((*out_element)->data, 0, (*out_element)->size);
+    td_buffer *element;
+    TD_TRY(td_buffer_allocate(memory, component_count * sizeof(td_value), &element));
+    td_status status = td_memory_charge(memory, overhead(element));
+    if (status != TD_OK) {
+        td_buffer_release(element);
+        return status;
+    }
+    memset(element->data, 0, element->size);
+    *out_element = element;
     return TD_OK;
 }
 
 void td_element_destroy(td_buffer *element) {
     td_values_deinit(td_element_values(element), element->size / sizeof(td_value));
+    td_memory_refund(element->memory, overhead(element));
     td_buffer_release(element);
 }
 
 static size_t element_bytes(const td_buffer *element) {
-    size_t bytes = element->size;
+    size_t bytes = element->size + overhead(element);
     for (size_t i = 0; i < element->size / sizeof(td_value); i++) {
         bytes += td_element_values(element)[i].buffer->size;
     }

@@ -303,3 +303,18 @@ def test_an_error_names_its_object_once(session):
     for call in session.queue, session.get, lambda name: session.queue(name, "int32"):
         with pytest.raises(tensord.Error, match=" an accumulator"):
             call("a")
+
+
+def test_tiny_items_count_with_their_buffers_records(session):
+    count = 1000
+    queue, barrier = session.queue("q", "int8", ()), session.barrier("b", "int8", ())
+    queue.put_many(np.zeros(count, np.int8))
+    queued = session.stats()["bytes_in_use"]
+    assert 281 * count <= queued < 300 * count
+    barrier.insert(0, ["key"] * count, np.zeros(count, np.int8))
+    assert session.stats()["bytes_in_use"] - queued >= 360 * count
+    queue.take_many(count // 2)
+    barrier.take(count // 2)
+    session.delete("q")
+    session.delete("b")
+    wait_until(lambda: session.stats()["bytes_in_use"] == 0)
