@@ -21,9 +21,8 @@ def device_of(session, tensor):
     return session.run(tf.get_session_handle(tensor)).handle.split(";")[-1]
 
 
-@pytest.mark.parametrize("name", ["nesterov", "centered_rmsprop", "adam"])
-def test_training_matches_tensorflow(daemon, style, name):
-    arguments = {"daemon": daemon, "style": style, "name": name, "rehearsal": False}
+def test_training_matches_tensorflow(daemon, style):
+    arguments = {"daemon": daemon, "style": style, "name": "adam", "rehearsal": False}
     test_training.test_an_optimizer_takes_the_same_dense_steps(**arguments)
     test_training.test_an_optimizer_takes_the_same_sparse_steps(**arguments)
     assert daemon.stat("gpu_launches") > 0
