@@ -91,6 +91,8 @@ static td_status parse_fraction(const option *self, const char *text, void *fiel
 static const option options[] = {
     {"socket", "PATH", "where to listen (default: $TENSORD_ADDRESS, then a private socket)",
      parse_text, FIELD(socket)},
+    {"files-root", "DIR", "the folder that checkpoints and other file ops may use (default: off)",
+     parse_text, FIELD(files_root)},
     {"memory-limit", "SIZE", "most bytes of tensors; K, M, G, T are powers of 1024 (default: 80%)",
      parse_size, FIELD(memory_limit)},
     {"gpu-memory-fraction", "F", "most of each GPU's memory to take, as needed (default: 0.9)",

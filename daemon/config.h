@@ -8,7 +8,8 @@
 #include <tensord/status.h>
 
 typedef struct td_config {
-    const char *socket; /* NULL for the default */
+    const char *socket;     /* NULL for the default */
+    const char *files_root; /* NULL if file ops are off */
     size_t memory_limit;
     double gpu_memory_fraction;
     int threads;

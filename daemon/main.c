@@ -7,6 +7,7 @@
 #include "daemon/service/idle.h"
 #include "daemon/service/master/master.h"
 #include "kernels/cpu/isa.h"
+#include "kernels/files/root.h"
 #include "proto/base/text.h"
 
 #include <signal.h>
@@ -63,7 +64,9 @@ static td_status serve(const td_config *config) {
     static td_loop loop;
     static td_service service;
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a save that passes `ulimit -f` must only fail */
     raise_descriptor_limit();
+    TD_TRY(td_files_set_root(config->files_root));
     TD_TRY(td_isa_check_environment());
     TD_TRY(td_loop_init(&loop));
     td_status status = td_service_init(&service, &loop, config);

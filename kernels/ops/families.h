@@ -44,6 +44,8 @@
     X(partition) \
     X(table) \
     X(lookup) \
+    X(text) \
+    X(file) \
     X(bucket) \
     X(serialize) \
     X(queue) \

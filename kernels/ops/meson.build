@@ -17,6 +17,7 @@ op_sources = files(
   'elementwise.c',
   'enqueue.c',
   'equation.c',
+  'file.c',
   'fill.c',
   'function.c',
   'gather.c',
@@ -48,6 +49,7 @@ op_sources = files(
   'state.c',
   'strided_slice.c',
   'table.c',
+  'text.c',
   'update.c',
   'variable.c',
 )

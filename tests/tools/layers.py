@@ -26,6 +26,9 @@ LAYERS = {
 # The files below the daemon whose format is protobuf. They may include all of proto/.
 PROTOBUF_FILES = ("kernels/tensor_proto.h", "kernels/tensor_proto.c", "kernels/ops/serialize.c")
 
+# Likewise, whole folders.
+PROTOBUF_FOLDERS = ("kernels/checkpoint/",)
+
 # Libraries that only some folders may use.
 CONFINED = {
     "Python.h": ("client/python/",),
@@ -47,7 +50,7 @@ def locate(header: str, source: Path) -> str | None:
 
 def is_allowed(header: str, source: Path, layer: str) -> bool:
     if path := locate(header, source):
-        extra = ("proto/",) if str(source) in PROTOBUF_FILES else ()
+        extra = ("proto/",) if str(source).startswith((*PROTOBUF_FILES, *PROTOBUF_FOLDERS)) else ()
         return path.startswith((layer, *LAYERS[layer], *extra))
     return all(layer in users for name, users in CONFINED.items() if header.startswith(name))
 
