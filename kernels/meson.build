@@ -30,5 +30,5 @@ kernels = declare_dependency(
     cpu_sources,
     cuda_sources,
     link_with: cpu_libraries,
-    dependencies: [handles, proto, cpu_dependencies, cuda_driver]),
-  dependencies: [handles, proto, cpu_dependencies, cuda_driver])
+    dependencies: [handles, proto, cpu_dependencies, op_dependencies, cuda_driver]),
+  dependencies: [handles, proto, cpu_dependencies, op_dependencies, cuda_driver])

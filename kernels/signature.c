@@ -26,7 +26,11 @@ static td_status split(const char *list, td_scratch *scratch, item *items, int *
     for (char *rest = *text ? text : NULL; rest; items++, ++*out_count) {
         assert(*out_count < MAX_ITEMS);
         *items = (item){0};
-        char *fallback = strsep(&rest, ","), *position;
+        char *fallback = rest, *position;
+        rest = strstr(rest, ", "); /* a comma alone may be in a default */
+        if (rest) {
+            *rest++ = '\0';
+        }
         char *head = strsep(&fallback, "=");
         items->fallback = fallback ? fallback + strspn(fallback, " ") : NULL;
         for (char *word = strtok_r(head, " :|", &position); word && items->count < MAX_WORDS;

@@ -15,7 +15,7 @@ install_headers('base/include/tensord/dtype.h', 'base/include/tensord/status.h',
 protoc = find_program('protoc-c')
 generated_sources = []
 generated_headers = []
-foreach schema : ['checkpoint', 'graph', 'master', 'tensord']
+foreach schema : ['checkpoint', 'example', 'graph', 'master', 'summary', 'tensord']
   generated = custom_target(schema + '.pb-c',
     input: schema + '.proto',
     output: [schema + '.pb-c.c', schema + '.pb-c.h'],

@@ -47,6 +47,10 @@
     X(text) \
     X(file) \
     X(bucket) \
+    X(decode) \
+    X(example) \
+    X(image) \
+    X(summary) \
     X(serialize) \
     X(queue) \
     X(check) \

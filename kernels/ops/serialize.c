@@ -1,22 +1,10 @@
 /* Ops between a tensor and a string that holds it as TensorFlow's TensorProto. */
 #include "kernels/kernel.h"
 #include "kernels/ops/families.h"
+#include "kernels/ops/record.h"
 #include "kernels/tensor_proto.h"
-#include "proto/base/text.h"
-#include "proto/message.h"
 
 #include <math.h>
-
-/* Protobuf's own limit. */
-enum { MAX_MESSAGE_BYTES = INT32_MAX };
-
-static td_status check_message_size(size_t size) {
-    if (size > MAX_MESSAGE_BYTES) {
-        return td_invalid("a serialized tensor must be under 2 GiB, but this one takes %s",
-                          td_size_text(size).text);
-    }
-    return TD_OK;
-}
 
 /* ---- SerializeTensor ---- */
 
@@ -43,20 +31,15 @@ static td_status serialize_shape(td_kernel *kernel) {
     return TD_OK;
 }
 
-/* Packs straight into the output's buffer, after its one element, so that nothing is gathered. */
 static td_status serialize_run(td_kernel *kernel) {
     const td_value *input = &kernel->inputs[0];
     Td__TensorProto message;
     TD_TRY(input->dtype == TD_STRING ? list_strings(kernel, input, &message)
                                      : td_value_export(input, &kernel->scratch, &message));
     size_t size = td__tensor_proto__get_packed_size(&message);
-    TD_TRY(check_message_size(size));
-    td_buffer *buffer;
-    TD_TRY(td_buffer_allocate(kernel->device->host_memory, sizeof(td_string) + size, &buffer));
-    kernel->outputs[0] = (td_value){TD_STRING, .buffer = buffer};
-    td_string *element = buffer->data;
-    *element = (td_string){(const char *)(element + 1), size};
-    td__tensor_proto__pack(&message, (uint8_t *)(element + 1));
+    uint8_t *bytes;
+    TD_TRY(td_record_allocate(kernel, "tensor", size, &bytes));
+    td__tensor_proto__pack(&message, bytes);
     return TD_OK;
 }
 
@@ -74,11 +57,8 @@ static td_status parse_shape(td_kernel *kernel) {
 static td_status parse_run(td_kernel *kernel) {
     const td_string *text = td_value_data(&kernel->inputs[0]);
     td_value *output = &kernel->outputs[0];
-    TD_TRY(check_message_size(text->size));
     Td__TensorProto *message;
-    TD_TRY(td_message_unpack(&td__tensor_proto__descriptor,
-                             (const uint8_t *)(text->size ? text->data : ""), text->size,
-                             &kernel->scratch, &message));
+    TD_TRY(td_record_unpack(&td__tensor_proto__descriptor, *text, &kernel->scratch, &message));
     td_dtype dtype;
     TD_TRY(td_dtype_import(message->dtype, &dtype));
     if (dtype != output->dtype) {

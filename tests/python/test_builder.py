@@ -14,7 +14,7 @@ from tests.python.support import BUILD
 # A value for each kind of attribute that is not a dtype.
 SAMPLES = {"int": 2, "float": 0.5, "bool": True, "string": "a", "shape": [2], "list of int": [0]}
 SAMPLES["list of shape"] = [[2], None]
-DTYPES = {"index": "int32"}
+DTYPES = {"index": "int32", "uint8": "uint8"}
 
 
 @pytest.fixture
@@ -54,7 +54,9 @@ def build(g, op):
         sample_input(g, text.split(), attributes, text.split()[-1] in lists)
         for text in declarations(op["inputs"]).values()
     ]
-    attributes.update({name: ["float32"] * 2 for name in lists if kinds[name] not in SAMPLES})
+    for name in lists:
+        if kinds[name] not in SAMPLES:
+            attributes[name] = [DTYPES.get(kinds[name].removeprefix("list of "), "float32")] * 2
     attributes.update({name: 1.0 for name, kind in kinds.items() if kind == "tensor"})
     outputs = declarations(op["outputs"]).values()
     count = sum(2 if "*" in text or text.split()[-1] in lists else 1 for text in outputs)

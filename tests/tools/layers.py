@@ -24,7 +24,14 @@ LAYERS = {
 }
 
 # The files below the daemon whose format is protobuf. They may include all of proto/.
-PROTOBUF_FILES = ("kernels/tensor_proto.h", "kernels/tensor_proto.c", "kernels/ops/serialize.c")
+PROTOBUF_FILES = (
+    "kernels/tensor_proto.h",
+    "kernels/tensor_proto.c",
+    "kernels/ops/example.c",
+    "kernels/ops/record.c",
+    "kernels/ops/serialize.c",
+    "kernels/ops/summary.c",
+)
 
 # Likewise, whole folders.
 PROTOBUF_FOLDERS = ("kernels/checkpoint/",)

@@ -14,7 +14,7 @@ import numpy as np
 from tensord import _dtypes, _native
 from tensord._errors import InvalidArgument, NotFound
 
-_ATTRIBUTE = re.compile(r"(\w+): ([^=,]+?)(?: = ([^,]*))?(?:, |$)")
+_ATTRIBUTE = re.compile(r"(\w+): ([^=,]+?)(?: = (.*?))?(?:, |$)")
 # Limits are checked here, because a node that the library or the daemon refuses ends its graph.
 _MOST_ARGUMENTS = 1 << 16  # inputs of a node, and likewise outputs
 _LONGEST_STRING = 1 << 20

@@ -1,0 +1,66 @@
+#include "kernels/ops/record.h"
+
+#include "proto/base/text.h"
+#include "proto/message.h"
+
+#include <string.h>
+
+enum { MAX_MESSAGE_BYTES = INT32_MAX, NANOSECONDS_PER_BYTE = 20 };
+
+static td_status check_size(const char *what, size_t size) {
+    if (size > MAX_MESSAGE_BYTES) {
+        return td_invalid("a serialized %s must be under 2 GiB, but this one takes %s", what,
+                          td_size_text(size).text);
+    }
+    return TD_OK;
+}
+
+td_status td_record_allocate(td_kernel *kernel, const char *what, size_t size,
+                             uint8_t **out_bytes) {
+    TD_TRY(check_size(what, size));
+    td_buffer *buffer;
+    TD_TRY(td_buffer_allocate(kernel->device->host_memory, sizeof(td_string) + size, &buffer));
+    kernel->outputs[0] = (td_value){TD_STRING, .buffer = buffer};
+    td_string *element = buffer->data;
+    *element = (td_string){(const char *)(element + 1), size};
+    *out_bytes = (uint8_t *)(element + 1);
+    return TD_OK;
+}
+
+td_status td_record_unpack(const ProtobufCMessageDescriptor *descriptor, td_string record,
+                           td_scratch *scratch, void *out_message) {
+    TD_TRY(check_size(descriptor->short_name, record.size));
+    return td_message_unpack(descriptor, (const uint8_t *)(record.size ? record.data : ""),
+                             record.size, scratch, out_message);
+}
+
+size_t td_record_total_size(const td_value *strings) {
+    const td_string *elements = td_value_data(strings);
+    size_t total = 0;
+    for (int64_t i = 0, count = td_value_count(strings); i < count; i++) {
+        total += elements[i].size;
+    }
+    return total;
+}
+
+int td_record_compare_keys(const void *a, const void *b) {
+    const td_string *x = a, *y = b;
+    if (x->size != y->size) {
+        return x->size < y->size ? -1 : 1;
+    }
+    return x->size ? memcmp(x->data, y->data, x->size) : 0;
+}
+
+td_record_quotation td_record_quote(td_string text) {
+    td_record_quotation quotation;
+    td_text_escape(text.size ? text.data : "", text.size, quotation.text, sizeof quotation.text);
+    return quotation;
+}
+
+double td_record_cost(const td_kernel *kernel) {
+    double bytes = 0;
+    for (int i = 0; i < kernel->input_count; i++) {
+        bytes += (double)kernel->inputs[i].buffer->size;
+    }
+    return bytes * NANOSECONDS_PER_BYTE;
+}
