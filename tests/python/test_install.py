@@ -16,7 +16,10 @@ from tests.tools.repair_wheel import repair
 
 ROOT = Path(__file__).parents[2]
 PATIENCE_SECONDS = 900
-C_RUNTIME = re.compile(r"(libc|libdl|libm|libmvec|libpthread|librt|libgcc_s|ld-linux.*)\.so\.\d+")
+# And zlib, which the manylinux policy leaves to the system: pip cannot unpack a wheel without it.
+C_RUNTIME = re.compile(
+    r"(libc|libdl|libm|libmvec|libpthread|librt|libgcc_s|libz|ld-linux.*)\.so\.\d+"
+)
 
 
 def run(*command, **options):
