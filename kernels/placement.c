@@ -25,7 +25,7 @@ bool td_suits_device(const td_binding *binding, const td_device *device) {
 }
 
 bool td_is_small_on_host(const td_value *value) {
-    return td_dtype_in(value->dtype, TD_SIGNED | TD_UNSIGNED | TD_DTYPE_BIT(TD_BOOL)) &&
+    return td_dtype_in(value->dtype, TD_INTEGERS | TD_DTYPE_BIT(TD_BOOL)) &&
            td_value_is_on_host(value) && td_value_count(value) <= SMALL;
 }
 

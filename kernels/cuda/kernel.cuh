@@ -5,7 +5,7 @@
  * and its blocks have TD_CUDA_BLOCK threads and only static shared memory.
  *
  * The tests also compile this source for the host. So it uses plain C++ and CUDA's built-in
- * functions, with no inline assembly and no library of templates. */
+ * functions, with no library of templates. Inline assembly needs a plain twin: see elements.cuh. */
 #pragma once
 
 #include "kernels/cuda/limits.h"
