@@ -24,6 +24,7 @@ typedef struct td_scope {
     td_namespace *private_names;
     td_scope_rules rules;
     bool may_block;
+    int call_depth; /* of the functions and loops that are running */
     td_copies *copies;
     td_wakeup wakeup; /* has the run go on after it has parked */
 

@@ -12,6 +12,7 @@ typedef enum td_attr_kind {
     TD_ATTR_TYPE,
     TD_ATTR_SHAPE,
     TD_ATTR_TENSOR,
+    TD_ATTR_FUNCTION,
 } td_attr_kind;
 
 typedef struct td_attr {
@@ -25,6 +26,7 @@ typedef struct td_attr {
         td_dtype dtype;
         const td_shape *shape; /* a pattern: it may hold TD_UNKNOWN_SIZE */
         const td_value *tensor;
+        struct td_function *function; /* see function.h */
         struct {
             const struct td_attr *items;
             size_t count;

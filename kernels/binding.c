@@ -16,9 +16,9 @@ static bool is_set(const td_attr *attr) {
 
 static td_status take_given(binder *state, td_attrs given) {
     static const char *const kinds[] = {
-        [TD_ATTR_BOOL] = "bool",     [TD_ATTR_INT] = "int",    [TD_ATTR_FLOAT] = "float",
-        [TD_ATTR_STRING] = "string", [TD_ATTR_TYPE] = "dtype", [TD_ATTR_SHAPE] = "shape",
-        [TD_ATTR_TENSOR] = "tensor"};
+        [TD_ATTR_BOOL] = "bool",     [TD_ATTR_INT] = "int",          [TD_ATTR_FLOAT] = "float",
+        [TD_ATTR_STRING] = "string", [TD_ATTR_TYPE] = "dtype",       [TD_ATTR_SHAPE] = "shape",
+        [TD_ATTR_TENSOR] = "tensor", [TD_ATTR_FUNCTION] = "function"};
     for (size_t i = 0; i < given.count; i++) {
         int index = td_signature_find_attr(state->signature, given.items[i].name);
         if (index == TD_NO_ATTR) {

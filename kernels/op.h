@@ -16,12 +16,15 @@
  *     update     written in place; the kernel has the only reference to the buffer
  *     assign     replaced: the kernel deinitialises it, empty or not, and stores another
  *
+ * What TensorFlow calls a variant (a tensor list, an optional, a dataset) is a resource with no
+ * name here, and its edges have the dtype `resource`.
+ *
  * An attribute is `name: kind [= default]`. The kinds are bool, int, float, string, shape, tensor,
- * `list of KIND`, and sets of dtypes: any, real, floating, integer, signed, unsigned, index,
- * complex, float8 and dtypes' names, joined with `|`; `type` allows resources as well as `any`.
- * (A set of just bool or just string is no use: name the dtype in the argument.) Defaults look like
- * true, -1, 0.5, "text", int32, unknown (a shape) and []. A node may leave out the types and counts
- * that its inputs imply. Attributes that an op does not declare are ignored.
+ * function, `list of KIND`, and sets of dtypes: any, real, floating, integer, signed, unsigned,
+ * index, complex, float8 and dtypes' names, joined with `|`; `type` allows resources as well as
+ * `any`. (A set of just bool or just string is no use: name the dtype in the argument.) Defaults
+ * look like true, -1, 0.5, "text", int32, unknown (a shape) and []. A node may leave out the types
+ * and counts that its inputs imply. Attributes that an op does not declare are ignored.
  *
  * Kernels find attributes by position, so declare those that they read first. */
 #pragma once
@@ -56,6 +59,8 @@ typedef enum td_op_flags {
     /* Its kernel may return TD_PARKED: see handles/line.h. The rest of its run goes on meanwhile.
      */
     TD_OP_MAY_WAIT = 1 << 8,
+    /* It has no kernel: the executor runs the functions in its attributes. */
+    TD_OP_CALLS = 1 << 9,
 } td_op_flags;
 
 typedef struct td_op {

@@ -102,8 +102,9 @@ static td_attr parse_default(const td_attr_spec *spec, char *text) {
 
 static td_status parse_attr(const item *source, td_attr_spec *spec) {
     static const char *const kinds[] = {
-        [TD_ATTR_BOOL] = "bool",     [TD_ATTR_INT] = "int",     [TD_ATTR_FLOAT] = "float",
-        [TD_ATTR_STRING] = "string", [TD_ATTR_SHAPE] = "shape", [TD_ATTR_TENSOR] = "tensor"};
+        [TD_ATTR_BOOL] = "bool",        [TD_ATTR_INT] = "int",     [TD_ATTR_FLOAT] = "float",
+        [TD_ATTR_STRING] = "string",    [TD_ATTR_SHAPE] = "shape", [TD_ATTR_TENSOR] = "tensor",
+        [TD_ATTR_FUNCTION] = "function"};
     spec->name = source->words[0];
     spec->is_list = source->count > 3 && strcmp(source->words[1], "list") == 0;
     int first = spec->is_list ? 3 : 1;

@@ -4,9 +4,11 @@
 #include "proto/base/error.h"
 
 enum { REF_DTYPE_OFFSET = 100 }; /* TensorFlow numbers the ref of a dtype this much higher */
+enum { VARIANT_DTYPE = 21 };
 
 static td_attr import_dtype(int32_t number) {
     number -= number > REF_DTYPE_OFFSET ? REF_DTYPE_OFFSET : 0;
+    number = number == VARIANT_DTYPE ? TD_RESOURCE : number;
     return (td_attr)TD_TYPE_ATTR(number > 0 && number < TD_DTYPE_LIMIT ? number : TD_NO_DTYPE);
 }
 
