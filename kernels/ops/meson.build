@@ -1,6 +1,7 @@
 op_dependencies = [
   dependency('libjpeg', include_type: 'system'),
   dependency('libpng', include_type: 'system'),
+  dependency('zlib', include_type: 'system'),
 ]
 
 op_sources = files(
