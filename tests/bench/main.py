@@ -13,13 +13,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tests.bench import blocked, chain, contest, mapping, step
+from tests.bench import blocked, chain, contest, encoder_decoder, mapping, step
 from tests.bench.venue import FASHION_MNIST, Venue
-from tests.tools.private_daemon import private_daemon
+from tests.tools.private_daemon import private_daemon, tensorflow_target
 
 ROWS: dict[str, Callable[[Venue], contest.Row]] = {
     "step": step.row,
     "blocked": blocked.row,
+    "encoder-decoder": encoder_decoder.row,
     "gpu-step": step.gpu_row,
     "gpu-chain": chain.row,
     "gpu-mapping": mapping.row,
@@ -64,9 +65,14 @@ def shortened(row: contest.Row) -> contest.Row:
 
 def hold_row(name: str, arguments: argparse.Namespace, gpu_bytes: int) -> None:
     build = arguments.build.resolve()
-    with private_daemon(build) as address, tempfile.TemporaryDirectory() as folder:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        private_daemon(build, "--grpc", "127.0.0.1:0", "--files-root", folder) as address,
+    ):
         os.environ["TENSORD_ADDRESS"] = address
-        row = ROWS[name](Venue(build, Path(folder), arguments.data, gpu_bytes, arguments.rehearse))
+        target = tensorflow_target(address)
+        venue = Venue(build, Path(folder), target, arguments.data, gpu_bytes, arguments.rehearse)
+        row = ROWS[name](venue)
         print(f"\n{name}: {row.work}", flush=True)
         scores = contest.hold(shortened(row) if arguments.rehearse else row, arguments.rounds)
         if needs_gpu(name) and not ask(build, address, "stats")["gpu_launches"]:

@@ -12,7 +12,8 @@ FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 @dataclass(frozen=True)
 class Venue:
     build: Path
-    folder: Path  # empty, for the row's inputs
+    folder: Path  # empty, for the row's inputs; the daemon's --files-root
+    target: str  # the daemon's, for TensorFlow's sessions
     data: Path  # Fashion-MNIST's files
     gpu_bytes: int
     is_rehearsal: bool  # the GPU may be the stand-in, so sizes are tiny and peers use the CPU

@@ -61,8 +61,14 @@ make_venv() {
     say "installing with pip, into $venv: what $requirements lists"
     python3 -m venv --clear "$venv" || die "could not make a Python environment in $venv"
     # Few of the modules are ever imported, and Python compiles those when they are.
-    "$venv/bin/pip" install --quiet --no-compile --only-binary :all: \
-        --requirement "$requirements" || die "pip could not install what $requirements lists"
+    local pip=("$venv/bin/pip" install --quiet --no-compile --only-binary :all:)
+    local failure="pip could not install what $requirements lists"
+    # A requirements file has no way to say --no-deps of one package, so a comment does.
+    sed '/# no-deps$/d' "$requirements" >"$venv/wanted.txt"
+    "${pip[@]}" --requirement "$venv/wanted.txt" || die "$failure"
+    if grep '# no-deps$' "$requirements" >"$venv/wanted.txt"; then
+        "${pip[@]}" --no-deps --requirement "$venv/wanted.txt" || die "$failure"
+    fi
     touch "$venv/complete"
 }
 

@@ -1,5 +1,6 @@
 """A daemon of one's own, for the length of a `with` block."""
 
+import re
 import socket
 import subprocess
 import tempfile
@@ -17,12 +18,12 @@ def is_listening(address: str) -> bool:
 
 
 @contextmanager
-def private_daemon(build: Path) -> Iterator[str]:
+def private_daemon(build: Path, *flags: str) -> Iterator[str]:
     """Yields the daemon's address."""
     with tempfile.TemporaryDirectory(prefix="tensord-") as folder:
         address, log = f"{folder}/socket", Path(folder, "log")
         with log.open("w") as errors:
-            command = [str(build / "daemon/tensord"), "--socket", address]
+            command = [str(build / "daemon/tensord"), "--socket", address, *flags]
             daemon = subprocess.Popen(command, stderr=errors)
         try:
             deadline = time.monotonic() + PATIENCE_SECONDS
@@ -34,3 +35,10 @@ def private_daemon(build: Path) -> Iterator[str]:
         finally:
             daemon.terminate()
             daemon.wait()
+
+
+def tensorflow_target(address: str) -> str:
+    """Where a private daemon that was given --grpc serves TensorFlow's sessions."""
+    found = re.search(r"grpc://\S+", Path(address).with_name("log").read_text())
+    assert found
+    return found[0]
