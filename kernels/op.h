@@ -23,7 +23,7 @@
  * function, `list of KIND`, and sets of dtypes: any, real, floating, integer, signed, unsigned,
  * index, complex, float8 and dtypes' names, joined with `|`; `type` allows resources as well as
  * `any`. (A set of just bool or just string is no use: name the dtype in the argument.) Defaults
- * look like true, -1, 0.5, "text", int32, unknown (a shape) and []. A node may leave out the types
+ * look like true, -1, 0.5, "text", int32, unknown (a shape), [] and [1,1]. A node may leave out the types
  * and counts that its inputs imply. Attributes that an op does not declare are ignored.
  *
  * Kernels find attributes by position, so declare those that they read first. */

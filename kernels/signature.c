@@ -78,11 +78,23 @@ static td_dtype_set dtype_set_named(const char *word) {
     return dtype ? TD_DTYPE_BIT(dtype) : 0;
 }
 
+/* Only a list of ints may have items. */
+static td_status parse_default_list(td_attr_spec *spec, char *text, td_scratch *scratch) {
+    td_attr *items = td_scratch_array(scratch, strlen(text) / 2, sizeof *items);
+    if (!items) {
+        return td_out_of_memory();
+    }
+    size_t count = 0;
+    for (char *position, *word = strtok_r(text, "[,]", &position); word;
+         word = strtok_r(NULL, "[,]", &position)) {
+        items[count++] = (td_attr)TD_INT_ATTR(strtoll(word, NULL, 10));
+    }
+    spec->fallback = (td_attr){spec->kind, .is_list = true, .list = {items, count}};
+    return TD_OK;
+}
+
 static td_attr parse_default(const td_attr_spec *spec, char *text) {
     static const td_shape unknown = {TD_UNKNOWN_SIZE};
-    if (spec->is_list) {
-        return (td_attr){spec->kind, .is_list = true, .list = {0}};
-    }
     switch (spec->kind) {
     case TD_ATTR_BOOL:
         return (td_attr)TD_BOOL_ATTR(strcmp(text, "true") == 0);
@@ -100,7 +112,7 @@ static td_attr parse_default(const td_attr_spec *spec, char *text) {
     }
 }
 
-static td_status parse_attr(const item *source, td_attr_spec *spec) {
+static td_status parse_attr(const item *source, td_scratch *scratch, td_attr_spec *spec) {
     static const char *const kinds[] = {
         [TD_ATTR_BOOL] = "bool",        [TD_ATTR_INT] = "int",     [TD_ATTR_FLOAT] = "float",
         [TD_ATTR_STRING] = "string",    [TD_ATTR_SHAPE] = "shape", [TD_ATTR_TENSOR] = "tensor",
@@ -119,6 +131,9 @@ static td_status parse_attr(const item *source, td_attr_spec *spec) {
         spec->allowed |= set;
     }
     spec->has_default = source->fallback != NULL;
+    if (spec->has_default && spec->is_list) {
+        return parse_default_list(spec, source->fallback, scratch);
+    }
     if (spec->has_default) {
         spec->fallback = parse_default(spec, source->fallback);
     }
@@ -192,7 +207,7 @@ td_status td_signature_parse(const td_op *op, td_scratch *scratch, td_signature 
         return td_out_of_memory();
     }
     for (int i = 0; i < signature.attr_count; i++) {
-        TD_TRY(parse_attr(&items[i], &signature.attrs[i]));
+        TD_TRY(parse_attr(&items[i], scratch, &signature.attrs[i]));
     }
     TD_TRY(parse_parameters(&signature, op->inputs, scratch, &signature.inputs));
     TD_TRY(parse_parameters(&signature, op->outputs, scratch, &signature.outputs));

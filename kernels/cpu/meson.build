@@ -1,5 +1,6 @@
 cpu_sources = files(
   'convert.c',
+  'convolution.c',
   'distinct.c',
   'elementwise.c',
   'fingerprint.c',
@@ -15,6 +16,7 @@ cpu_sources = files(
   'optimizer.c',
   'nonzero.c',
   'pool.c',
+  'pooling.c',
   'random.c',
   'sampling.c',
   'sequences.c',
@@ -36,6 +38,7 @@ isa_sources = files(
   'gemm_loops.c',
   'optimizer_loops.c',
   'random_loops.c',
+  'window_loops.c',
 )
 
 cpu_dependencies = [

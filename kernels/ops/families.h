@@ -27,6 +27,9 @@
     X(random) \
     X(product) \
     X(einsum) \
+    X(convolution) \
+    X(pooling) \
+    X(batch_norm) \
     X(shape) \
     X(fill) \
     X(layout) \

@@ -52,6 +52,26 @@
     {op, {X(2, 3), INTS(0, 1)}}, \
     {op, {X(2, 3), NO_INTS}}, \
     {op, {SCALAR, NO_INTS}}
+#define LIST(name, ...) \
+    {name, ATTRIBUTE_INTS, sizeof((const int[]){__VA_ARGS__}) / sizeof(int), \
+     .numbers = (const int64_t[]){__VA_ARGS__}}
+#define STRIDED TEXT("padding", "SAME"), LIST("strides", 1, 2, 1, 1)
+#define CONVOLUTION(op, depth, outputs) \
+    {op, {X(2, 3, 3, 2), X(2, 2, depth, 2)}, {STRIDED, LIST("dilations", 1, 1, 2, 1)}}, \
+    {op, {X(1, 2, 2, 3), X(2, 2, 2, 1)}, \
+     {TEXT("padding", "EXPLICIT"), TEXT("data_format", "NCHW"), LIST("strides", 1, 1, 1, 2), \
+      LIST("explicit_paddings", 0, 0, 0, 0, 1, 0, 0, 2)}}, \
+    {op "BackpropInput", {INTS(1, 3, 3, 2), X(2, 2, depth, 2), X(1, 2, 3, outputs)}, {STRIDED}}, \
+    {op "BackpropFilter", {X(1, 3, 3, 2), INTS(2, 2, depth, 2), X(1, 2, 3, outputs)}, {STRIDED}}
+#define POOLED STRIDED, LIST("ksize", 1, 2, 2, 1)
+#define WINDOWS INTS(1, 2, 2, 1), INTS(1, 2, 1, 1)
+#define DOUBLES(shape, ...) FIXED(TD_FLOAT64, double, shape, __VA_ARGS__)
+#define MAXIMA DOUBLES(TD_SHAPE(1, 2, 2, 1), 0, 0, 0, 0)
+#define BATCH_NORM(op) \
+    {op, {X(2, 2, 2, 2), X(2), X(2), X(2), X(2)}}, \
+    {op, {X(2, 2, 1, 3), X(2), X(2), X(2), X(2)}, {TEXT("data_format", "NCHW")}}, \
+    {op, {X(2, 1, 2, 2), X(2), X(2), DOUBLES(TD_SHAPE(2), 1, -1), DOUBLES(TD_SHAPE(2), 2, 0.5)}, \
+     {{"is_training", ATTRIBUTE_BOOL, false}}}
 
 const gradient_case gradient_cases[] = {
     UNARY("Identity", X),
@@ -247,6 +267,26 @@ const gradient_case gradient_cases[] = {
     {"BatchMatMulV2", {X(2, 1, 3, 2), X(3, 3, 4)}, {ON("adj_x")}},
     {"BatchMatMulV2", {X(2, 2, 3), X(4, 3)}, {ON("adj_y")}},
     {"BatchMatMulV2", {X(3, 2), X(2, 4, 3)}, {ON("adj_x"), ON("adj_y")}},
+
+    CONVOLUTION("Conv2D", 1, 2),
+    CONVOLUTION("DepthwiseConv2dNative", 2, 4),
+    {"MaxPool", {X(2, 3, 2, 2)}, {POOLED}},
+    {"MaxPool", {X(1, 2, 2, 2)},
+     {TEXT("padding", "EXPLICIT"), TEXT("data_format", "NCHW"), LIST("strides", 1, 1, 1, 1),
+      LIST("ksize", 1, 1, 2, 2), LIST("explicit_paddings", 0, 0, 0, 0, 1, 0, 0, 1)}},
+    {"MaxPool", {X(1, 2, 1, 4)},
+     {TEXT("padding", "VALID"), LIST("strides", 1, 1, 1, 2), LIST("ksize", 1, 1, 1, 2)}},
+    {"MaxPoolV2", {X(2, 3, 2, 2), WINDOWS}, {TEXT("padding", "SAME")}},
+    {"MaxPoolGrad", {X(1, 3, 2, 1), MAXIMA, X(1, 2, 2, 1)}, {POOLED}},
+    {"MaxPoolGradV2", {X(1, 3, 2, 1), MAXIMA, X(1, 2, 2, 1), WINDOWS}, {TEXT("padding", "SAME")}},
+    {"MaxPoolGradGrad", {X(1, 3, 2, 1), MAXIMA, X(1, 3, 2, 1)}, {POOLED}},
+    {"MaxPoolGradGradV2", {X(1, 3, 2, 1), MAXIMA, X(1, 3, 2, 1), WINDOWS},
+     {TEXT("padding", "SAME")}},
+    {"AvgPool", {X(2, 3, 2, 2)}, {POOLED}},
+    {"AvgPoolGrad", {INTS(1, 3, 2, 2), X(1, 2, 2, 2)}, {POOLED}},
+    BATCH_NORM("FusedBatchNorm"),
+    BATCH_NORM("FusedBatchNormV2"),
+    BATCH_NORM("FusedBatchNormV3"),
     {NULL},
 };
 /* clang-format on */

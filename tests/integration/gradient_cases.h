@@ -3,7 +3,7 @@
 
 #include <tensord/tensord.h>
 
-enum { CASE_MAX_INPUTS = 5, CASE_MAX_ATTRIBUTES = 2 };
+enum { CASE_MAX_INPUTS = 5, CASE_MAX_ATTRIBUTES = 5 };
 
 typedef enum operand_kind {
     OPERAND_NONE,
@@ -31,9 +31,11 @@ typedef struct case_attribute {
         ATTRIBUTE_DTYPE,
         ATTRIBUTE_STRING,
         ATTRIBUTE_VECTOR_SHAPE,
+        ATTRIBUTE_INTS, /* `value` of them */
     } kind;
     int64_t value;
     const char *text;
+    const int64_t *numbers;
 } case_attribute;
 
 typedef struct gradient_case {

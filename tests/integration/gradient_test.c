@@ -191,6 +191,8 @@ static td_attribute attribute_of(const case_attribute *given) {
         return td_attribute_dtype(given->name, (td_dtype)given->value);
     case ATTRIBUTE_STRING:
         return td_attribute_string(given->name, given->text);
+    case ATTRIBUTE_INTS:
+        return td_attribute_ints(given->name, (int)given->value, given->numbers);
     case ATTRIBUTE_VECTOR_SHAPE:
         return td_attribute_shape(given->name, 1, &given->value);
     default:

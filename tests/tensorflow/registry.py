@@ -44,7 +44,7 @@ def registered_ops():
 
 def split(declarations):
     """The names and texts of a list in the notation of docs/ops.md."""
-    return dict(re.findall(r'(\w+): ((?:"[^"]*"|[^,])+)', declarations or ""))
+    return dict(re.findall(r'(\w+): ((?:"[^"]*"|,(?! )|[^,])+)', declarations or ""))
 
 
 def attributes(op):

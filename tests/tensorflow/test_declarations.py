@@ -96,6 +96,7 @@ HARMLESS = {
     "grad_x",
     "grad_y",
     "wait_for_incomplete",  # TensorFlow ignores it too
+    "use_cudnn_on_gpu",
     "debug_name",
     "message",  # PreventGradient's, for the error of a client that differentiates it
     "allowed_devices",

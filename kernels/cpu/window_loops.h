@@ -1,0 +1,28 @@
+/* The inner loops of convolution and pooling, for each instruction set. They run on the calling
+ * thread. */
+#pragma once
+
+#include "kernels/cpu/gemm_loops.h"
+#include "kernels/primitives/pooling_arguments.h"
+
+/* On matrices that do not overlap, and whose rows are contiguous. */
+typedef void td_box_loop(td_matrix to, td_matrix from, int64_t rows, int64_t columns);
+
+typedef struct td_window_loops {
+    td_box_loop *copy, *add;
+    /* to += a * b, element by element. Steps may be anything, zero included. */
+    void (*add_products)(td_matrix to, td_matrix a, td_matrix b, int64_t rows, int64_t columns);
+    /* A range of td_pooling_pixels, given a td_pooling. */
+    void (*pool)(void *pooling, int64_t begin, int64_t end);
+} td_window_loops;
+
+typedef struct td_window_table {
+    td_window_loops float32, float64;
+} td_window_table;
+
+TD_ISA_DECLARE(const td_window_table, td_window_table);
+
+static inline const td_window_loops *td_window_loops_for(bool is_float64) {
+    const td_window_table *table = TD_ISA_PICK(td_window_table);
+    return is_float64 ? &table->float64 : &table->float32;
+}
