@@ -2,6 +2,7 @@
 #include "kernels/cpu/gemm.h"
 
 #include "kernels/cpu/gemm_blas.h"
+#include "kernels/cpu/gemm_panels.h"
 
 #include <limits.h>
 #include <stdalign.h>
@@ -10,6 +11,11 @@
 enum {
     /* With every size above this, packing repays its cost and OpenBLAS is the faster. */
     THIN = 32,
+    /* Between these, and for a `b` too large to stay near, packing by panels beats both. */
+    MIN_PANEL_ROWS = 24,
+    MAX_PANEL_ROWS = 256,
+    MIN_PANEL_ELEMENTS = 1 << 15,
+    PANEL_UNIT = 32, /* columns */
     /* OpenBLAS packs the operands again for each tile. At this size that costs a few per cent. */
     BLAS_TILE_SIDE = 1024,
     /* Tiles for our own loops are wide where they read along rows, since memory serves long runs
@@ -22,7 +28,7 @@ enum {
     /* In multiply-adds: some microseconds, which repays handing a tile to another thread. */
     MIN_TILE_WORK = 1 << 17,
     /* In multiply-adds between looks at cancellation: some tens of milliseconds at most. */
-    MAX_BLAS_WORK = 1 << 29,
+    MAX_PACKED_WORK = 1 << 29,
     MAX_LOOP_WORK = 1 << 24,
     /* Three buffers of this size on the stack hold the copies of a block. */
     STAGE_BYTES = 128 << 10,
@@ -107,6 +113,20 @@ static bool choose_blas(plan *work) {
     work->rows = divide(whole->rows, 16, BLAS_TILE_SIDE);
     work->columns = divide(whole->columns, 16, BLAS_TILE_SIDE);
     return work->multiply != NULL;
+}
+
+static bool choose_panels(plan *work) {
+    const td_gemm_block *whole = &work->whole;
+    if (work->product->dtype != TD_FLOAT32 || work->is_swapped || whole->a.column_step != 1 ||
+        whole->rows < MIN_PANEL_ROWS || whole->rows > MAX_PANEL_ROWS ||
+        whole->columns <= 2 * PANEL_UNIT || whole->depth <= THIN ||
+        whole->depth * whole->columns < MIN_PANEL_ELEMENTS) {
+        return false;
+    }
+    work->multiply = TD_ISA_PICK(td_gemm_by_panels);
+    work->rows = divide(whole->rows, TD_GEMM_STRIP_ROWS, BLAS_TILE_SIDE);
+    work->columns = divide(whole->columns, PANEL_UNIT, BLAS_TILE_SIDE);
+    return true;
 }
 
 static void choose_loop(plan *work) {
@@ -273,12 +293,12 @@ td_status td_gemm(td_pool *pool, const td_cancel *cancel, const td_product *prod
     plan work = {product, cancel, .element_size = element_size,
                  .loops = &TD_ISA_PICK(td_gemm_table)->of[product->dtype]};
     orient(&work);
-    bool uses_blas = choose_blas(&work);
-    if (!uses_blas) {
+    bool packs = choose_panels(&work) || choose_blas(&work);
+    if (!packs) {
         choose_loop(&work);
     }
     balance(&work, batch, td_pool_threads(pool));
-    work.block_depth = choose_block_depth(&work, uses_blas ? MAX_BLAS_WORK : MAX_LOOP_WORK);
+    work.block_depth = choose_block_depth(&work, packs ? MAX_PACKED_WORK : MAX_LOOP_WORK);
 
     /* Setting up a tile takes about as long as this many multiply-adds. */
     enum { TILE_OVERHEAD = 2048 };

@@ -47,11 +47,6 @@ INLINE void prefetch_rows(lookahead next, uintptr_t offset, uintptr_t width) {
     }
 }
 
-/* The size of the next part, if what is `left` is cut evenly: ten rows go as 5 + 5, not 6 + 4. */
-INLINE int64_t next_part(int64_t left, int64_t limit) {
-    return left >= 2 * limit ? limit : left > limit ? (left + 1) / 2 : left;
-}
-
 #define NUMBER float
 #define NAME(name) name##_float32
 #define STRIP_ROWS TD_GEMM_STRIP_ROWS

@@ -19,6 +19,11 @@ static inline int64_t td_parts_of(int64_t size, int64_t limit) {
     return (size + limit - 1) / limit;
 }
 
+/* The size of the next part, if what is `left` is cut evenly: ten rows go as 5 + 5, not 6 + 4. */
+static inline int64_t td_next_part(int64_t left, int64_t limit) {
+    return left >= 2 * limit ? limit : left > limit ? (left + 1) / 2 : left;
+}
+
 /* Steps are in elements. */
 typedef struct td_matrix {
     char *data;

@@ -74,13 +74,13 @@ static void NAME(outer_body)(const td_gemm_block *block, int64_t columns) {
     td_gemm_block strip = *block;
     strip.columns = columns;
     for (int64_t step = 0; step < block->depth; step += strip.depth, strip.accumulate = true) {
-        strip.depth = next_part(block->depth - step, max_depth);
+        strip.depth = td_next_part(block->depth - step, max_depth);
         strip.b.data = (char *)AT(block->b, step, 0);
         /* Each strip fetches its share of the next pass's `b`, or else the next strip's `c`. */
         lookahead next = {.row_bytes = (streams_b ? strip.b : strip.c).row_step * sizeof(NUMBER)};
         next.address = (uintptr_t)strip.b.data + strip.depth * next.row_bytes;
         for (int64_t row = 0; row < block->rows; row += strip.rows) {
-            strip.rows = next_part(block->rows - row, STRIP_ROWS);
+            strip.rows = td_next_part(block->rows - row, STRIP_ROWS);
             strip.a.data = (char *)AT(block->a, row, step);
             strip.c.data = (char *)AT(block->c, row, 0);
             if (streams_b) {
@@ -109,7 +109,7 @@ static void NAME(outer_edge)(const td_gemm_block *block, int64_t first) {
         }
         bool accumulate = block->accumulate || step > 0;
         for (int64_t row = 0; row < block->rows; row += strip.rows) {
-            strip.rows = next_part(block->rows - row, STRIP_ROWS);
+            strip.rows = td_next_part(block->rows - row, STRIP_ROWS);
             strip.a.data = (char *)AT(block->a, row, step);
             NAME(outer_strip)(&strip, &(lookahead){0});
             for (int64_t i = 0; i < strip.rows; i++) {
@@ -188,12 +188,12 @@ static void NAME(inner_body)(const td_gemm_block *block, int64_t depth) {
     uintptr_t column_bytes = block->b.column_step * sizeof(NUMBER);
     td_gemm_block strip = *block;
     for (int64_t step = 0; step < depth; step += strip.depth, strip.accumulate = true) {
-        strip.depth = next_part((depth - step) / LANES, INNER_BYTES / TD_VECTOR_BYTES) * LANES;
+        strip.depth = td_next_part((depth - step) / LANES, INNER_BYTES / TD_VECTOR_BYTES) * LANES;
         for (int64_t column = 0; column < block->columns; column += INNER_COLUMNS) {
             strip.columns = td_least(block->columns - column, INNER_COLUMNS);
             strip.b.data = (char *)AT(block->b, step, column);
             for (int64_t row = 0, turn = 0; row < block->rows; row += strip.rows, turn++) {
-                strip.rows = next_part(block->rows - row, STRIP_ROWS);
+                strip.rows = td_next_part(block->rows - row, STRIP_ROWS);
                 strip.a.data = (char *)AT(block->a, row, step);
                 strip.c.data = (char *)AT(block->c, row, column);
                 NAME(inner_strip)(&strip, (INNER_COLUMNS + turn % 2) * column_bytes);

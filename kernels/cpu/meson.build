@@ -36,6 +36,7 @@ isa_sources = files(
   'arithmetic_loops.c',
   'copy_loops.c',
   'gemm_loops.c',
+  'gemm_panels.c',
   'optimizer_loops.c',
   'random_loops.c',
   'window_loops.c',

@@ -141,6 +141,15 @@ static void check_tile_edges(td_dtype dtype) {
     }
 }
 
+/* Whole panels, ones cut short each way, and a product that suits them only when transposed. */
+static void check_panel_edges(void) {
+    static const int64_t sizes[][3] = {
+        {24, 512, 96}, {25, 531, 83}, {29, 259, 131}, {47, 33, 1027}, {100, 400, 25}};
+    for (size_t i = 0; i < TD_LENGTH(sizes); i++) {
+        check_sizes(TD_FLOAT32, sizes[i][0], sizes[i][1], sizes[i][2]);
+    }
+}
+
 static void check_instruction_set(td_isa isa) {
     setenv("TENSORD_ISA", td_isa_name(isa), 1);
     if (isa > td_isa_supported()) {
@@ -153,6 +162,7 @@ static void check_instruction_set(td_isa isa) {
         check_vector_edges(distinct[i]);
         check_tile_edges(distinct[i]);
     }
+    check_panel_edges();
     for (td_dtype dtype = 0; dtype < (td_dtype)TD_DTYPE_LIMIT; dtype++) {
         if (td_dtype_in(dtype, TD_REALS)) {
             check_sizes(dtype, 7, 70, 37);
@@ -196,8 +206,8 @@ static float *zeros(int64_t count) {
 }
 
 START_TEST(deep_products_add_up_all_their_blocks) {
-    /* Deep enough that a tile takes several calls: ours at side 4, and OpenBLAS's at side 256. */
-    static const int64_t sizes[][2] = {{4, 1 << 21}, {256, 1 << 15}};
+    /* Deep enough that a tile takes several calls: in place, by panels, and in OpenBLAS. */
+    static const int64_t sizes[][2] = {{4, 1 << 21}, {256, 1 << 15}, {272, 1 << 15}};
     for (size_t i = 0; i < TD_LENGTH(sizes); i++) {
         int64_t side = sizes[i][0], depth = sizes[i][1];
         float *a = zeros(side * depth), *c = zeros(side * side);
