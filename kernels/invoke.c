@@ -194,7 +194,8 @@ static td_status place_inputs(const invocation *call) {
         const td_argument *argument = &call->binding->inputs[i];
         td_value *input = &kernel->inputs[i];
         bool is_unread = argument->is_shape_only || argument->use == TD_USE_PEEK ||
-                         argument->use == TD_USE_ASSIGN;
+                         argument->use == TD_USE_ASSIGN ||
+                         ((kernel->op->flags & TD_OP_KEEPS_INPUTS) && !argument->is_host);
         if (is_unread || input->dtype == TD_RESOURCE || td_value_is_empty(input)) {
             continue;
         }

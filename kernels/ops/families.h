@@ -12,6 +12,7 @@
     X(accumulator) \
     X(finding) \
     X(control) \
+    X(optional) \
     X(arithmetic) \
     X(function) \
     X(activation) \

@@ -42,6 +42,7 @@ op_sources = files(
   'lookup.c',
   'mirror.c',
   'optimizer.c',
+  'optional.c',
   'partition.c',
   'pooling.c',
   'product.c',

@@ -15,6 +15,7 @@ EXTRA_TYPES = {"Tnative_indices": "int64"}
 def their_argument(argument):
     """(name, is a ref, count, type), with a resource's type being just that."""
     dtype = argument.type_attr or argument.type_list_attr or tf.as_dtype(argument.type).name
+    dtype = "resource" if dtype == "variant" else dtype
     return argument.name, argument.is_ref, argument.number_attr, dtype
 
 
