@@ -14,6 +14,8 @@ kernels = declare_dependency(
     'checkpoint/slice.c',
     'checkpoint/sorted_table.c',
     'containers/container.c',
+    'containers/guarded.c',
+    'containers/tensor_array.c',
     'containers/tensors.c',
     'containers/variant.c',
     'device.c',

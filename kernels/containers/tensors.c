@@ -107,7 +107,6 @@ static td_status write_item(td_kernel *kernel, const td_value *item, int64_t off
 
 td_status td_items_stack(td_kernel *kernel, const td_container *container,
                          const td_selection *selection, const td_shape *pattern) {
-    TD_TRY(selection->count ? td_container_check_index(container, selection->end - 1) : TD_OK);
     td_shape shape = container->element_shape;
     TD_TRY(td_pattern_merge(&shape, pattern));
     TD_TRY(td_items_find_shape(kernel, container, selection, &shape));

@@ -1,4 +1,5 @@
 /* Arithmetic on two or more tensors. */
+#include "kernels/containers/variant.h"
 #include "kernels/cpu/map.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/elementwise.h"
@@ -113,15 +114,19 @@ static td_status add_n_shape(td_kernel *kernel) {
         td_kernel_forward(kernel, 0, &kernel->inputs[0], NULL);
         return TD_OK;
     }
-    return td_shape_same_inputs(kernel);
+    return kernel->outputs[0].dtype == TD_RESOURCE ? td_shape_left_to_kernel(kernel)
+                                                   : td_shape_same_inputs(kernel);
 }
 
 static bool add_n_rule(const td_binding *binding, td_element_rule *out_rule) {
     *out_rule = (td_element_rule){TD_RULE_SUM};
-    return binding->input_count > 1;
+    return binding->input_count > 1 && binding->outputs[0].dtype != TD_RESOURCE;
 }
 
 static td_status add_n_run(td_kernel *kernel) {
+    if (kernel->outputs[0].dtype == TD_RESOURCE) {
+        return td_variant_sum_run(kernel);
+    }
     return td_sum(kernel, kernel->inputs, kernel->input_count, &kernel->outputs[0]);
 }
 
@@ -304,9 +309,9 @@ static const td_op ops[] = {
      "t: T, clip_value_min: T, clip_value_max: T", "output: T", "T: real", TD_ELEMENTWISE_FLAGS,
      clip_shape, .run = TD_ANY_DEVICE(td_elementwise_run), .gradient = clip_gradient,
      .data = TD_FORMULA_DATA(clip), .rule = td_rule_formula},
-    {"AddN", "The sum of tensors of one shape.", "inputs: N * T", "sum: T", "N: int, T: real",
-     TD_ELEMENTWISE_FLAGS, add_n_shape, .run = TD_ANY_DEVICE(add_n_run), .gradient = add_n_gradient,
-     .rule = add_n_rule},
+    {"AddN", "The sum of tensors of one shape, or of lists or optionals, item by item.",
+     "inputs: N * T", "sum: T", "N: int, T: real|resource", TD_ELEMENTWISE_FLAGS, add_n_shape,
+     .run = TD_ANY_DEVICE(add_n_run), .gradient = add_n_gradient, .rule = add_n_rule},
 };
 
 TD_OP_FAMILY(arithmetic, "Arithmetic", ops);

@@ -130,7 +130,7 @@ static const td_op ops[] = {
         .summary = "Its input, which must fit a shape.",
         .inputs = "input: T",
         .outputs = "output: T",
-        .attrs = "shape: shape, T: any",
+        .attrs = "shape: shape, T: type",
         .shape = ensure_shape,
         .gradient = td_gradient_identity,
     },

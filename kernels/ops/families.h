@@ -13,6 +13,9 @@
     X(finding) \
     X(control) \
     X(optional) \
+    X(list) \
+    X(tensor_array) \
+    X(stack) \
     X(arithmetic) \
     X(function) \
     X(activation) \

@@ -1,4 +1,5 @@
 /* Ops that make a tensor from a shape and a few numbers. */
+#include "kernels/containers/variant.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
 #include "kernels/primitives/generate.h"
@@ -30,7 +31,15 @@ static void fill_gradient(td_gradient *gradient) {
     gradient->results[1] = td_emit_total(gradient, gradient->upstream[0], gradient->inputs[1]);
 }
 
+static td_status zeros_shape(td_kernel *kernel) {
+    return kernel->outputs[0].dtype == TD_RESOURCE ? td_shape_left_to_kernel(kernel)
+                                                   : td_shape_like_input(kernel);
+}
+
 static td_status zeros_run(td_kernel *kernel) {
+    if (kernel->outputs[0].dtype == TD_RESOURCE) {
+        return td_variant_zeros_run(kernel);
+    }
     return td_fill_value(kernel, &kernel->outputs[0], td_zero_element);
 }
 
@@ -201,12 +210,13 @@ static const td_op ops[] = {
     },
     {
         .name = "ZerosLike",
-        .summary = "Zeros, or empty strings, with the dtype and shape of a tensor.",
+        .summary =
+            "Zeros, or empty strings, in place of a tensor or of a list's or optional's items.",
         .inputs = "x: shape T",
         .outputs = "y: T",
-        .attrs = "T: any",
+        .attrs = "T: type",
         .flags = TD_OP_STOPS_GRADIENT,
-        .shape = td_shape_like_input,
+        .shape = zeros_shape,
         .run = TD_ANY_DEVICE(zeros_run),
         .cost = td_array_cost,
     },

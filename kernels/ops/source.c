@@ -39,12 +39,12 @@ static const td_op ops[] = {
     {"IdentityN", "Its inputs, which may differ in dtype.", "input: T", "output: T",
      "T: list of type", .shape = identities_shape, .gradient = identities_gradient},
     {"Snapshot", "Its input. A ref variable is read, and later updates do not change the result.",
-     "input: T", "output: T", "T: any", .shape = td_shape_identity,
+     "input: T", "output: T", "T: type", .shape = td_shape_identity,
      .gradient = td_gradient_identity},
     {"PreventGradient", "Its input. To ask for a gradient through it is an error.", "input: T",
-     "output: T", "T: any", .shape = td_shape_identity},
+     "output: T", "T: type", .shape = td_shape_identity},
     {"StopGradient", "Its input, which gradients treat as a constant.", "input: T", "output: T",
-     "T: any", TD_OP_STOPS_GRADIENT, td_shape_identity},
+     "T: type", TD_OP_STOPS_GRADIENT, td_shape_identity},
 };
 
 TD_OP_FAMILY(source, "Sources", ops);

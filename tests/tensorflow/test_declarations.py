@@ -99,6 +99,9 @@ HARMLESS = {
     "wait_for_incomplete",  # TensorFlow ignores it too
     "use_cudnn_on_gpu",
     "debug_name",
+    "tensor_array_name",  # errors give the node's
+    "stack_name",
+    "swap_memory",  # values stay on their device
     "message",  # PreventGradient's, for the error of a client that differentiates it
     "allowed_devices",
     "use_node_name_sharing",  # a table with no shared name always goes by its node's
