@@ -78,8 +78,14 @@ static td_status accumulate_shape(td_kernel *kernel) {
     return TD_OK;
 }
 
+static td_status sum_shape(td_kernel *kernel) {
+    td_shape shape;
+    TD_TRY(product_shape(kernel, &shape));
+    return td_shape_broadcast(&kernel->inputs[0].shape, &shape, &kernel->outputs[0].shape);
+}
+
 static bool accumulates(const td_kernel *kernel) {
-    return kernel->input_count == 3;
+    return kernel->op->shape == accumulate_shape;
 }
 
 static const td_value *result_of(const td_kernel *kernel) {
@@ -98,7 +104,7 @@ static td_product describe(const td_kernel *kernel) {
         .accumulate = accumulates(kernel),
         .a_batch = batch_of(operand(kernel, 0)),
         .b_batch = batch_of(operand(kernel, 1)),
-        .c_batch = accumulates(kernel) ? (td_shape){0} : batch_of(result_of(kernel)),
+        .c_batch = kernel->input_count == 3 ? (td_shape){0} : batch_of(result_of(kernel)),
     };
 }
 
@@ -136,6 +142,33 @@ static td_status product_run(td_kernel *kernel) {
     TD_TRY(load_operand(kernel, 1, &product.b));
     product.c = td_value_data(result_of(kernel));
     return td_multiply(kernel, &product);
+}
+
+static double sum_cost(const td_kernel *kernel) {
+    return product_cost(kernel) + (double)td_value_count(&kernel->outputs[0]);
+}
+
+/* The output may have taken over the buffer of any input. If that is the addend's, as it is for a
+ * running total, the product is never stored. */
+static td_status sum_run(td_kernel *kernel) {
+    const td_value *addend = &kernel->inputs[0], *sum = &kernel->outputs[0];
+    td_product product = describe(kernel);
+    product.a = td_value_data(operand(kernel, 0));
+    product.b = td_value_data(operand(kernel, 1));
+    product.c = td_value_data(sum);
+    int64_t count = product.rows * product.columns;
+    if (count != td_value_count(sum) || product.c == product.a || product.c == product.b) {
+        TD_TRY(td_kernel_temporary(kernel, count, td_dtype_size(sum->dtype), &product.c));
+    }
+    product.accumulate = product.c == td_value_data(addend);
+    TD_TRY(td_multiply(kernel, &product));
+    if (product.accumulate) {
+        return TD_OK;
+    }
+    td_shape shape = {2, {product.rows, product.columns}};
+    td_array term = {product.c, &shape, sum->dtype, td_compute_dtype(sum->dtype)};
+    td_mapping map = {TD_FORMULA_add, 2, {td_array_computed(addend), term}, td_array_computed(sum)};
+    return td_mapping_run(&map, kernel);
 }
 
 /* The op that a gradient is made of, and its two attributes. */
@@ -232,6 +265,17 @@ static const td_op ops[] = {
         .cpu_only = TD_SIGNED | TD_UNSIGNED,
         .gradient = batch_matmul_gradient,
         .data = &batch_names,
+    },
+    {
+        .name = "_MatMulAdd",
+        .summary = "Adds a product to a tensor, with broadcasting.",
+        .inputs = "addend: T, a: T, b: T",
+        .outputs = "sum: T",
+        .attrs = MATMUL_ATTRS,
+        .flags = TD_OP_IN_PLACE,
+        .shape = sum_shape,
+        .run = {sum_run},
+        .cost = sum_cost,
     },
     {
         .name = "_MatMulAccumulate",

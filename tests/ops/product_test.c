@@ -91,6 +91,32 @@ START_TEST(a_product_is_added_into_a_variable) {
     }
 }
 
+START_TEST(a_product_is_added_to_a_tensor_that_broadcasts) {
+    td_value *sums[][2] = {
+        {floats(SHAPE(2, 2), 100, 200, 300, 400), floats(SHAPE(2, 2), 158, 264, 439, 554)},
+        {floats(SHAPE(2), 100, 200), floats(SHAPE(2, 2), 158, 264, 239, 354)},
+        {floats(SHAPE(2, 1, 1), 0, 1), floats(SHAPE(2, 2, 2), 58, 64, 139, 154, 59, 65, 140, 155)},
+        {empty(SHAPE(0, 2, 2)), empty(SHAPE(0, 2, 2))},
+    };
+    for (size_t i = 0; i < TD_LENGTH(sums); i++) {
+        for (int form = 0; form < 4; form++) {
+            op_inputs inputs = INPUTS(sums[i][0], left(form % 2), right(form / 2));
+            assert_same(op_result("_MatMulAdd", inputs, TRANSPOSES(form)), sums[i][1]);
+        }
+    }
+    op_inputs unfit = INPUTS(floats(SHAPE(3), 1, 2, 3), left(false), right(false));
+    assert_fails(run_op("_MatMulAdd", unfit, TD_NO_ATTRS, NULL), TD_INVALID_ARGUMENT, "[3]");
+}
+
+START_TEST(a_sum_may_take_the_buffer_of_an_operand) {
+    td_value *one = floats(SCALAR, 1), *square = floats(SHAPE(2, 2), 1, 2, 3, 4);
+    assert_same(op_result("_MatMulAdd", INPUTS(one, square, square), TD_NO_ATTRS),
+                floats(SHAPE(2, 2), 8, 11, 16, 23));
+    td_value *row = floats(SHAPE(1, 2), 1, 2), *column = floats(SHAPE(2, 1), 10, 20);
+    assert_same(op_result("_MatMulAdd", INPUTS(column, row, square), TD_NO_ATTRS),
+                floats(SHAPE(2, 2), 17, 20, 27, 30));
+}
+
 START_TEST(a_variable_can_be_its_own_operand) {
     td_value *ref = ref_variable(floats(SHAPE(2, 2), 1, 2, 3, 4));
     assert_ok(run_op("_MatMulAccumulate", INPUTS(ref, ref, ref), TD_NO_ATTRS, NULL));
@@ -140,10 +166,11 @@ START_TEST(gradients_have_the_layout_of_their_operands) {
 }
 
 Suite *test_suite(void) {
-    return SUITE_OF("product", ops_setup, ops_teardown, operands_are_transposed_on_request,
-                    integers_wrap, empty_dimensions_give_zeros_or_nothing,
-                    batches_broadcast_both_ways, batches_of_tall_matrices_broadcast,
-                    bad_shapes_are_refused_with_the_cause, a_product_is_added_into_a_variable,
-                    a_variable_can_be_its_own_operand, a_variable_of_another_shape_is_left_alone,
-                    gradients_have_the_layout_of_their_operands);
+    return SUITE_OF(
+        "product", ops_setup, ops_teardown, operands_are_transposed_on_request, integers_wrap,
+        empty_dimensions_give_zeros_or_nothing, batches_broadcast_both_ways,
+        batches_of_tall_matrices_broadcast, bad_shapes_are_refused_with_the_cause,
+        a_product_is_added_into_a_variable, a_product_is_added_to_a_tensor_that_broadcasts,
+        a_sum_may_take_the_buffer_of_an_operand, a_variable_can_be_its_own_operand,
+        a_variable_of_another_shape_is_left_alone, gradients_have_the_layout_of_their_operands);
 }
