@@ -3,6 +3,7 @@
 #include "proto/base/error.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct binder {
     const td_signature *signature;
@@ -199,6 +200,20 @@ td_status td_bind(const td_signature *signature, td_attrs given, const td_argume
     TD_TRY(flatten(&state, signature->outputs, &binding.outputs, &binding.output_count));
     *out_binding = binding;
     return TD_OK;
+}
+
+int td_binding_find_output(const td_binding *binding, td_string name) {
+    const binder state = {binding->signature, binding->attrs};
+    td_parameters outputs = binding->signature->outputs;
+    int first = 0;
+    for (const td_parameter *output = outputs.items; output < outputs.items + outputs.count;
+         output++) {
+        if (strlen(output->name) == name.size && memcmp(output->name, name.data, name.size) == 0) {
+            return first;
+        }
+        first += (int)length_of(&state, output);
+    }
+    return -1;
 }
 
 const td_attr *td_binding_attr(const td_binding *binding, const char *name) {

@@ -19,5 +19,8 @@ TD_CHECKED td_status td_bind(const td_signature *signature, td_attrs given,
                              const td_argument *sources, size_t source_count, td_scratch *scratch,
                              td_binding *out_binding);
 
+/* The index of the first output that has this name; -1 if the op declares none. */
+int td_binding_find_output(const td_binding *binding, td_string name);
+
 /* NULL if the op declares no such attribute. */
 const td_attr *td_binding_attr(const td_binding *binding, const char *name);

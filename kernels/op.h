@@ -23,8 +23,8 @@
  * function, `list of KIND`, and sets of dtypes: any, real, floating, integer, signed, unsigned,
  * index, complex, float8 and dtypes' names, joined with `|`; `type` allows resources as well as
  * `any`. (A set of just bool or just string is no use: name the dtype in the argument.) Defaults
- * look like true, -1, 0.5, "text", int32, unknown (a shape), [] and [1,1]. A node may leave out the types
- * and counts that its inputs imply. Attributes that an op does not declare are ignored.
+ * look like true, -1, 0.5, "text", int32, unknown (a shape), [] and [1,1]. A node may leave out the
+ * types and counts that its inputs imply. Attributes that an op does not declare are ignored.
  *
  * Kernels find attributes by position, so declare those that they read first. */
 #pragma once
@@ -45,7 +45,7 @@ typedef enum td_op_flags {
     TD_OP_IN_PLACE = 1 << 1,
     /* If input 0 is a ref it stays one, and the op hands it on unread. */
     TD_OP_FORWARDS_REF = 1 << 2,
-    /* It runs while any input is live. Inputs from a branch that was not taken are empty. */
+    /* It runs unless it has inputs and all are dead. Those from a branch not taken are empty. */
     TD_OP_MERGES = 1 << 3,
     /* Its outputs do not vary smoothly with its inputs, so gradients end here with no error. */
     TD_OP_STOPS_GRADIENT = 1 << 4,
@@ -61,9 +61,23 @@ typedef enum td_op_flags {
     /* Its kernel may return TD_PARKED: see handles/line.h. The rest of its run goes on meanwhile.
      */
     TD_OP_MAY_WAIT = 1 << 8,
-    /* It has no kernel: the executor runs the functions in its attributes. */
-    TD_OP_CALLS = 1 << 9,
 } td_op_flags;
+
+/* The part that an op has in control flow, which the executor carries out. */
+typedef enum td_flow {
+    TD_FLOW_NONE,
+    /* These hand a value on: into a loop, out of it, or to its next iteration. */
+    TD_FLOW_ENTER,
+    TD_FLOW_EXIT,
+    TD_FLOW_NEXT,
+    /* These have no kernel. They run other steps: the functions in their first attributes, or for
+     * the last, the nodes between a loop's Enters and Exits. */
+    TD_FLOW_CALL,
+    TD_FLOW_IF,
+    TD_FLOW_CASE,
+    TD_FLOW_WHILE,
+    TD_FLOW_LOOP,
+} td_flow;
 
 typedef struct td_op {
     const char *name;
@@ -100,6 +114,8 @@ typedef struct td_op {
     /* Lets a GPU fuse the op with its neighbours: see fusion.h. It returns false for a binding
      * whose kernel can fail, or whose shape rule forwards an input. */
     bool (*rule)(const td_binding *binding, td_element_rule *out_rule);
+
+    td_flow flow;
 } td_op;
 
 /* The `run` of an op whose kernel suits every device: it reaches elements, other than those of

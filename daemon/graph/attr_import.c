@@ -1,15 +1,26 @@
 #include "daemon/graph/attr_import.h"
 
+#include "daemon/graph/library.h"
 #include "kernels/tensor_proto.h"
 #include "proto/base/error.h"
 
 enum { REF_DTYPE_OFFSET = 100 }; /* TensorFlow numbers the ref of a dtype this much higher */
 enum { VARIANT_DTYPE = 21 };
 
-static td_attr import_dtype(int32_t number) {
+td_dtype td_edge_dtype_import(int32_t number) {
     number -= number > REF_DTYPE_OFFSET ? REF_DTYPE_OFFSET : 0;
     number = number == VARIANT_DTYPE ? TD_RESOURCE : number;
-    return (td_attr)TD_TYPE_ATTR(number > 0 && number < TD_DTYPE_LIMIT ? number : TD_NO_DTYPE);
+    return number > 0 && number < TD_DTYPE_LIMIT ? (td_dtype)number : TD_NO_DTYPE;
+}
+
+static td_status import_function(const td_library *library, const Td__FunctionName *message,
+                                 td_attr *out_attr) {
+    td_definition *definition = td_library_find(library, message->name);
+    if (!definition) {
+        return td_invalid("the graph has no function \"%s\"", message->name);
+    }
+    *out_attr = (td_attr){TD_ATTR_FUNCTION, .function = &definition->function};
+    return TD_OK;
 }
 
 static td_status import_text(ProtobufCBinaryData bytes, td_scratch *scratch, td_attr *out_attr) {
@@ -25,8 +36,10 @@ static td_status import_shape(const Td__TensorShapeProto *message, td_scratch *s
     return shape ? td_pattern_import(message, shape) : td_out_of_memory();
 }
 
-static td_status import_list(const Td__AttrList *list, td_scratch *scratch, td_attr *out_attr) {
-    size_t count = list->n_s + list->n_i + list->n_f + list->n_b + list->n_type + list->n_shape;
+static td_status import_list(td_extension *extension, const Td__AttrList *list, td_attr *out_attr) {
+    td_scratch *scratch = &extension->scratch;
+    size_t count =
+        list->n_s + list->n_i + list->n_f + list->n_b + list->n_type + list->n_shape + list->n_func;
     td_attr *items = td_scratch_array(scratch, count, sizeof *items);
     if (!items) {
         return td_out_of_memory();
@@ -41,9 +54,11 @@ static td_status import_list(const Td__AttrList *list, td_scratch *scratch, td_a
         } else if (list->n_b == count) {
             items[i] = (td_attr)TD_BOOL_ATTR(list->b[i]);
         } else if (list->n_type == count) {
-            items[i] = import_dtype(list->type[i]);
+            items[i] = (td_attr)TD_TYPE_ATTR(td_edge_dtype_import(list->type[i]));
         } else if (list->n_shape == count) {
             TD_TRY(import_shape(list->shape[i], scratch, &items[i]));
+        } else if (list->n_func == count) {
+            TD_TRY(import_function(extension->program->library, list->func[i], &items[i]));
         } else {
             return td_invalid("its list mixes kinds");
         }
@@ -74,16 +89,18 @@ static td_status import_attr(td_extension *extension, const td_node *node,
         *out_attr = (td_attr)TD_FLOAT_ATTR(message->f);
         return TD_OK;
     case TD__ATTR_VALUE__VALUE_TYPE:
-        *out_attr = import_dtype(message->type);
+        *out_attr = (td_attr)TD_TYPE_ATTR(td_edge_dtype_import(message->type));
         return TD_OK;
     case TD__ATTR_VALUE__VALUE_S:
         return import_text(message->s, &extension->scratch, out_attr);
     case TD__ATTR_VALUE__VALUE_SHAPE:
         return import_shape(message->shape, &extension->scratch, out_attr);
     case TD__ATTR_VALUE__VALUE_LIST:
-        return import_list(message->list, &extension->scratch, out_attr);
+        return import_list(extension, message->list, out_attr);
     case TD__ATTR_VALUE__VALUE_TENSOR:
         return import_tensor(extension, node, message->tensor, out_attr);
+    case TD__ATTR_VALUE__VALUE_FUNC:
+        return import_function(extension->program->library, message->func, out_attr);
     default:
         return td_invalid("it has no value of a kind that tensord reads");
     }

@@ -9,21 +9,10 @@
 #include "kernels/kernel.h"
 #include "proto/base/cancel.h"
 
-/* What is to be done: all of the plan, or one round of a partial run. */
-typedef struct td_agenda {
-    td_step *const *steps;
-    size_t step_count;
-    const size_t *fetches; /* positions among the plan's; NULL for all of them */
-    size_t fetch_count;
-    size_t next_step, next_fetch;
-    /* A round with more to come ends once it has its fetches and these, though steps still wait. */
-    bool may_leave_steps;
-    const td_step *const *targets;
-    size_t target_count;
-} td_agenda;
+enum { TD_MAX_CALL_DEPTH = 500 }; /* of functions and loops within each other */
 
 /* Sees each step that ran, with its times by td_now. The kernel has its outputs, and is the one
- * source for the device that it ran on. */
+ * source for the device that it ran on. A call or a loop is one step, whatever it ran. */
 typedef struct td_observer {
     td_status (*observe)(struct td_observer *observer, const td_step *step, const td_kernel *kernel,
                          int64_t start, int64_t end);
@@ -32,15 +21,11 @@ typedef struct td_observer {
 /* Zeroed is one that has not begun, which may be deinitialised. */
 typedef struct td_execution {
     td_program *program;
-    td_plan *plan;
-    td_frame *frame;
+    td_activation top; /* the run's own plan, to which it has a reference */
     td_scope scope;
     const td_cancel *cancel;
-    td_agenda agenda;
     td_observer *observer; /* NULL, or set by the caller */
     uint64_t busy_devices; /* a bit for each GPU, by its place, that it has not waited for */
-    size_t left_count;     /* of the steps that the last round left, in the frame's `postponed` */
-    bool is_parked;        /* between two passes over the agenda */
 } td_execution;
 
 /* Finds or compiles the plan. `holder` and `cancel` must outlive the execution. */
@@ -60,7 +45,7 @@ TD_CHECKED td_status td_execution_feed(td_execution *execution, size_t feed, td_
 TD_CHECKED td_status td_execution_continue(td_execution *execution, double *budget);
 
 static inline bool td_execution_has_steps(const td_execution *execution) {
-    return execution->agenda.next_step < execution->agenda.step_count;
+    return execution->top.agenda.next_step < execution->top.agenda.step_count;
 }
 
 /* After it has run to the end; `fetch` counts the agenda's. The value is the execution's. */
@@ -69,3 +54,26 @@ const td_value *td_execution_result(const td_execution *execution, size_t fetch)
  * run. Otherwise leaves `out_found` alone. */
 TD_CHECKED td_status td_execution_hold_handle(const td_execution *execution, size_t fetch,
                                               td_found *out_found);
+
+/* ---- For the code that runs steps ---- */
+
+static inline td_device *td_execution_devices(const td_execution *execution) {
+    return execution->program->runtime->devices.all;
+}
+
+static inline void td_execution_mark_busy(td_execution *execution, const td_device *device) {
+    if (device->host) {
+        execution->busy_devices |= UINT64_C(1) << (device - td_execution_devices(execution));
+    }
+}
+
+/* A run ends when its work does, so that a GPU's failure is reported to the run that met it. */
+TD_CHECKED td_status td_execution_finish_devices(td_execution *execution);
+
+static inline bool td_execution_is_observed(const td_execution *execution) {
+    return execution->observer && execution->scope.call_depth == 0;
+}
+
+/* Shows a step to the observer, if the execution is observed. */
+TD_CHECKED td_status td_execution_observe(const td_execution *execution, const td_step *step,
+                                          const td_kernel *kernel, int64_t start);

@@ -1,5 +1,6 @@
 #include "daemon/graph/extension.h"
 
+#include "daemon/graph/library.h"
 #include "proto/base/grow.h"
 #include "proto/base/text.h"
 
@@ -7,7 +8,8 @@
 
 void td_extension_begin(td_extension *extension, td_program *program) {
     pthread_mutex_lock(&program->mutex);
-    *extension = (td_extension){program};
+    *extension =
+        (td_extension){program, .old_function_count = td_map_count(&program->library->definitions)};
 }
 
 td_status td_extension_end(td_extension *extension, td_status status) {
@@ -24,6 +26,7 @@ td_status td_extension_end(td_extension *extension, td_status status) {
         for (size_t i = 0; i < extension->count; i++) {
             td_map_remove(&program->nodes, &extension->nodes[i]->by_name);
         }
+        td_library_truncate(program->library, extension->old_function_count);
         td_constants_deinit(extension->constants);
         td_scratch_deinit(&extension->scratch);
     }
@@ -50,8 +53,9 @@ static td_status check_name(const td_program *program, const char *name, size_t 
 
 td_status td_extension_check_size(const td_extension *extension) {
     const td_program *program = extension->program;
-    if (td_map_count(&program->nodes) > TD_MAX_NODES ||
-        program->scratch.total + extension->scratch.total > TD_MAX_GRAPH_SIZE) {
+    const td_library *library = program->library;
+    if (td_map_count(&program->nodes) + library->node_count > TD_MAX_NODES ||
+        program->scratch.total + extension->scratch.total + library->size > TD_MAX_GRAPH_SIZE) {
         return td_fail(TD_RESOURCE_EXHAUSTED, "the graph is over its limit of %d nodes or %s",
                        TD_MAX_NODES, td_size_text(TD_MAX_GRAPH_SIZE).text);
     }
@@ -88,11 +92,13 @@ td_status td_extension_add(td_extension *extension, const char *name, const char
     return td_extension_check_size(extension);
 }
 
-/* An op works on a variable where the variable is. */
+/* An op works on a variable where the variable is. A function's argument does not tell. */
 static void follow_variable(td_node *node) {
     for (size_t i = 0; i < node->input_count; i++) {
-        if (node->binding.inputs[i].use != TD_USE_VALUE) {
-            node->device = node->inputs[i].node->device;
+        const td_node *source = node->inputs[i].node;
+        if (node->binding.inputs[i].use != TD_USE_VALUE || td_node_flow(node) == TD_FLOW_ENTER) {
+            node->device =
+                td_node_has_flag(source, TD_OP_MUST_BE_FED) ? node->device : source->device;
             return;
         }
     }

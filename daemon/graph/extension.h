@@ -1,4 +1,5 @@
-/* Adds nodes to a program, all or none. It keeps the program's lock from begin to end. */
+/* Adds nodes and functions to a program, all or none. It keeps the program's lock from begin to
+ * end. */
 #pragma once
 
 #include "daemon/graph/program.h"
@@ -9,6 +10,7 @@ typedef struct td_extension {
     td_constant *constants;
     td_node **nodes;
     size_t count, capacity;
+    size_t old_function_count;
 } td_extension;
 
 void td_extension_begin(td_extension *extension, td_program *program);

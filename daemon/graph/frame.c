@@ -1,5 +1,7 @@
 #include "daemon/graph/frame.h"
 
+#include "daemon/graph/call.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,7 +65,8 @@ void td_frame_return(td_frame *frame, td_plan *plan) {
     td_frame_end_pass(frame);
     for (size_t i = 0; i <= plan->station_count; i++) {
         td_waiter_reset(&frame->stations[i].waiter);
-        frame->stations[i].has_inputs = false;
+        td_callee_end(&frame->stations[i].callee);
+        frame->stations[i].has_inputs = frame->stations[i].is_in_body = false;
     }
     td_values_deinit(frame->slots, value_count(plan));
     td_frame_destroy(atomic_exchange(&plan->spare_frame, frame), plan);
@@ -110,7 +113,10 @@ size_t td_frame_end_pass(td_frame *frame) {
 
 bool td_frame_has_woken(const td_frame *frame, const td_plan *plan) {
     for (size_t i = 1; i <= plan->station_count; i++) {
-        if (frame->stations[i].has_inputs && !td_waiter_is_asleep(&frame->stations[i].waiter)) {
+        const td_station *station = &frame->stations[i];
+        const td_activation *inner = &station->callee.activation;
+        if (inner->is_parked ? td_frame_has_woken(inner->frame, inner->plan)
+                             : station->has_inputs && !td_waiter_is_asleep(&station->waiter)) {
             return true;
         }
     }
@@ -119,7 +125,9 @@ bool td_frame_has_woken(const td_frame *frame, const td_plan *plan) {
 
 bool td_frame_is_held_up(const td_frame *frame, const td_plan *plan) {
     for (size_t i = 1; i <= plan->station_count; i++) {
-        if (td_waiter_is_held_up(&frame->stations[i].waiter)) {
+        const td_activation *inner = &frame->stations[i].callee.activation;
+        if (inner->plan ? td_frame_is_held_up(inner->frame, inner->plan)
+                        : td_waiter_is_held_up(&frame->stations[i].waiter)) {
             return true;
         }
     }
@@ -128,6 +136,10 @@ bool td_frame_is_held_up(const td_frame *frame, const td_plan *plan) {
 
 void td_frame_stop_waiting(td_frame *frame, const td_plan *plan) {
     for (size_t i = 1; i <= plan->station_count; i++) {
+        td_activation *inner = &frame->stations[i].callee.activation;
         td_waiter_leave(&frame->stations[i].waiter);
+        if (inner->plan) {
+            td_frame_stop_waiting(inner->frame, inner->plan);
+        }
     }
 }

@@ -86,7 +86,7 @@ static void visit(sweep *state, member *current) {
     for (int i = 0; i < step->binding->output_count; i++) {
         state->producers[step->first_output + i] = current;
     }
-    if (step->binding->signature->writes_variables) {
+    if (td_step_may_write(step)) {
         state->first_open = step->index + 1;
     }
 }

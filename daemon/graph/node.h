@@ -19,6 +19,7 @@ typedef struct td_node {
     td_status failure;
     const char *failure_message;
     bool is_op_unknown;
+    bool is_named_call; /* it gave the name of a function as its op */
     bool closes_loop; /* its output feeds an earlier node of a TensorFlow loop: that is no cycle */
 
     _Atomic uint64_t counter; /* see td_kernel */
@@ -30,6 +31,22 @@ typedef struct td_node {
 
 static inline bool td_node_has_flag(const td_node *node, td_op_flags flag) {
     return node->binding.signature && (node->binding.signature->op->flags & flag);
+}
+
+static inline td_flow td_node_flow(const td_node *node) {
+    return node->binding.signature ? node->binding.signature->op->flow : TD_FLOW_NONE;
+}
+
+enum { TD_CONTROL_INDEX = -1 }; /* the index of an edge that is a control dependency */
+
+/* What it depends on: its controls, then its inputs. */
+static inline size_t td_node_source_count(const td_node *node) {
+    return node->control_count + node->input_count;
+}
+
+static inline td_edge td_node_source(const td_node *node, size_t index) {
+    return index < node->control_count ? (td_edge){node->controls[index], TD_CONTROL_INDEX}
+                                       : node->inputs[index - node->control_count];
 }
 
 /* With no dtype if the node has failed. */

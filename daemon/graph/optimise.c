@@ -152,7 +152,7 @@ static td_status fuse_all(const optimiser *state) {
 /* ---- Order ---- */
 
 static bool writes(const step_facts *facts) {
-    return facts->step->binding->signature->writes_variables;
+    return td_step_may_write(facts->step);
 }
 
 /* A variable that it updates does not count. */
@@ -160,7 +160,8 @@ static bool reads(const optimiser *state, const td_step *step) {
     for (int i = 0; i < step->binding->input_count; i++) {
         const td_argument *argument = &step->binding->inputs[i];
         const step_facts *source = producer_of(state, step->inputs[i]);
-        if (argument->use == TD_USE_VALUE ? source && source->gives_ref
+        bool is_lent = td_step_calls(step) && td_argument_dtype(argument) == TD_RESOURCE;
+        if (argument->use == TD_USE_VALUE ? is_lent || (source && source->gives_ref)
                                           : !td_argument_is_written(argument)) {
             return true;
         }

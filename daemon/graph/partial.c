@@ -33,7 +33,7 @@ static td_status declare(td_map *declared, td_names names, td_scratch *scratch) 
 }
 
 static void find_target_steps(td_partial *partial) {
-    const td_plan *plan = partial->execution.plan;
+    const td_plan *plan = partial->execution.top.plan;
     for (size_t i = 0; i < plan->step_count; i++) {
         declaration *target = find(&partial->declared_targets, plan->steps[i]->node->name);
         if (target) {
@@ -47,12 +47,12 @@ td_status td_partial_init(td_partial *partial, td_program *program, const td_pla
     *partial = (td_partial){0};
     td_scratch *scratch = &partial->scratch;
     TD_TRY(td_execution_init(&partial->execution, program, request, holder, NULL, true));
-    partial->execution.agenda = (td_agenda){0};
+    partial->execution.top.agenda = (td_agenda){0};
     TD_TRY(declare(&partial->declared_feeds, request->feeds, scratch));
     TD_TRY(declare(&partial->declared_fetches, request->fetches, scratch));
     TD_TRY(declare(&partial->declared_targets, request->targets, scratch));
     find_target_steps(partial);
-    const td_plan *plan = partial->execution.plan;
+    const td_plan *plan = partial->execution.top.plan;
     partial->round_of_slot = td_scratch_array(scratch, plan->slot_count, sizeof(size_t));
     partial->round_of_step = td_scratch_array(scratch, plan->step_count, sizeof(size_t));
     partial->round_of_fetch = td_scratch_array(scratch, plan->fetch_count, sizeof(size_t));
@@ -138,7 +138,7 @@ static void set_round(td_partial *partial, const td_step *step, size_t round) {
 
 static td_status schedule(td_partial *partial, const td_plan_request *wanted, size_t *out_feeds) {
     td_names fetches = wanted->fetches;
-    const td_plan *plan = partial->execution.plan;
+    const td_plan *plan = partial->execution.top.plan;
     TD_TRY(claim(partial, wanted->feeds, &partial->declared_feeds, partial->round_of_slot, "fed",
                  out_feeds));
     TD_TRY(claim(partial, fetches, &partial->declared_fetches, partial->round_of_fetch, "fetched",
@@ -165,7 +165,7 @@ static td_status schedule(td_partial *partial, const td_plan_request *wanted, si
                         .may_leave_steps = plan->station_count && !td_partial_is_complete(partial),
                         .targets = partial->targets};
     TD_TRY(list_targets(partial, wanted->targets, &agenda.target_count));
-    partial->execution.agenda = agenda;
+    partial->execution.top.agenda = agenda;
     return TD_OK;
 }
 
@@ -176,23 +176,23 @@ static void forget_round(size_t *rounds, size_t count, size_t round) {
 }
 
 void td_partial_undo_round(td_partial *partial) {
-    const td_plan *plan = partial->execution.plan;
+    const td_plan *plan = partial->execution.top.plan;
     for (size_t feed = 0; feed < plan->feed_count; feed++) {
         if (partial->round_of_slot[feed] == partial->round) {
-            td_value_deinit(&partial->execution.frame->slots[feed]);
+            td_value_deinit(&partial->execution.top.frame->slots[feed]);
         }
     }
     forget_round(partial->round_of_slot, plan->slot_count, partial->round);
     forget_round(partial->round_of_step, plan->step_count, partial->round);
     forget_round(partial->round_of_fetch, plan->fetch_count, partial->round);
-    partial->execution.agenda = (td_agenda){0};
+    partial->execution.top.agenda = (td_agenda){0};
 }
 
 td_status td_partial_begin_round(td_partial *partial, const td_plan_request *wanted,
                                  size_t *out_feeds) {
     td_execution *execution = &partial->execution;
-    while (execution->left_count > 0) {
-        set_round(partial, execution->frame->postponed[--execution->left_count], 0);
+    while (execution->top.left_count > 0) {
+        set_round(partial, execution->top.frame->postponed[--execution->top.left_count], 0);
     }
     partial->round++;
     td_status status = schedule(partial, wanted, out_feeds);
@@ -204,10 +204,10 @@ td_status td_partial_begin_round(td_partial *partial, const td_plan_request *wan
 
 void td_partial_drop_results(td_partial *partial) {
     td_execution *execution = &partial->execution;
-    for (size_t i = 0; i < execution->agenda.fetch_count; i++) {
-        td_value_deinit(&execution->frame->results[partial->fetches[i]]);
+    for (size_t i = 0; i < execution->top.agenda.fetch_count; i++) {
+        td_value_deinit(&execution->top.frame->results[partial->fetches[i]]);
     }
-    execution->agenda = (td_agenda){0};
+    execution->top.agenda = (td_agenda){0};
 }
 
 static bool all_claimed(const size_t *rounds, size_t count) {
@@ -218,7 +218,7 @@ static bool all_claimed(const size_t *rounds, size_t count) {
 }
 
 bool td_partial_is_complete(const td_partial *partial) {
-    const td_plan *plan = partial->execution.plan;
+    const td_plan *plan = partial->execution.top.plan;
     return all_claimed(partial->round_of_slot, plan->feed_count) &&
            all_claimed(partial->round_of_fetch, plan->fetch_count);
 }

@@ -2,8 +2,8 @@
 
 #include "daemon/graph/frame.h"
 #include "daemon/graph/group.h"
+#include "daemon/graph/loops.h"
 #include "daemon/graph/optimise.h"
-#include "daemon/graph/prune.h"
 #include "proto/base/error.h"
 
 #include <stdlib.h>
@@ -30,20 +30,21 @@ static td_operand operand_for(const compiler *state, td_edge edge) {
 
 /* The step's arrays are in the compiler's scratch. */
 static td_status draft_step(compiler *state, td_node *node, td_step *step) {
+    const td_node *view = td_loops_view(state->pruning.loops, state->pruning.region, node);
     *step = (td_step){
         .node = node,
         .name = node->name,
         .binding = &node->binding,
-        .inputs = td_scratch_array(&state->scratch, node->input_count, sizeof *step->inputs),
-        .controls = td_scratch_array(&state->scratch, node->control_count, sizeof *step->controls)};
+        .inputs = td_scratch_array(&state->scratch, view->input_count, sizeof *step->inputs),
+        .controls = td_scratch_array(&state->scratch, view->control_count, sizeof *step->controls)};
     if (!step->inputs || !step->controls) {
         return td_out_of_memory();
     }
-    for (size_t i = 0; i < node->input_count; i++) {
-        step->inputs[i] = operand_for(state, node->inputs[i]);
+    for (size_t i = 0; i < view->input_count; i++) {
+        step->inputs[i] = operand_for(state, view->inputs[i]);
     }
-    for (size_t i = 0; i < node->control_count; i++) {
-        const td_node *control = node->controls[i];
+    for (size_t i = 0; i < view->control_count; i++) {
+        const td_node *control = view->controls[i];
         if (td_walk_reached(&state->pruning.walk, control) &&
             state->nodes[control->position].step) {
             step->controls[step->control_count++] = state->nodes[control->position].step;
@@ -120,51 +121,93 @@ static td_status count_uses(td_plan *plan) {
 static void assign_stations(td_plan *plan) {
     for (size_t i = 0; i < plan->step_count; i++) {
         td_step *step = plan->steps[i];
-        if (step->binding->signature->op->flags & TD_OP_MAY_WAIT) {
+        if (td_step_calls(step) || (step->binding->signature->op->flags & TD_OP_MAY_WAIT)) {
             step->station = ++plan->station_count;
             plan->station_inputs += step->binding->input_count;
         }
     }
 }
 
-static td_status compile(compiler *state, td_program *program, const td_plan_request *request) {
+static td_status lower_all(compiler *state, const td_ends *ends) {
     td_plan *plan = state->plan;
-    plan->slot_count = plan->feed_count = request->feeds.count;
-    plan->fetch_count = request->fetches.count;
-    plan->feeds = td_scratch_array(&plan->scratch, plan->feed_count, sizeof *plan->feeds);
-    plan->fetches = td_scratch_array(&plan->scratch, plan->fetch_count, sizeof *plan->fetches);
-    if (!plan->feeds || !plan->fetches) {
-        return td_out_of_memory();
-    }
-    TD_TRY(td_prune(&state->pruning, program, request, plan));
-
     const td_walk *walk = &state->pruning.walk;
-    state->nodes = td_scratch_array(&state->scratch, walk->count, sizeof *state->nodes);
+    plan->slot_count = plan->feed_count = ends->feeds.count;
+    plan->fetch_count = ends->fetches.count;
+    plan->feeds = (td_edge *)td_scratch_copy(&plan->scratch, ends->feeds.items,
+                                             plan->feed_count * sizeof *plan->feeds);
+    plan->fetches = td_scratch_array(&plan->scratch, plan->fetch_count, sizeof *plan->fetches);
     plan->steps = td_scratch_array(&plan->scratch, walk->count, sizeof *plan->steps);
-    if (!state->nodes || !plan->steps) {
+    state->nodes = td_scratch_array(&state->scratch, walk->count, sizeof *state->nodes);
+    if (!plan->feeds || !plan->fetches || !plan->steps || !state->nodes) {
         return td_out_of_memory();
     }
     for (size_t i = 0; i < walk->count; i++) {
         TD_TRY(lower(state, walk->order[i]));
     }
     for (size_t i = 0; i < plan->fetch_count; i++) {
-        plan->fetches[i].operand = operand_for(state, plan->fetches[i].edge);
+        td_edge edge = ends->fetches.items[i];
+        plan->fetches[i] =
+            (td_fetch){edge, state->pruning.region ? state->nodes[edge.node->position].outputs[0]
+                                                   : operand_for(state, edge)};
     }
-    TD_TRY(count_uses(plan));
-    TD_TRY(td_optimise(plan, &program->runtime->registry));
-    assign_stations(plan);
-    return td_group_steps(plan);
+    return count_uses(plan);
+}
+
+/* For a compiler whose pruning is done. */
+static td_status finish(compiler *state, td_program *program, const td_ends *ends) {
+    TD_TRY(lower_all(state, ends));
+    TD_TRY(td_optimise(state->plan, &program->runtime->registry));
+    assign_stations(state->plan);
+    return td_group_steps(state->plan);
+}
+
+static void deinit_compiler(compiler *state) {
+    td_pruning_deinit(&state->pruning);
+    td_scratch_deinit(&state->scratch);
+}
+
+static td_plan *create_plan(void) {
+    td_plan *plan = calloc(1, sizeof *plan);
+    if (plan) {
+        plan->references = 1;
+    }
+    return plan;
+}
+
+/* One iteration of a loop, or with no region what is outside them all. */
+static td_status compile_region(td_plan *plan, td_program *program, const td_ends *ends,
+                                const td_loops *loops, const td_loop_draft *region) {
+    compiler state = {plan, {loops, region}};
+    td_status status = plan ? td_prune(&state.pruning, program, ends) : td_out_of_memory();
+    if (status == TD_OK) {
+        status = finish(&state, program, ends);
+    }
+    deinit_compiler(&state);
+    return status;
+}
+
+static td_status compile(compiler *state, td_program *program, const td_plan_request *request,
+                         td_loops *loops) {
+    td_ends ends;
+    TD_TRY(td_ends_find(program, request, &state->scratch, &ends));
+    TD_TRY(td_prune(&state->pruning, program, &ends));
+    TD_TRY(td_loops_find(loops, &state->pruning, &ends, state->plan));
+    if (!loops->newest) {
+        return finish(state, program, &ends);
+    }
+    for (td_loop_draft *draft = loops->newest; draft; draft = draft->older) {
+        draft->loop->plan = create_plan();
+        TD_TRY(compile_region(draft->loop->plan, program, &draft->ends, loops, draft));
+    }
+    return compile_region(state->plan, program, &ends, loops, NULL);
 }
 
 td_status td_plan_compile(td_program *program, const td_plan_request *request, td_plan **out_plan) {
-    compiler state = {calloc(1, sizeof *state.plan)};
-    if (!state.plan) {
-        return td_out_of_memory();
-    }
-    state.plan->references = 1;
-    td_status status = compile(&state, program, request);
-    td_pruning_deinit(&state.pruning);
-    td_scratch_deinit(&state.scratch);
+    td_loops loops = {0};
+    compiler state = {create_plan(), {&loops}};
+    td_status status = state.plan ? compile(&state, program, request, &loops) : td_out_of_memory();
+    deinit_compiler(&state);
+    td_loops_deinit(&loops);
     if (status != TD_OK) {
         td_plan_release(state.plan);
         return status;
@@ -194,6 +237,9 @@ td_status td_plan_request_copy(const td_plan_request *request, td_scratch *scrat
 
 void td_plan_release(td_plan *plan) {
     if (plan && --plan->references == 0) {
+        for (td_graph_loop *loop = plan->loops; loop; loop = loop->older) {
+            td_plan_release(loop->plan);
+        }
         td_frame_destroy(plan->spare_frame, plan);
         td_constants_deinit(plan->constants);
         td_scratch_deinit(&plan->scratch);

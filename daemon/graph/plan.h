@@ -38,6 +38,24 @@ typedef struct td_step {
     size_t station;               /* see frame.h */
 } td_step;
 
+/* Whether it runs other steps, of which any may wait or write a variable. */
+static inline bool td_step_calls(const td_step *step) {
+    return step->binding->signature->op->flow >= TD_FLOW_CALL;
+}
+
+static inline bool td_step_may_write(const td_step *step) {
+    return step->binding->signature->writes_variables || td_step_calls(step);
+}
+
+/* A loop of Enter and Exit nodes: see loops.h. */
+typedef struct td_graph_loop {
+    td_node node;         /* of its step: the inputs are its Enters, and the outputs its Exits */
+    struct td_plan *plan; /* of one iteration */
+    bool *is_constant;    /* by input */
+    size_t next_count;    /* the last feeds of that plan, and its first fetches */
+    struct td_graph_loop *older;
+} td_graph_loop;
+
 typedef struct td_fetch {
     td_edge edge;
     td_operand operand;
@@ -47,6 +65,7 @@ typedef struct td_plan {
     atomic_int references;
     td_scratch scratch;
     td_constant *constants; /* what was folded */
+    td_graph_loop *loops;   /* at any depth; an iteration's plan has none of its own */
 
     td_edge *feeds; /* feed i fills slot i */
     td_fetch *fetches;
@@ -56,7 +75,7 @@ typedef struct td_plan {
     uint32_t *uses; /* of each slot, by steps and fetches; the last use may overwrite the value */
     size_t slot_count;
     size_t most_inputs;
-    size_t station_count, station_inputs; /* of the steps that may wait, together */
+    size_t station_count, station_inputs; /* of the steps that may wait or call, together */
 
     _Atomic(struct td_frame *) spare_frame; /* left by the last run for the next */
 

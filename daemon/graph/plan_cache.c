@@ -34,7 +34,11 @@ static td_status make_key(const td_plan_request *request, td_scratch *scratch, t
 }
 
 static size_t footprint(const td_plan *plan) {
-    return plan->scratch.total + td_frame_size(plan);
+    size_t size = plan->scratch.total + td_frame_size(plan);
+    for (const td_graph_loop *loop = plan->loops; loop; loop = loop->older) {
+        size += loop->plan->scratch.total + td_frame_size(loop->plan);
+    }
+    return size;
 }
 
 static void evict_oldest(td_program *program) {

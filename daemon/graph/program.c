@@ -1,5 +1,6 @@
 #include "daemon/graph/program.h"
 
+#include "daemon/graph/library.h"
 #include "daemon/graph/plan_cache.h"
 #include "handles/allowance.h"
 #include "proto/base/error.h"
@@ -7,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-td_status td_program_create(td_runtime *runtime, td_process owner, td_program **out_program) {
+static td_status create(td_runtime *runtime, td_process owner, td_program **out_program) {
     td_program *program = malloc(sizeof *program);
     if (!program) {
         return td_out_of_memory();
@@ -23,6 +24,26 @@ td_status td_program_create(td_runtime *runtime, td_process owner, td_program **
     return TD_OK;
 }
 
+td_status td_program_create(td_runtime *runtime, td_process owner, td_program **out_program) {
+    td_library *library = td_library_create();
+    td_status status = library ? create(runtime, owner, out_program) : td_out_of_memory();
+    if (status == TD_OK) {
+        (*out_program)->library = library;
+    } else {
+        td_library_release(library);
+    }
+    return status;
+}
+
+td_status td_program_create_body(const td_program *owner, td_program **out_body) {
+    TD_TRY(create(owner->runtime, owner->private_names.owner, out_body));
+    (*out_body)->library = owner->library;
+    (*out_body)->is_body = true;
+    (*out_body)->view = owner->view;
+    (*out_body)->places_softly = owner->places_softly;
+    return TD_OK;
+}
+
 td_program *td_program_retain(td_program *program) {
     program->references++;
     return program;
@@ -33,7 +54,10 @@ void td_program_release(td_program *program) {
         return;
     }
     td_plan_cache_clear(program);
-    td_namespace_deinit(&program->private_names, program->runtime->store);
+    if (!program->is_body) {
+        td_namespace_deinit(&program->private_names, program->runtime->store);
+        td_library_release(program->library);
+    }
     td_constants_deinit(program->constants);
     td_allowance_release(program->rules.allowance);
     td_map_clear(&program->nodes);

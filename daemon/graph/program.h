@@ -10,7 +10,11 @@
 
 #include <pthread.h>
 
+/* A graph's nodes and size include those of its functions. */
 enum { TD_MAX_NODES = 1 << 20, TD_MAX_GRAPH_SIZE = 1 << 30, TD_MAX_NODE_NAME_SIZE = 1024 };
+enum { TD_MAX_FUNCTIONS = 1 << 16 };
+
+typedef struct td_library td_library;
 
 /* What all programs share. It outlives them. */
 typedef struct td_runtime {
@@ -30,6 +34,8 @@ typedef struct td_program {
     atomic_int references;
     td_runtime *runtime;
     td_namespace private_names;
+    td_library *library;
+    bool is_body; /* of a function. It then borrows the library, and its caller's names. */
 
     /* These start as a native client has them. Set them before the first extension. */
     td_scope_rules rules;
@@ -49,6 +55,7 @@ typedef struct td_program {
 
 TD_CHECKED td_status td_program_create(td_runtime *runtime, td_process owner,
                                        td_program **out_program);
+TD_CHECKED td_status td_program_create_body(const td_program *owner, td_program **out_body);
 td_program *td_program_retain(td_program *program);
 /* Accepts NULL. */
 void td_program_release(td_program *program);

@@ -1,5 +1,6 @@
 #include "daemon/graph/prune.h"
 
+#include "daemon/graph/loops.h"
 #include "proto/base/error.h"
 
 #include <stdio.h>
@@ -27,7 +28,7 @@ bool td_pruning_find_feed(const td_pruning *pruning, td_edge edge, uint32_t *out
 }
 
 /* A feed replaces one output. The node still runs if anything else needs it, placeholders aside. */
-static bool is_computed(void *pruning, td_edge edge) {
+bool td_pruning_computes(const td_pruning *pruning, td_edge edge) {
     if (edge.index == TD_CONTROL_INDEX && td_node_has_flag(edge.node, TD_OP_MUST_BE_FED)) {
         edge.index = 0;
     }
@@ -35,13 +36,52 @@ static bool is_computed(void *pruning, td_edge edge) {
     return !td_pruning_find_feed(pruning, edge, &feed);
 }
 
+static bool is_computed(void *pruning, td_edge edge) {
+    return td_pruning_computes(pruning, edge);
+}
+
+static const td_node *view(void *context, const td_node *node) {
+    const td_pruning *pruning = context;
+    return td_loops_view(pruning->loops, pruning->region, node);
+}
+
 static td_status find_value(td_program *program, const char *name, td_edge *out_edge) {
     TD_TRY(td_program_find_edge(program, name, out_edge));
     TD_TRY(td_edge_check(*out_edge));
-    if (td_edge_dtype(*out_edge) == TD_RESOURCE) {
+    if (td_edge_dtype(*out_edge) == TD_RESOURCE && !program->is_body) {
         return td_invalid("\"%s\" is a resource, which stays in the daemon", name);
     }
     return TD_OK;
+}
+
+static td_status find_target(td_program *program, const char *name, td_edge *out_edge) {
+    TD_TRY(td_program_find_edge(program, name, out_edge));
+    out_edge->index = TD_CONTROL_INDEX;
+    return TD_OK;
+}
+
+static td_status find_each(td_program *program, td_names names,
+                           td_status (*find)(td_program *, const char *, td_edge *),
+                           td_scratch *scratch, td_edges *out_edges) {
+    td_edge *edges = td_scratch_array(scratch, names.count, sizeof *edges);
+    if (!edges) {
+        return td_out_of_memory();
+    }
+    for (size_t i = 0; i < names.count; i++) {
+        TD_TRY(find(program, names.items[i], &edges[i]));
+    }
+    *out_edges = (td_edges){edges, names.count};
+    return TD_OK;
+}
+
+td_status td_ends_find(td_program *program, const td_plan_request *request, td_scratch *scratch,
+                       td_ends *out_ends) {
+    TD_TRY(td_annotate(find_each(program, request->feeds, find_value, scratch, &out_ends->feeds),
+                       "feed"));
+    TD_TRY(td_annotate(
+        find_each(program, request->fetches, find_value, scratch, &out_ends->fetches), "fetch"));
+    return td_annotate(
+        find_each(program, request->targets, find_target, scratch, &out_ends->targets), "target");
 }
 
 static td_status add_feed(td_pruning *pruning, td_edge edge, uint32_t feed) {
@@ -57,8 +97,14 @@ static td_status add_feed(td_pruning *pruning, td_edge edge, uint32_t feed) {
     return td_map_insert(&pruning->feeds, &record->by_edge, &record->key, sizeof record->key);
 }
 
-static td_status require(td_pruning *pruning, td_edge edge) {
-    return is_computed(pruning, edge) ? td_walk_from(&pruning->walk, edge.node) : TD_OK;
+/* All that an iteration fetches it computes, even what the next one is fed. */
+static td_status require(td_pruning *pruning, td_edges edges) {
+    for (size_t i = 0; i < edges.count; i++) {
+        if (pruning->region || is_computed(pruning, edges.items[i])) {
+            TD_TRY(td_walk_from(&pruning->walk, edges.items[i].node));
+        }
+    }
+    return TD_OK;
 }
 
 /* Names them all at once, so that no one has to find them a run at a time. */
@@ -100,25 +146,14 @@ static td_status check_nodes(const td_walk *walk) {
     return TD_OK;
 }
 
-td_status td_prune(td_pruning *pruning, td_program *program, const td_plan_request *request,
-                   td_plan *plan) {
-    *pruning = (td_pruning){0};
+td_status td_prune(td_pruning *pruning, td_program *program, const td_ends *ends) {
     td_walk_init(&pruning->walk, program, is_computed, pruning);
-    for (size_t i = 0; i < plan->feed_count; i++) {
-        TD_TRY(td_annotate(find_value(program, request->feeds.items[i], &plan->feeds[i]), "feed"));
-        TD_TRY(add_feed(pruning, plan->feeds[i], (uint32_t)i));
+    pruning->walk.view = view;
+    for (size_t i = 0; i < ends->feeds.count; i++) {
+        TD_TRY(add_feed(pruning, ends->feeds.items[i], (uint32_t)i));
     }
-    for (size_t i = 0; i < plan->fetch_count; i++) {
-        td_edge *edge = &plan->fetches[i].edge;
-        TD_TRY(td_annotate(find_value(program, request->fetches.items[i], edge), "fetch"));
-        TD_TRY(require(pruning, *edge));
-    }
-    for (size_t i = 0; i < request->targets.count; i++) {
-        td_edge edge;
-        TD_TRY(
-            td_annotate(td_program_find_edge(program, request->targets.items[i], &edge), "target"));
-        TD_TRY(require(pruning, (td_edge){edge.node, TD_CONTROL_INDEX}));
-    }
+    TD_TRY(require(pruning, ends->fetches));
+    TD_TRY(require(pruning, ends->targets));
     return check_nodes(&pruning->walk);
 }
 

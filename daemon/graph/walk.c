@@ -4,7 +4,8 @@
 
 struct td_visit {
     td_node *node;
-    size_t next; /* counts through its controls, then its inputs */
+    const td_node *view;
+    size_t next; /* among its sources */
 };
 
 void td_walk_init(td_walk *walk, td_program *program, td_edge_filter *follows, void *context) {
@@ -25,7 +26,8 @@ static td_status enter(td_walk *walk, td_node *node, size_t *depth) {
     }
     if (!td_walk_reached(walk, node)) {
         TD_TRY(td_grow(&walk->stack, &walk->stack_capacity, *depth + 1));
-        walk->stack[(*depth)++] = (struct td_visit){node};
+        walk->stack[(*depth)++] =
+            (struct td_visit){node, walk->view ? walk->view(walk->context, node) : node};
         node->mark = walk->open_mark;
     }
     return TD_OK;
@@ -46,10 +48,9 @@ static td_status descend(td_walk *walk, td_node *root) {
     while (depth > 0) {
         td_node *node = walk->stack[depth - 1].node;
         size_t next = walk->stack[depth - 1].next++;
-        if (next < node->control_count + node->input_count) {
-            td_edge edge = next < node->control_count
-                               ? (td_edge){node->controls[next], TD_CONTROL_INDEX}
-                               : node->inputs[next - node->control_count];
+        const td_node *view = walk->stack[depth - 1].view;
+        if (next < td_node_source_count(view)) {
+            td_edge edge = td_node_source(view, next);
             if (walk->follows(walk->context, edge)) {
                 TD_TRY(follow(walk, edge.node, &depth));
             }

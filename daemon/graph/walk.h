@@ -4,8 +4,6 @@
 
 #include "daemon/graph/program.h"
 
-enum { TD_CONTROL_INDEX = -1 }; /* the index of an edge that is a control dependency */
-
 typedef bool td_edge_filter(void *context, td_edge edge);
 
 typedef struct td_walk {
@@ -14,6 +12,8 @@ typedef struct td_walk {
     size_t count;
 
     td_edge_filter *follows;
+    /* NULL, or gives the node whose sources count as those of `node`. */
+    const td_node *(*view)(void *context, const td_node *node);
     void *context;
     uint64_t open_mark; /* and one more once a node is in the order */
     struct td_visit *stack;

@@ -213,8 +213,8 @@ void td_job_leave(td_job *job) {
 static td_status proceed(td_job *job, td_execution *execution, double *budget) {
     td_status status = td_execution_continue(execution, budget);
     if (status == TD_PARKED) {
-        job->is_held_up =
-            job->patience != TD_NEVER && td_frame_is_held_up(execution->frame, execution->plan);
+        job->is_held_up = job->patience != TD_NEVER &&
+                          td_frame_is_held_up(execution->top.frame, execution->top.plan);
         pthread_mutex_lock(&job->group->mutex);
         give_up_turn(job);
         pthread_mutex_unlock(&job->group->mutex);
@@ -247,7 +247,7 @@ td_status td_job_compute(td_job *job, td_execution *execution) {
     execution->scope.wakeup = (td_wakeup){wake_job, job};
     td_status status = compute(job, execution);
     if (td_is_failure(status)) { /* a partial run outlives the job that its waiters would wake */
-        td_frame_stop_waiting(execution->frame, execution->plan);
+        td_frame_stop_waiting(execution->top.frame, execution->top.plan);
     }
     return status;
 }

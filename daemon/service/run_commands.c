@@ -50,7 +50,7 @@ static td_status begin_whole(td_request *request, td_program *program,
 
 static td_status start_round(td_request *request, td_partial *partial,
                              const td_plan_request *wanted) {
-    if (partial->execution.plan->slot_count + partial->execution.plan->step_count >
+    if (partial->execution.top.plan->slot_count + partial->execution.top.plan->step_count >
         MAX_PARTIAL_STEPS_ON_LOOP) {
         TD_TRY(td_job_leave_loop(&request->job));
     }
@@ -113,12 +113,12 @@ static td_status give_result(td_request *request, size_t fetch, Td__Tensor *tens
 
 td_status td_command_run(td_request *request) {
     const Td__Run *run = request->message->run;
-    if (!execution_of(request)->plan) {
+    if (!execution_of(request)->top.plan) {
         TD_TRY(run->trace ? td_job_leave_loop(&request->job) : TD_OK);
         TD_TRY(begin_run(request, run));
     }
     /* What it was woken to take would be lost with the reply. */
-    if (execution_of(request)->is_parked && !request->job.may_block &&
+    if (execution_of(request)->top.is_parked && !request->job.may_block &&
         td_connection_is_lost(request->client->connection)) {
         request->job.cancel.requested = true;
     }

@@ -69,10 +69,10 @@ static td_status check_fits(const td_agenda *agenda) {
 }
 
 td_status td_tracer_init(td_tracer *tracer, td_execution *execution, td_scratch *scratch) {
-    TD_TRY(check_fits(&execution->agenda));
+    TD_TRY(check_fits(&execution->top.agenda));
     *tracer = (td_tracer){{observe}, scratch, TD__TRACE__INIT};
     tracer->trace.events =
-        td_scratch_array(scratch, execution->agenda.step_count, sizeof *tracer->trace.events);
+        td_scratch_array(scratch, execution->top.agenda.step_count, sizeof *tracer->trace.events);
     if (!tracer->trace.events) {
         return td_out_of_memory();
     }

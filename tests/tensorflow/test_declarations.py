@@ -102,6 +102,10 @@ HARMLESS = {
     "tensor_array_name",  # errors give the node's
     "stack_name",
     "swap_memory",  # values stay on their device
+    "parallel_iterations",  # a loop's iterations run one after another
+    "config",  # how TensorFlow would run a function
+    "config_proto",
+    "executor_type",
     "message",  # PreventGradient's, for the error of a client that differentiates it
     "allowed_devices",
     "use_node_name_sharing",  # a table with no shared name always goes by its node's

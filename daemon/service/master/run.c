@@ -65,7 +65,7 @@ td_status td_master_begin_run(td_master_call *call, td_execution *execution,
     execution->cancel = &call->job.cancel;
     execution->observer = NULL;
     if (options && options->trace_level > 0) {
-        TD_TRY(td_step_stats_init(&call->trace, &call->scratch, execution->agenda.step_count));
+        TD_TRY(td_step_stats_init(&call->trace, &call->scratch, execution->top.agenda.step_count));
         execution->observer = &call->trace.observer;
     }
     uint64_t timeout = options ? td_milliseconds(options->timeout_in_ms) : 0;
@@ -90,13 +90,13 @@ static td_status blame_node(const td_execution *execution, td_status status) {
         return status;
     }
     return td_fail(status, "%s [[{{node %s}}]]", td_error_message(),
-                   execution->agenda.steps[execution->agenda.next_step]->node->name);
+                   execution->top.agenda.steps[execution->top.agenda.next_step]->node->name);
 }
 
 /* Before strings are encoded, which copies a tensor as often as it is fetched. */
 static td_status check_results_fit(const td_execution *execution) {
     size_t size = 0;
-    for (size_t i = 0; i < execution->agenda.fetch_count; i++) {
+    for (size_t i = 0; i < execution->top.agenda.fetch_count; i++) {
         const td_value *value = td_execution_result(execution, i);
         size += value->dtype == TD_STRING
                     ? td_strings_encoded_size(td_value_data(value), (size_t)td_value_count(value))
@@ -108,7 +108,7 @@ static td_status check_results_fit(const td_execution *execution) {
 
 static td_status export_results(td_master_call *call, Td__TensorProto ***out_tensors) {
     const td_execution *execution = call->execution;
-    size_t count = execution->agenda.fetch_count;
+    size_t count = execution->top.agenda.fetch_count;
     TD_TRY(check_results_fit(execution));
     *out_tensors = td_message_create_array(&td__tensor_proto__descriptor, count, &call->scratch);
     call->holds = td_scratch_array(&call->scratch, count, sizeof *call->holds);
@@ -132,7 +132,7 @@ td_status td_master_finish_run(td_master_call *call, Td__TensorProto ***out_tens
     td_execution *execution = call->execution;
     TD_TRY(blame_node(execution, td_job_compute(&call->job, execution)));
     size_t size = 0;
-    for (size_t i = 0; i < execution->agenda.fetch_count; i++) {
+    for (size_t i = 0; i < execution->top.agenda.fetch_count; i++) {
         size += td_execution_result(execution, i)->buffer->size;
     }
     if (size > TD_MAX_COPY_ON_LOOP || execution->observer) {

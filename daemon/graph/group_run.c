@@ -1,0 +1,90 @@
+#include "daemon/graph/group_run.h"
+
+#include "daemon/graph/group.h"
+
+#include <string.h>
+
+/* Whether all its members are next, which in a partial run they need not be, and have no dead
+ * control input and nothing to wait for. */
+static bool is_due(const td_activation *activation, const td_group *group) {
+    const td_agenda *agenda = &activation->agenda;
+    td_step *const *members = agenda->steps + agenda->next_step;
+    size_t count = group->fusion.recipe.step_count;
+    bool due = !activation->frame->stations[0].has_inputs &&
+               count <= agenda->step_count - agenda->next_step &&
+               members[count - 1]->index == members[0]->index + count - 1;
+    for (size_t i = 0; due && i < count; i++) {
+        due = !td_frame_must_postpone(activation->frame, members[i]);
+        for (size_t control = 0; control < members[i]->control_count; control++) {
+            due &= !activation->frame->is_dead[members[i]->controls[control]->index];
+        }
+    }
+    return due;
+}
+
+/* The slot of an input that nothing else needs, and that the group may so take; or else NULL. */
+static td_value *spent_slot(td_frame *frame, const td_group *group, int input) {
+    td_operand operand = group->inputs[input];
+    bool is_spent = !operand.constant && frame->uses_left[operand.slot] == group->uses[input];
+    return is_spent ? &frame->slots[operand.slot] : NULL;
+}
+
+/* Leaves the frame as the members would have. Takes the outputs. */
+static void pass_members(td_activation *activation, const td_recipe *recipe, td_value *outputs) {
+    td_frame *frame = activation->frame;
+    for (int i = 0; i < recipe->step_count; i++) {
+        const td_step *step = activation->agenda.steps[activation->agenda.next_step++];
+        frame->is_dead[step->index] = false;
+        for (int input = 0; input < step->binding->input_count; input++) {
+            td_value used = td_frame_use(frame, step->inputs[input]);
+            td_value_deinit(&used);
+        }
+        if (recipe->steps[i].is_output) {
+            if (step->binding->output_count > 0 && frame->uses_left[step->first_output] > 0) {
+                frame->slots[step->first_output] = td_value_take(outputs);
+            }
+            td_value_deinit(outputs++);
+        }
+    }
+}
+
+td_status td_group_run(td_execution *execution, td_activation *activation, const td_group *group,
+                       bool *out_has_run) {
+    *out_has_run = false;
+    if (!is_due(activation, group)) {
+        return TD_OK;
+    }
+    td_frame *frame = activation->frame;
+    td_value inputs[TD_FUSED_INPUTS], outputs[TD_FUSED_STEPS];
+    td_kernel kernel = {.device = group->whole.node->device,
+                        .inputs = inputs,
+                        .outputs = memset(outputs, 0, group->output_count * sizeof *outputs),
+                        .input_count = group->fusion.recipe.input_count,
+                        .output_count = group->output_count,
+                        .cancel = execution->cancel,
+                        .scope = &execution->scope};
+    for (int i = 0; i < kernel.input_count; i++) {
+        td_operand operand = group->inputs[i];
+        td_value *spent = spent_slot(frame, group, i);
+        inputs[i] = spent ? td_value_take(spent)
+                          : td_value_share(operand.constant ? operand.constant
+                                                            : &frame->slots[operand.slot]);
+    }
+    int64_t start = td_execution_is_observed(execution) ? td_now() : 0;
+    td_status status =
+        td_fusion_run(&group->fusion, &kernel, execution->scope.may_block, out_has_run);
+    for (int i = 0; i < kernel.input_count; i++) {
+        td_value *spent = spent_slot(frame, group, i);
+        if (spent) {
+            *spent = td_value_take(&inputs[i]);
+        }
+        td_value_deinit(&inputs[i]);
+    }
+    if (*out_has_run) {
+        td_execution_mark_busy(execution, kernel.device);
+        status = td_execution_observe(execution, &group->whole, &kernel, start);
+        pass_members(activation, &group->fusion.recipe, outputs);
+        td_copies_prune(execution->scope.copies);
+    }
+    return status;
+}
