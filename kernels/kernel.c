@@ -3,6 +3,7 @@
 #include "handles/allowance.h"
 #include "handles/scope.h"
 
+#include <math.h>
 #include <string.h>
 
 struct td_temporary {
@@ -123,4 +124,9 @@ td_status td_shape_identity(td_kernel *kernel) {
 double td_cost_constant(const td_kernel *kernel) {
     (void)kernel;
     return 0;
+}
+
+double td_cost_blocking(const td_kernel *kernel) {
+    (void)kernel;
+    return INFINITY;
 }

@@ -85,6 +85,8 @@ TD_CHECKED static inline td_status td_kernel_for(const td_kernel *kernel, int64_
 
 /* A cost function, for a kernel that touches no elements. */
 double td_cost_constant(const td_kernel *kernel);
+/* And one for a kernel that may block, or whose work is unknown until it runs. */
+double td_cost_blocking(const td_kernel *kernel);
 
 /* Frees `scratch` and the temporaries, for the kernel's caller. */
 void td_kernel_free_temporaries(td_kernel *kernel);

@@ -20,6 +20,7 @@ kernels = declare_dependency(
     'containers/variant.c',
     'device.c',
     'files/crc32c.c',
+    'files/reader.c',
     'files/records.c',
     'files/root.c',
     'files/stream.c',

@@ -103,6 +103,9 @@ static td_attr parse_default(const td_attr_spec *spec, char *text) {
     case TD_ATTR_FLOAT:
         return (td_attr)TD_FLOAT_ATTR(strtof(text, NULL));
     case TD_ATTR_STRING:
+        if (strcmp(text, "\"\\t\"") == 0) { /* the one escape that a default needs */
+            return (td_attr)TD_STRING_ATTR("\t");
+        }
         text[strlen(text) - 1] = '\0';
         return (td_attr){TD_ATTR_STRING, .text = {text + 1, strlen(text + 1)}};
     case TD_ATTR_TYPE:

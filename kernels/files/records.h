@@ -8,7 +8,7 @@
 #include "kernels/files/stream.h"
 
 typedef enum td_records_kind {
-    TD_RECORDS_LINES, /* end at "\n"; as in TensorFlow, every "\r" is left out */
+    TD_RECORDS_LINES, /* end at "\n" or "\r\n" */
     TD_RECORDS_TFRECORD,
     TD_RECORDS_FIXED_LENGTH,
     TD_RECORDS_WHOLE_FILE,
@@ -18,6 +18,8 @@ typedef struct td_records_format {
     td_records_kind kind;
     td_compression compression;
     int64_t header_lines; /* to skip */
+    /* TensorFlow's datasets leave out every "\r". Its readers keep those inside a line. */
+    bool keeps_inner_returns;
 
     /* For fixed lengths. A record starts `hop_bytes` after the last, or if that is 0, at its end.
      */

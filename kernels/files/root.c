@@ -338,3 +338,13 @@ td_status td_folder_lock(td_file *folder, const td_path *path, bool is_writer,
     }
     return TD_OK;
 }
+
+td_status td_folder_list(const td_path *path, DIR **out_entries) {
+    int descriptor = open_beneath(path->text, O_RDONLY | O_DIRECTORY);
+    *out_entries = descriptor < 0 ? NULL : fdopendir(descriptor);
+    if (!*out_entries) {
+        close_quietly(descriptor);
+        return failure("list", path);
+    }
+    return TD_OK;
+}

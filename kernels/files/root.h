@@ -7,6 +7,7 @@
 #include "proto/base/dtype.h"
 #include "proto/base/error.h"
 
+#include <dirent.h>
 #include <limits.h>
 
 /* For the whole process, before any op runs. NULL leaves file ops off. */
@@ -55,3 +56,6 @@ bool td_path_is_same_file(const td_path *a, const td_path *b);
  * td_file_sync makes its renames durable. For a writer, the folder is made if need be. */
 TD_CHECKED td_status td_folder_lock(td_file *folder, const td_path *path, bool is_writer,
                                     const td_cancel *cancel);
+
+/* Opens the folder at `path` for readdir. The caller calls closedir. */
+TD_CHECKED td_status td_folder_list(const td_path *path, DIR **out_entries);

@@ -2,10 +2,7 @@
 #include "kernels/ops/families.h"
 #include "kernels/ops/record.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* ---- DecodeRaw ---- */
@@ -138,41 +135,13 @@ static td_status read_quoted(csv_reader *reader) {
     return td_invalid("a quoted field has no closing quote");
 }
 
-/* The field is terminated, until the next is read. */
 static td_status read_field(csv_reader *reader, td_string *out_field) {
     const char *start = reader->text;
     bool is_quoted = reader->has_quotes && reader->at < reader->end && *reader->at == '"';
     TD_TRY(is_quoted ? read_quoted(reader) : read_plain(reader));
     reader->at += reader->at < reader->end;
-    *reader->text = '\0';
     *out_field = (td_string){start, (size_t)(reader->text - start)};
     return TD_OK;
-}
-
-/* Spaces may stand around the number. A float out of range becomes infinity or zero. */
-static bool parse_number(td_string field, td_dtype dtype, void *out_number) {
-    char *end;
-    errno = 0;
-    bool fits = true;
-    if (dtype == TD_FLOAT32) {
-        *(float *)out_number = strtof(field.data, &end);
-    } else if (dtype == TD_FLOAT64) {
-        *(double *)out_number = strtod(field.data, &end);
-    } else if (dtype == TD_INT64) {
-        *(int64_t *)out_number = strtoll(field.data, &end, 10);
-        fits = errno == 0;
-    } else {
-        long long number = strtoll(field.data, &end, 10);
-        *(int32_t *)out_number = (int32_t)number;
-        fits = number >= INT32_MIN && number <= INT32_MAX;
-    }
-    if (end == field.data) {
-        return false;
-    }
-    while (isspace((unsigned char)*end)) {
-        end++;
-    }
-    return fits && end == field.data + field.size;
 }
 
 static td_status store_field(const td_kernel *kernel, int output, int64_t row, td_string field) {
@@ -186,9 +155,8 @@ static td_status store_field(const td_kernel *kernel, int output, int64_t row, t
         memcpy(element, td_value_data(fallback), width);
     } else if (fallback->dtype == TD_STRING) {
         *(td_string *)element = field;
-    } else if (!parse_number(field, fallback->dtype, element)) {
-        return td_invalid("\"%s\" is not a valid %s", td_record_quote(field).text,
-                          td_dtype_name(fallback->dtype));
+    } else {
+        return td_record_parse_number(field, fallback->dtype, element);
     }
     return TD_OK;
 }

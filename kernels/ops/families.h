@@ -51,8 +51,15 @@
     X(partition) \
     X(table) \
     X(lookup) \
+    X(vocabulary) \
     X(text) \
+    X(string_edit) \
+    X(string_split) \
+    X(string_number) \
+    X(sparse) \
     X(file) \
+    X(file_pattern) \
+    X(reader) \
     X(bucket) \
     X(decode) \
     X(example) \

@@ -5,7 +5,6 @@
 #include "kernels/ops/families.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 static td_status read_shape(td_kernel *kernel) {
     kernel->outputs[0].shape.rank = TD_UNKNOWN_SIZE;
@@ -30,6 +29,31 @@ static td_status read_run(td_kernel *kernel) {
     TD_TRY(td_file_open(&file, &path));
     td_status status = read_contents(kernel, &file);
     td_file_close(&file);
+    return status;
+}
+
+static td_status write_shape(td_kernel *kernel) {
+    TD_TRY(td_kernel_expect_rank(kernel, 0, "filename", 0));
+    return td_kernel_expect_rank(kernel, 1, "contents", 0);
+}
+
+static td_status write_draft(const td_kernel *kernel, td_file *draft, const td_path *path) {
+    td_string contents = *(const td_string *)td_value_data(&kernel->inputs[1]);
+    TD_TRY(td_file_append(draft, contents.data, contents.size, kernel->cancel));
+    TD_TRY(td_file_sync(draft));
+    return td_path_rename(&draft->path, path);
+}
+
+static td_status write_run(td_kernel *kernel) {
+    td_path path;
+    td_file draft;
+    TD_TRY(td_path_init(&path, *(const td_string *)td_value_data(&kernel->inputs[0]), ""));
+    TD_TRY(td_file_create_draft(&draft, &path));
+    td_status status = write_draft(kernel, &draft, &path);
+    td_file_close(&draft);
+    if (status != TD_OK) {
+        td_path_remove(&draft.path);
+    }
     return status;
 }
 
@@ -64,11 +88,6 @@ static td_status merge_shape(td_kernel *kernel) {
     return td_kernel_expect_rank(kernel, 1, "destination_prefix", 0);
 }
 
-static double disk_cost(const td_kernel *kernel) {
-    (void)kernel;
-    return INFINITY;
-}
-
 static const td_op ops[] = {
     {
         .name = "ReadFile",
@@ -78,7 +97,16 @@ static const td_op ops[] = {
         .flags = TD_OP_STATEFUL | TD_OP_STOPS_GRADIENT,
         .shape = read_shape,
         .run = {read_run},
-        .cost = disk_cost,
+        .cost = td_cost_blocking,
+    },
+    {
+        .name = "WriteFile",
+        .summary = "Makes or replaces a file under --files-root, in one step.",
+        .inputs = "filename: string, contents: string",
+        .flags = TD_OP_STATEFUL,
+        .shape = write_shape,
+        .run = {write_run},
+        .cost = td_cost_blocking,
     },
     {
         .name = "SaveV2",
@@ -89,7 +117,7 @@ static const td_op ops[] = {
         .flags = TD_OP_STATEFUL,
         .shape = save_shape,
         .run = {td_checkpoint_save},
-        .cost = disk_cost,
+        .cost = td_cost_blocking,
     },
     {
         .name = "RestoreV2",
@@ -100,7 +128,7 @@ static const td_op ops[] = {
         .flags = TD_OP_STATEFUL | TD_OP_STOPS_GRADIENT,
         .shape = restore_shape,
         .run = {td_checkpoint_restore},
-        .cost = disk_cost,
+        .cost = td_cost_blocking,
     },
     {
         .name = "MergeV2Checkpoints",
@@ -110,7 +138,7 @@ static const td_op ops[] = {
         .flags = TD_OP_STATEFUL,
         .shape = merge_shape,
         .run = {td_checkpoint_merge},
-        .cost = disk_cost,
+        .cost = td_cost_blocking,
     },
 };
 

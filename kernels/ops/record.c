@@ -3,9 +3,13 @@
 #include "proto/base/text.h"
 #include "proto/message.h"
 
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_MESSAGE_BYTES = INT32_MAX, NANOSECONDS_PER_BYTE = 20 };
+enum { MAX_NUMBER_BYTES = 2047 }; /* any double, written out in full */
 
 static td_status check_size(const char *what, size_t size) {
     if (size > MAX_MESSAGE_BYTES) {
@@ -49,6 +53,59 @@ int td_record_compare_keys(const void *a, const void *b) {
         return x->size < y->size ? -1 : 1;
     }
     return x->size ? memcmp(x->data, y->data, x->size) : 0;
+}
+
+int td_record_compare_bytes(const void *a, const void *b) {
+    const td_string *x = a, *y = b;
+    size_t size = x->size < y->size ? x->size : y->size;
+    int order = size ? memcmp(x->data, y->data, size) : 0;
+    return order ? order : (x->size > y->size) - (x->size < y->size);
+}
+
+td_string td_record_strip(td_string text) {
+    while (text.size > 0 && isspace((unsigned char)text.data[0])) {
+        text = (td_string){text.data + 1, text.size - 1};
+    }
+    while (text.size > 0 && isspace((unsigned char)text.data[text.size - 1])) {
+        text.size--;
+    }
+    return text;
+}
+
+/* Returns whether what it read fits the dtype. */
+static bool scan_number(const char *text, char **out_end, td_dtype dtype, void *out_number) {
+    errno = 0;
+    switch (dtype) {
+    case TD_FLOAT32:
+        *(float *)out_number = strtof(text, out_end);
+        return true;
+    case TD_FLOAT64:
+        *(double *)out_number = strtod(text, out_end);
+        return true;
+    case TD_INT32:
+        return !__builtin_add_overflow(strtoll(text, out_end, 10), 0, (int32_t *)out_number);
+    case TD_INT64:
+        *(int64_t *)out_number = strtoll(text, out_end, 10);
+        return errno == 0;
+    case TD_UINT32:
+        return !__builtin_add_overflow(strtoull(text, out_end, 10), 0, (uint32_t *)out_number) &&
+               text[0] != '-';
+    default:
+        *(uint64_t *)out_number = strtoull(text, out_end, 10);
+        return errno == 0 && text[0] != '-';
+    }
+}
+
+td_status td_record_parse_number(td_string text, td_dtype dtype, void *out_number) {
+    td_string bare = td_record_strip(text);
+    if (bare.size > 0 && bare.size <= MAX_NUMBER_BYTES) {
+        char terminated[MAX_NUMBER_BYTES + 1], *end;
+        *(char *)mempcpy(terminated, bare.data, bare.size) = '\0';
+        if (scan_number(terminated, &end, dtype, out_number) && end == terminated + bare.size) {
+            return TD_OK;
+        }
+    }
+    return td_invalid("\"%s\" is not a valid %s", td_record_quote(text).text, td_dtype_name(dtype));
 }
 
 td_record_quotation td_record_quote(td_string text) {

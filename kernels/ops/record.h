@@ -19,6 +19,15 @@ size_t td_record_total_size(const td_value *strings);
 
 /* Orders structures that start with a td_string, for qsort and bsearch. */
 int td_record_compare_keys(const void *a, const void *b);
+/* Likewise, but in the order of a dictionary, which is slower. */
+int td_record_compare_bytes(const void *a, const void *b);
+
+/* Without the ASCII white space at its ends. */
+td_string td_record_strip(td_string text);
+
+/* Reads a float32, a float64 or an integer of 32 or 64 bits. Spaces may stand around it. A float
+ * out of range becomes infinity or zero. */
+TD_CHECKED td_status td_record_parse_number(td_string text, td_dtype dtype, void *out_number);
 
 typedef struct td_record_quotation {
     char text[128];

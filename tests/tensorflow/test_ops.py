@@ -16,7 +16,9 @@ from tests.tensorflow.programs import ops_compared
 FAMILIES = tuple(sorted(path.stem for path in Path(__file__).with_name("cases").glob("*.py")))
 PROBLEMS_SHOWN = 12
 # These mean something only in a sequence of runs, so a `compared` program may stand in for a case.
-SHARED_STATE = re.compile("Table|Accumulator|Queue|Barrier|ReadFile|SaveV2|RestoreV2|Checkpoints")
+SHARED_STATE = re.compile(
+    "Table|Accumulator|Queue|Barrier|Reader|File(s|$)|SaveV2|RestoreV2|Checkpoints"
+)
 
 verdicts = {}
 
