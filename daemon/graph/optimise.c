@@ -69,17 +69,24 @@ static void gather_facts(const optimiser *state) {
 
 /* ---- Fusion ---- */
 
-/* An update whose value, input 1, comes from `producer`. The fused op takes the variable, then the
- * producer's inputs, and has the producer's attributes. */
-static const struct {
-    const char *update, *producer, *fused;
-} fusions[] = {
-    {"AssignAdd", "MatMul", "_MatMulAccumulate"},
-    {"AssignAddVariableOp", "MatMul", "_ResourceMatMulAccumulate"},
+/* A consumer with two inputs, of which `input` comes from `producer`. The fused op takes the other
+ * one, then the producer's inputs, and has the producer's attributes. */
+typedef struct fusion {
+    const char *consumer, *producer, *fused;
+    int input;
+} fusion;
+
+static const fusion fusions[] = {
+    {"AssignAdd", "MatMul", "_MatMulAccumulate", 1},
+    {"AssignAddVariableOp", "MatMul", "_ResourceMatMulAccumulate", 1},
+    {"AddV2", "MatMul", "_MatMulAdd", 1},
+    {"AddV2", "MatMul", "_MatMulAdd", 0},
+    {"Add", "MatMul", "_MatMulAdd", 1},
+    {"Add", "MatMul", "_MatMulAdd", 0},
 };
 
-static td_status bind_fused(td_plan *plan, const td_signature *fused, const td_step *update,
-                            const td_step *producer, td_binding *out_binding) {
+static td_status bind_fused(td_plan *plan, const td_signature *fused, td_argument other,
+ const td_step *producer, td_binding *out_binding) {
     const td_binding *source = producer->binding;
     size_t attr_count = source->signature->attr_count, input_count = 1 + source->input_count;
     td_named_attr *attrs = td_scratch_array(&plan->scratch, attr_count, sizeof *attrs);
@@ -90,17 +97,17 @@ static td_status bind_fused(td_plan *plan, const td_signature *fused, const td_s
     for (size_t i = 0; i < attr_count; i++) {
         attrs[i] = (td_named_attr){source->signature->attrs[i].name, source->attrs[i]};
     }
-    types[0] = update->binding->inputs[0];
+    types[0] = other;
     memcpy(types + 1, source->inputs, source->input_count * sizeof *types);
     return td_bind(fused, (td_attrs){attrs, attr_count}, types, input_count, &plan->scratch,
                    out_binding);
 }
 
-static td_status fuse(td_plan *plan, const td_signature *fused, td_step *update,
+static td_status fuse(td_plan *plan, const td_signature *fused, td_step *consumer, int other,
                       const td_step *producer) {
     size_t input_count = 1 + producer->binding->input_count;
-    size_t control_count = update->control_count + producer->control_count;
-    size_t name_size = strlen(producer->name) + strlen(update->name) + sizeof "+";
+    size_t control_count = consumer->control_count + producer->control_count;
+    size_t name_size = strlen(producer->name) + strlen(consumer->name) + sizeof "+";
     td_binding *binding = td_scratch_allocate(&plan->scratch, sizeof *binding);
     td_operand *inputs = td_scratch_array(&plan->scratch, input_count, sizeof *inputs);
     td_step **controls = td_scratch_array(&plan->scratch, control_count, sizeof *controls);
@@ -108,16 +115,16 @@ static td_status fuse(td_plan *plan, const td_signature *fused, td_step *update,
     if (!binding || !inputs || !controls || !name) {
         return td_out_of_memory();
     }
-    TD_TRY(bind_fused(plan, fused, update, producer, binding));
-    inputs[0] = update->inputs[0];
+    TD_TRY(bind_fused(plan, fused, consumer->binding->inputs[other], producer, binding));
+    inputs[0] = consumer->inputs[other];
     memcpy(inputs + 1, producer->inputs, (input_count - 1) * sizeof *inputs);
-    memcpy(mempcpy(controls, update->controls, update->control_count * sizeof *controls),
+    memcpy(mempcpy(controls, consumer->controls, consumer->control_count * sizeof *controls),
            producer->controls, producer->control_count * sizeof *controls);
-    snprintf(name, name_size, "%s+%s", producer->name, update->name);
+    snprintf(name, name_size, "%s+%s", producer->name, consumer->name);
     plan->uses[producer->first_output] = 0;
     plan->most_inputs = input_count > plan->most_inputs ? input_count : plan->most_inputs;
-    *update = (td_step){update->node,         name,     binding,       inputs,
-                        update->first_output, controls, control_count, update->index};
+    *consumer = (td_step){consumer->node,         name,     binding,       inputs,
+                        consumer->first_output, controls, control_count, consumer->index};
     return TD_OK;
 }
 
@@ -132,18 +139,24 @@ static bool can_defer(const optimiser *state, const step_facts *producer, const 
            step->node->device == consumer->node->device && !takes_ref(state, step);
 }
 
+static td_status try_fusion(const optimiser *state, const fusion *rule, td_step *step) {
+    step_facts *producer =
+        is_op(step, rule->consumer) ? producer_of(state, step->inputs[rule->input]) : NULL;
+    if (!producer || !is_op(producer->step, rule->producer) || !can_defer(state, producer, step)) {
+        return TD_OK;
+    }
+    const td_signature *fused = td_registry_find(state->registry, rule->fused);
+    if (!fused->op->run[step->node->device->backend]) {
+        return TD_OK;
+    }
+    producer->is_fused_away = true;
+    return fuse(state->plan, fused, step, 1 - rule->input, producer->step);
+}
+
 static td_status fuse_all(const optimiser *state) {
     for (size_t i = 0; i < state->plan->step_count; i++) {
-        td_step *step = state->plan->steps[i];
         for (size_t rule = 0; rule < TD_LENGTH(fusions); rule++) {
-            step_facts *producer =
-                is_op(step, fusions[rule].update) ? producer_of(state, step->inputs[1]) : NULL;
-            if (producer && is_op(producer->step, fusions[rule].producer) &&
-                can_defer(state, producer, step)) {
-                TD_TRY(fuse(state->plan, td_registry_find(state->registry, fusions[rule].fused),
-                            step, producer->step));
-                producer->is_fused_away = true;
-            }
+            TD_TRY(try_fusion(state, &fusions[rule], state->plan->steps[i]));
         }
     }
     return TD_OK;

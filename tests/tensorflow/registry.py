@@ -53,7 +53,9 @@ def attributes(op):
     for name, text in split(op["attributes"]).items():
         whole, _, default = text.partition(" = ")
         kind, dtypes = whole.removeprefix("list of "), frozenset()
-        if kind not in PLAIN_KINDS:
+        if kind == "function":
+            kind = "func"
+        elif kind not in PLAIN_KINDS:
             kind, dtypes = "type", frozenset().union(*map(DTYPE_SETS.get, kind.split("|")))
         kind = f"list({kind})" if whole.startswith("list of ") else kind
         found[name] = Attribute(kind, dtypes, default or None)

@@ -168,6 +168,27 @@ def test_a_ref_stays_one_through_a_loop(session):
     one, limit = (tf.raw_ops.Enter(data=n, frame_name="loop", is_constant=True) for n in (1, 4))
     done, more = tf.raw_ops.RefSwitch(data=merged, pred=tf.raw_ops.LoopCond(input=merged < limit))
     merged.op._update_input(1, tf.raw_ops.RefNextIteration(data=tf.assign_add(more, one)))
-    with tf.control_dependencies([tf.raw_ops.ControlTrigger()]):
-        yield session.run(tf.assign_add(tf.raw_ops.RefExit(data=done), 10))
+    yield session.run(tf.assign_add(tf.raw_ops.RefExit(data=done), 10))
     yield session.run(variable)
+
+
+@compared()
+def test_what_follows_a_trigger_runs_whichever_branch_is_taken(session):
+    flag = tf.placeholder(tf.bool, [])
+    with tf.control_dependencies([tf.identity(tf.raw_ops.Switch(data=1, pred=flag).output_true)]):
+        trigger = tf.raw_ops.ControlTrigger()
+    with tf.control_dependencies([trigger]):
+        after = tf.constant(7)
+    yield [session.run(after, {flag: value}) for value in (False, True)]
+
+
+@compared()
+def test_a_loop_that_sums_products_leaves_its_start_unchanged(session):
+    start, factor = tf.Variable([[1.0, 2.0], [3.0, 4.0]]), tf.placeholder(tf.float32, [2, 2])
+
+    def body(i, total):
+        return i + 1, tf.matmul(total, factor) + (total + tf.matmul(factor, factor, True))
+
+    loop = tf.while_loop(lambda i, _: i < 3, body, [0, start + tf.zeros([2, 2])])
+    initialize(session)
+    yield session.run(loop, {factor: [[0.5, -1], [2, 0.25]]}), session.run(start)
