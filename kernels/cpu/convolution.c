@@ -12,8 +12,9 @@
 enum {
     TILE_PIXELS = 96,
     TILE_BYTES = 1280, /* of each patch */
-    /* An odd number of cache lines, so that a column of a tile spreads over the sets of a cache. */
-    TILE_PITCH = TILE_BYTES + 64,
+    /* An odd number of cache lines, so that a walk across a tile spreads over a cache's sets. */
+    ROW_PITCH = TILE_BYTES + 64,     /* in bytes */
+    COLUMN_PITCH = TILE_PIXELS + 16, /* in elements */
     /* One call of the product's loop takes a block of `b` that stays in the first cache. */
     BLOCK_DEPTH = 64,
     BLOCK_BYTES = 256,
@@ -64,7 +65,7 @@ static int64_t clamp(int64_t number, int64_t low, int64_t high) {
     return number < low ? low : td_least(number, high);
 }
 
-static td_matrix moved(const plan *work, td_matrix matrix, int64_t row, int64_t column) {
+TD_INLINE td_matrix moved(const plan *work, td_matrix matrix, int64_t row, int64_t column) {
     matrix.data += (row * matrix.row_step + column * matrix.column_step) * work->element_size;
     return matrix;
 }
@@ -72,7 +73,7 @@ static td_matrix moved(const plan *work, td_matrix matrix, int64_t row, int64_t 
 /* ---- Walking a tile ---- */
 
 /* Visits the runs of those windows in one row of the output that are in `across`. */
-static void visit_row(const plan *work, const tile *at, int64_t output_row, td_interval across,
+TD_INLINE void visit_row(const plan *work, const tile *at, int64_t output_row, td_interval across,
                       run_function *visit) {
     const td_window_axis *rows = &work->convolution->windows.rows;
     const td_window_axis *columns = &work->convolution->windows.columns;
@@ -108,7 +109,7 @@ static void visit_row(const plan *work, const tile *at, int64_t output_row, td_i
     }
 }
 
-static void visit_runs(const plan *work, const tile *at, run_function *visit) {
+TD_INLINE void visit_runs(const plan *work, const tile *at, run_function *visit) {
     int64_t width = work->convolution->windows.columns.output;
     for (int64_t row = at->pixels.begin / width; row * width < at->pixels.end; row++) {
         td_interval across = {clamp(at->pixels.begin - row * width, 0, width),
@@ -117,24 +118,25 @@ static void visit_runs(const plan *work, const tile *at, run_function *visit) {
     }
 }
 
-static td_matrix place_in_tile(const plan *work, const tile *at, const run *taps) {
+TD_INLINE void *place_in_tile(const plan *work, const tile *at, const run *taps) {
     return moved(work, at->patches, taps->pixel - at->pixels.begin,
-                 taps->element - at->slice.begin);
+                 taps->element - at->slice.begin).data;
 }
 
-static void gather_run(const plan *work, const tile *at, const run *taps) {
+TD_INLINE void gather_run(const plan *work, const tile *at, const run *taps) {
     static const double zeros[TILE_BYTES / sizeof(double)];
-    td_matrix from = taps->input.data ? taps->input : (td_matrix){(char *)zeros, 0, 1};
-    work->loops->copy(place_in_tile(work, at, taps), from, taps->count, taps->channels);
+    work->loops->copy(place_in_tile(work, at, taps), at->patches.row_step,
+                      taps->input.data ? taps->input.data : (const char *)zeros, taps->input.row_step, taps->count, taps->channels);
 }
 
-static void scatter_run(const plan *work, const tile *at, const run *taps) {
+TD_INLINE void scatter_run(const plan *work, const tile *at, const run *taps) {
     if (taps->input.data) {
-        work->loops->add(taps->input, place_in_tile(work, at, taps), taps->count, taps->channels);
+        work->loops->add(taps->input.data, taps->input.row_step, place_in_tile(work, at, taps),
+                         at->patches.row_step, taps->count, taps->channels);
     }
 }
 
-static void multiply_run(const plan *work, const tile *at, const run *taps) {
+TD_INLINE void multiply_run(const plan *work, const tile *at, const run *taps) {
     (void)at;
     const td_convolution *convolution = work->convolution;
     td_convolution_part result = convolution->result;
@@ -146,8 +148,8 @@ static void multiply_run(const plan *work, const tile *at, const run *taps) {
             {filter.data, 0, convolution->width},
             {output.data, output.row_step, convolution->width},
         };
-        work->loops->add_products(parts[result], parts[(result + 1) % TD_CONVOLUTION_PARTS],
-                                  parts[(result + 2) % TD_CONVOLUTION_PARTS], taps->count,
+        work->loops->add_products(&parts[result], &parts[(result + 1) % TD_CONVOLUTION_PARTS],
+                                  &parts[(result + 2) % TD_CONVOLUTION_PARTS], taps->count,
                                   convolution->groups);
     }
 }
@@ -211,9 +213,15 @@ static void work_tile(const plan *work, const tile *at) {
 
 /* Cuts a region of the matrix of patches into tiles. Returns false if it is cancelled. */
 static bool work_region(const plan *work, tile region) {
-    alignas(64) char patches[TILE_PIXELS][TILE_PITCH];
+    alignas(64) char patches[COLUMN_PITCH * TILE_BYTES];
+    _Static_assert(sizeof patches >= (size_t)TILE_PIXELS * ROW_PITCH, "either layout fits");
+    /* With one channel, it is neighbouring windows whose taps lie together. But the product that
+     * makes the input's gradient can only write rows. */
+    bool is_by_columns =
+        work->convolution->depth == 1 && work->convolution->result != TD_CONVOLUTION_INPUT;
     tile at = region;
-    at.patches = (td_matrix){patches[0], TILE_PITCH / work->element_size, 1};
+    at.patches = is_by_columns ? (td_matrix){patches, 1, COLUMN_PITCH}
+                               : (td_matrix){patches, ROW_PITCH / work->element_size, 1};
     for (; at.pixels.begin < region.pixels.end; at.pixels.begin = at.pixels.end) {
         int64_t left = region.pixels.end - at.pixels.begin;
         at.pixels.end = at.pixels.begin + td_parts_of(left, td_parts_of(left, TILE_PIXELS));

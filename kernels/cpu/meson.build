@@ -1,4 +1,5 @@
 cpu_sources = files(
+  'channels.c',
   'convert.c',
   'convolution.c',
   'distinct.c',
@@ -34,6 +35,7 @@ cpu_sources = files(
 # Compiled once for each instruction set: see isa.h.
 isa_sources = files(
   'arithmetic_loops.c',
+  'channel_loops.c',
   'copy_loops.c',
   'gemm_loops.c',
   'gemm_panels.c',

@@ -5,15 +5,17 @@
 #include "kernels/cpu/gemm_loops.h"
 #include "kernels/primitives/pooling_arguments.h"
 
-/* On matrices that do not overlap, and whose rows are contiguous. */
-typedef void td_box_loop(td_matrix to, td_matrix from, int64_t rows, int64_t columns);
+/* On matrices that do not overlap, with contiguous rows that start a step of elements apart. */
+typedef void td_box_loop(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t rows, int64_t columns);
 
 typedef struct td_window_loops {
     td_box_loop *copy, *add;
     /* to += a * b, element by element. Steps may be anything, zero included. */
-    void (*add_products)(td_matrix to, td_matrix a, td_matrix b, int64_t rows, int64_t columns);
+    void (*add_products)(const td_matrix *to, const td_matrix *a, const td_matrix *b, int64_t rows, int64_t columns);
     /* A range of td_pooling_pixels, given a td_pooling. */
     void (*pool)(void *pooling, int64_t begin, int64_t end);
+    /* A backward pooling whose windows tile the image, for a range of them. */
+    void (*spread)(void *pooling, int64_t begin, int64_t end);
 } td_window_loops;
 
 typedef struct td_window_table {

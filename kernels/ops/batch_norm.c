@@ -1,4 +1,5 @@
 /* Batch normalisation. Its outputs are those of TensorFlow's CPU kernels, on every device. */
+#include "kernels/cpu/channels.h"
 #include "kernels/gradient.h"
 #include "kernels/ops/families.h"
 #include "kernels/primitives/fold.h"
@@ -21,6 +22,7 @@ typedef struct batch {
     td_dtype dtype; /* of the statistics, and of all arithmetic */
     td_shape whole, channels;
     double count; /* of each channel */
+    td_array room; /* of the whole's shape, for the steps of a pass */
     union {
         float narrow;
         double wide;
@@ -96,12 +98,6 @@ static td_status reserve(const batch *work, const td_shape *shape, td_array *out
                                &out_array->data);
 }
 
-/* Room for the steps towards a result: the result itself, unless that would round them. */
-static td_status find_room(const batch *work, td_array result, td_array *out_room) {
-    *out_room = result;
-    return result.stored == work->dtype ? TD_OK : reserve(work, result.shape, out_room);
-}
-
 #define COMPUTE(work, result, formula, ...)                                                        \
     td_mapping_run(&(td_mapping){TD_FORMULA_##formula,                                             \
                                  sizeof((td_array[]){__VA_ARGS__}) / sizeof(td_array),             \
@@ -109,20 +105,79 @@ static td_status find_room(const batch *work, td_array result, td_array *out_roo
                                  result},                                                          \
                    (work)->kernel)
 
-/* The total or mean of each channel. Narrow terms are widened in `room` first. */
-static td_status fold_channels(const batch *work, td_array result, td_fold_kind kind, td_array terms,
-                               td_array room) {
-    if (terms.stored != work->dtype) {
-        TD_TRY(COMPUTE(work, room, identity, terms));
-        terms = room;
-    }
-    return td_fold_run(work->kernel, &(td_fold){kind, TD_FORMULA_add, work->dtype, 1 << 0 | 1 << 2,
-                                                &work->whole, terms.data, result.data});
-}
-
 static td_status invert_deviation(batch *work, td_array result, td_array variance) {
     TD_TRY(COMPUTE(work, result, add, variance, scalar(work, work->kernel->attrs[EPSILON].real)));
     return COMPUTE(work, result, rsqrt, result);
+}
+
+/* ---- Passes over the whole batch ---- */
+
+/* The CPU has loops for these passes, if channels come last and are enough to fill a vector. */
+static bool has_loops(const batch *work, const td_array *x, const td_array *y, td_array centres,
+                      td_channels *out_matrix) {
+    const int64_t *dims = work->whole.dims;
+    *out_matrix = (td_channels){work->dtype, dims[0], dims[1], x->data, y ? y->data : NULL, centres.data};
+    return work->kernel->device->backend == TD_BACKEND_CPU && x->stored == work->dtype &&
+           dims[1] >= 8 && dims[2] == 1;
+}
+
+/* Steps are made in output 0, unless that would round them. */
+static td_status find_room(batch *work) {
+    work->room = whole(work, &work->kernel->outputs[0]);
+    return work->room.stored == work->dtype ? TD_OK : reserve(work, &work->whole, &work->room);
+}
+
+static td_status sum_channels(const batch *work, td_array sums, td_array terms) {
+    if (terms.stored != work->dtype) {
+        TD_TRY(COMPUTE(work, work->room, identity, terms));
+        terms = work->room;
+    }
+    return td_fold_run(work->kernel, &(td_fold){TD_FOLD_TOTAL, TD_FORMULA_add, work->dtype,
+                                                1 << 0 | 1 << 2, &work->whole, terms.data, sums.data});
+}
+
+/* As td_channels_sum. With no y, `sums` is only scratch space. */
+static td_status sum_products(const batch *work, td_array x, const td_array *y, td_array centres,
+                              td_array sums, td_array products) {
+    td_channels matrix;
+    if (has_loops(work, &x, y, centres, &matrix)) {
+        return td_channels_sum(work->kernel, &matrix, sums.data, products.data);
+    }
+    if (y) {
+        TD_TRY(sum_channels(work, sums, *y));
+        TD_TRY(COMPUTE(work, work->room, scale_difference, x, centres, *y));
+    } else {
+        TD_TRY(COMPUTE(work, work->room, squared_difference, x, centres));
+    }
+    return sum_channels(work, products, work->room);
+}
+
+/* y = (x - centre) factor + offset, into output 0. */
+static td_status normalise(const batch *work, td_array x, td_array centres, td_array factors,
+                           td_array offsets) {
+    td_array y = whole(work, &work->kernel->outputs[0]);
+    td_channel_mix mix = {.x_factors = factors.data, .offsets = offsets.data, .result = y.data};
+    if (has_loops(work, &x, NULL, centres, &mix.matrix)) {
+        return td_channels_mix(work->kernel, &mix);
+    }
+    TD_TRY(COMPUTE(work, work->room, scale_difference, x, centres, factors));
+    return COMPUTE(work, y, add, work->room, offsets);
+}
+
+/* (y + (x - centre) slope - shift) factor, into output 0. The slopes and shifts are spoiled. */
+static td_status correct(const batch *work, td_array x, td_array y, td_array centres,
+                         td_array slopes, td_array shifts, td_array factors) {
+    td_array result = whole(work, &work->kernel->outputs[0]);
+    td_channel_mix mix = {.x_factors = slopes.data, factors.data, shifts.data, result.data};
+    if (has_loops(work, &x, &y, centres, &mix.matrix)) {
+        TD_TRY(COMPUTE(work, slopes, multiply, slopes, factors));
+        TD_TRY(COMPUTE(work, shifts, multiply, shifts, factors));
+        TD_TRY(COMPUTE(work, shifts, negate, shifts));
+        return td_channels_mix(work->kernel, &mix);
+    }
+    TD_TRY(COMPUTE(work, work->room, scale_difference, x, centres, slopes));
+    TD_TRY(COMPUTE(work, work->room, add, work->room, y));
+    return COMPUTE(work, result, scale_difference, work->room, shifts, factors);
 }
 
 /* ---- Forward ---- */
@@ -160,14 +215,15 @@ static td_status update_average(batch *work, int output, int old, td_array stati
     return COMPUTE(work, average, add, average, spare);
 }
 
-static td_status measure(batch *work, td_array room, td_array spare) {
+static td_status measure(batch *work, td_array spare) {
     const td_kernel *kernel = work->kernel;
     td_array x = whole(work, &kernel->inputs[X]);
     td_array mean = by_channel(work, &kernel->outputs[USED_MEAN]);
     td_array variance = by_channel(work, &kernel->outputs[USED_VARIANCE]);
-    TD_TRY(fold_channels(work, mean, TD_FOLD_MEAN, x, room));
-    TD_TRY(COMPUTE(work, room, squared_difference, x, mean));
-    TD_TRY(fold_channels(work, variance, TD_FOLD_MEAN, room, room));
+    TD_TRY(sum_channels(work, mean, x));
+    TD_TRY(COMPUTE(work, mean, divide, mean, scalar(work, work->count)));
+    TD_TRY(sum_products(work, x, NULL, mean, spare, variance));
+    TD_TRY(COMPUTE(work, variance, divide, variance, scalar(work, work->count)));
     TD_TRY(update_average(work, NEW_MEAN, OLD_MEAN, mean, 1, spare));
     double unbiased = work->count > 1 ? work->count / (work->count - 1) : 1;
     return update_average(work, NEW_VARIANCE, OLD_VARIANCE, variance, unbiased, spare);
@@ -178,17 +234,15 @@ static td_status normalise_run(td_kernel *kernel) {
     TD_TRY(describe(kernel, &work));
     const td_value *inputs = kernel->inputs;
     td_value *outputs = kernel->outputs;
-    td_array y = whole(&work, &outputs[Y]), room, factor;
-    TD_TRY(find_room(&work, y, &room));
+    td_array factor;
+    TD_TRY(find_room(&work));
     TD_TRY(reserve(&work, &work.channels, &factor));
     if (kernel->attrs[IS_TRAINING].flag) {
-        TD_TRY(measure(&work, room, factor));
+        TD_TRY(measure(&work, factor));
     }
     TD_TRY(invert_deviation(&work, factor, by_channel(&work, &outputs[USED_VARIANCE])));
     TD_TRY(COMPUTE(&work, factor, multiply, factor, by_channel(&work, &inputs[SCALE])));
-    TD_TRY(COMPUTE(&work, room, scale_difference, whole(&work, &inputs[X]),
-                   by_channel(&work, &outputs[USED_MEAN]), factor));
-    TD_TRY(COMPUTE(&work, y, add, room, by_channel(&work, &inputs[OFFSET])));
+    TD_TRY(normalise(&work, whole(&work, &inputs[X]), by_channel(&work, &outputs[USED_MEAN]), factor, by_channel(&work, &inputs[OFFSET])));
     return kernel->output_count > UNUSED ? td_fill_value(kernel, &outputs[UNUSED], td_zero_element)
                                          : TD_OK;
 }
@@ -225,32 +279,28 @@ static td_status backward_run(td_kernel *kernel) {
     const td_value *inputs = kernel->inputs, *outputs = kernel->outputs;
     td_array upstream = whole(&work, &inputs[GIVEN_Y_GRADIENT]), x = whole(&work, &inputs[GIVEN_X]);
     td_array mean = by_channel(&work, &inputs[GIVEN_MEAN]);
-    td_array by_x = whole(&work, &outputs[X_GRADIENT]);
     td_array by_scale = by_channel(&work, &outputs[SCALE_GRADIENT]);
     td_array by_offset = by_channel(&work, &outputs[OFFSET_GRADIENT]);
-    td_array room, factor, share;
-    TD_TRY(find_room(&work, by_x, &room));
+    td_array factor, slope, shift;
+    TD_TRY(find_room(&work));
     TD_TRY(reserve(&work, &work.channels, &factor));
-    TD_TRY(reserve(&work, &work.channels, &share));
+    TD_TRY(reserve(&work, &work.channels, &slope));
+    TD_TRY(reserve(&work, &work.channels, &shift));
 
-    TD_TRY(fold_channels(&work, by_offset, TD_FOLD_TOTAL, upstream, room));
-    TD_TRY(COMPUTE(&work, room, scale_difference, x, mean, upstream));
-    TD_TRY(fold_channels(&work, by_scale, TD_FOLD_TOTAL, room, room));
+    TD_TRY(sum_products(&work, x, &upstream, mean, by_offset, by_scale));
     if (work.count == 0) {
         return TD_OK; /* the variance is NaN, and the sums stay zero */
     }
     TD_TRY(invert_deviation(&work, factor, by_channel(&work, &inputs[GIVEN_VARIANCE])));
     TD_TRY(COMPUTE(&work, by_scale, multiply, by_scale, factor));
-    TD_TRY(COMPUTE(&work, share, multiply, by_scale, factor));
+    TD_TRY(COMPUTE(&work, slope, multiply, by_scale, factor));
     TD_TRY(COMPUTE(&work, factor, multiply, factor, by_channel(&work, &inputs[GIVEN_SCALE])));
     if (!kernel->attrs[IS_TRAINING].flag) {
-        return COMPUTE(&work, by_x, multiply, upstream, factor);
+        return COMPUTE(&work, whole(&work, &outputs[X_GRADIENT]), multiply, upstream, factor);
     }
-    TD_TRY(COMPUTE(&work, share, divide, share, scalar(&work, work.count)));
-    TD_TRY(COMPUTE(&work, room, scale_difference, x, mean, share));
-    TD_TRY(COMPUTE(&work, room, subtract, upstream, room));
-    TD_TRY(COMPUTE(&work, share, divide, by_offset, scalar(&work, work.count)));
-    return COMPUTE(&work, by_x, scale_difference, room, share, factor);
+    TD_TRY(COMPUTE(&work, slope, divide, slope, scalar(&work, -work.count)));
+    TD_TRY(COMPUTE(&work, shift, divide, by_offset, scalar(&work, work.count)));
+    return correct(&work, x, upstream, mean, slope, shift, factor);
 }
 
 /* As in TensorFlow, none flows back from the statistics, or to those that were given. */

@@ -34,6 +34,11 @@ TD_INLINE td_interval td_window_extent(const td_window_axis *axis, int64_t windo
     return extent;
 }
 
+TD_INLINE int64_t td_window_length(const td_window_axis *axis, int64_t window) {
+    td_interval extent = td_window_extent(axis, window);
+    return extent.end - extent.begin;
+}
+
 /* How many windows start before a position. */
 TD_INLINE int64_t td_windows_before(const td_window_axis *axis, int64_t position) {
     int64_t distance = position + axis->padding;

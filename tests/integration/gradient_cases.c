@@ -69,6 +69,7 @@
 #define MAXIMA DOUBLES(TD_SHAPE(1, 2, 2, 1), 0, 0, 0, 0)
 #define BATCH_NORM(op) \
     {op, {X(2, 2, 2, 2), X(2), X(2), X(2), X(2)}}, \
+    {op, {X(1, 3, 1, 9), X(9), X(9), X(9), X(9)}}, \
     {op, {X(2, 2, 1, 3), X(2), X(2), X(2), X(2)}, {TEXT("data_format", "NCHW")}}, \
     {op, {X(2, 1, 2, 2), X(2), X(2), DOUBLES(TD_SHAPE(2), 1, -1), DOUBLES(TD_SHAPE(2), 2, 0.5)}, \
      {{"is_training", ATTRIBUTE_BOOL, false}}}

@@ -64,7 +64,7 @@ def convolutions():
             case = convolve("Conv2D", image, taps, padding="SAME", strides=strides)
             yield case.gradients().within(1e-3)
     yield convolve("Conv2D", *CONVOLUTIONS[2], tf.float64, **SAME).gradients().within(1e-10)
-    for image, taps in (((5, 14, 14, 37), (3, 3, 37, 1)), ((2, 6, 6, 1), (3, 3, 1, 4))):
+    for image, taps in (((5, 14, 14, 53), (3, 3, 53, 1)), ((2, 6, 6, 1), (3, 3, 1, 4))):
         yield convolve("DepthwiseConv2dNative", image, taps, **SAME).gradients().within(1e-3)
     yield convolve("Conv2D", (2, 8, 9, 3), (3, 2, 3, 2), dilations=[1, 2, 3, 1], **SAME)
     yield from backprops("Conv2D", (0, 5, 4, 3), (3, 2, 3, 2), (0, 5, 4, 2), **SAME)
@@ -86,11 +86,15 @@ def poolings():
             yield op(f"MaxPoolGrad{version}", grad=y, **given)
             yield op(f"MaxPoolGradGrad{version}", grad=values(dtype, image), **given)
     for placement in PLACEMENTS:
-        for shape, size in (((3, 9, 8, 37), [1, 3, 3, 1]), ((20, 14, 14, 16), [1, 3, 2, 1])):
+        for shape, size in (((3, 9, 8, 53), [1, 3, 3, 1]), ((20, 14, 14, 16), [1, 3, 2, 1])):
             # These have ties, which go to the first.
             yield op("MaxPool", input=whole(shape), ksize=size, **placement).gradients()
             if placement["padding"] != "EXPLICIT":
                 yield op("AvgPool", value=whole(shape), ksize=size, **placement).gradients()
+    for padding in ("SAME", "VALID"):  # windows that tile the image, and that leave its edges
+        tiles = {"ksize": [1, 3, 2, 1], "strides": [1, 3, 2, 1], "padding": padding}
+        yield op("MaxPool", input=whole((3, 7, 5, 53)), **tiles).gradients()
+        yield op("AvgPool", value=whole((3, 7, 5, 53)), **tiles).gradients()
     across = {"ksize": [1, 1, 1, 3], "strides": [1, 1, 1, 3], "padding": "VALID"}
     yield op("MaxPool", input=whole((2, 3, 2, 6)), **across)
     yield op("MaxPool", input=whole((2, 3, 2, 4)), **across).fails()
@@ -130,7 +134,7 @@ def normalisations():
                 arguments = version, dtype, (3, 4, 2, 5)
                 yield normalise(*arguments, 5 if is_training else 3, is_training=is_training)
                 yield normalise(*arguments, 1, is_training=is_training).gradients(0, 1, 2)
-    for layout, shape in (("NHWC", (8, 14, 14, 33)), ("NCHW", (3, 4, 2, 5)), ("NCDHW", (2,) * 5)):
+    for layout, shape in (("NHWC", (7, 14, 14, 53)), ("NCHW", (3, 4, 2, 5)), ("NCDHW", (2,) * 5)):
         attributes = {"data_format": layout, "epsilon": 0.01, "exponential_avg_factor": 0.25}
         yield normalise("V3", tf.float32, shape, **attributes)
         yield normalise("V3", tf.float32, shape, 1, **attributes).gradients(0, 1, 2).within(1e-3)
