@@ -32,11 +32,13 @@ cuda_sources = files(
 # Each NAME.cu, with the NAME.c that launches its kernels.
 cuda_modules = [
   'convert',
+  'convolution',
   'fold',
   'generate',
   'map',
   'optimizer',
   'parts',
+  'pooling',
   'random',
   'rows',
   'scan',

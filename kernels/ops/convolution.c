@@ -187,7 +187,7 @@ static void convolution_gradient(td_gradient *gradient) {
         name, summary, result##_INPUTS, "output: T",                                               \
             TD_WINDOW_ATTRS ", strides: list of int, dilations: list of int = [1,1,1,1], "         \
                             "explicit_paddings: list of int = [], T: floating",                    \
-            .shape = convolution_shape, .run = {convolution_run}, .cost = convolution_cost,        \
+            .shape = convolution_shape, .run = TD_ANY_DEVICE(convolution_run), .cost = convolution_cost,        \
             .gradient = convolution_gradient,                                                      \
             .data = &(const variant){TD_CONVOLUTION_##result, is_depthwise},                       \
     }

@@ -207,7 +207,7 @@ static void share_gradient(td_gradient *gradient) {
 #define POOLING(name, summary, inputs, dtypes, kind, source, windows, differentiate)               \
     {                                                                                              \
         name, summary, inputs, "output: T", windows##_ATTRS ", T: " dtypes,                        \
-            .shape = pooling_shape, .run = {pooling_run}, .cost = pooling_cost,                    \
+            .shape = pooling_shape, .run = TD_ANY_DEVICE(pooling_run), .cost = pooling_cost,                    \
             .gradient = (differentiate),                                                           \
             .data = &(const variant){TD_POOLING_##kind, source, windows},                          \
     }

@@ -38,5 +38,5 @@ TD_CHECKED td_status td_cuda_convolve(td_kernel *kernel, const td_convolution *c
 /* The order of its sums depends on the shapes, dtype and back end alone. */
 TD_CHECKED static inline td_status td_convolve(td_kernel *kernel,
                                                const td_convolution *convolution) {
-    return td_cpu_convolve(kernel, convolution);
+    return TD_DISPATCH(kernel, convolve, kernel, convolution);
 }

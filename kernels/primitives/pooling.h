@@ -9,5 +9,5 @@ TD_CHECKED td_status td_cuda_pooling(const td_kernel *kernel, const td_pooling *
 
 TD_CHECKED static inline td_status td_pooling_run(const td_kernel *kernel,
                                                   const td_pooling *pooling) {
-    return td_cpu_pooling(kernel, pooling);
+    return TD_DISPATCH(kernel, pooling, kernel, pooling);
 }

@@ -27,6 +27,7 @@ conformance_families = [
   'scatter',
   'segment',
   'softmax',
+  'windows',
 ]
 
 family_sources = []
