@@ -21,6 +21,12 @@ td_status td_allowance_create(double fraction, td_allowance **out_allowance) {
     return TD_OK;
 }
 
+void td_allowance_retain(td_allowance *allowance) {
+    if (allowance) {
+        allowance->references++;
+    }
+}
+
 void td_allowance_release(td_allowance *allowance) {
     if (allowance && --allowance->references == 0) {
         free(allowance);

@@ -5,6 +5,8 @@
 
 /* `fraction` is of each GPU's whole memory. */
 TD_CHECKED td_status td_allowance_create(double fraction, td_allowance **out_allowance);
+/* Accepts NULL. */
+void td_allowance_retain(td_allowance *allowance);
 /* It lasts until the buffers that were charged to it are freed too. Accepts NULL. */
 void td_allowance_release(td_allowance *allowance);
 

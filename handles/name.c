@@ -104,8 +104,8 @@ static void delete_resource(td_store *store, td_resource *resource) {
     td_summary summary = {0};
     resource->is_deleted = true;
     resource->type->summarise(resource, &summary);
-    if (summary.item_count + summary.bytes / BYTES_PER_ITEM > MOST_ITEMS_FREED_AT_ONCE &&
-        resource->type != &td_variable_type) {
+    bool is_large = summary.item_count + summary.bytes / BYTES_PER_ITEM > MOST_ITEMS_FREED_AT_ONCE;
+    if (resource->type->retires_later || (is_large && resource->type != &td_variable_type)) {
         resource->next_to_retire = store->to_retire;
         store->to_retire = resource;
         store->wakeup.call(store->wakeup.context);
@@ -115,13 +115,17 @@ static void delete_resource(td_store *store, td_resource *resource) {
     }
 }
 
-void td_store_retire_resources(td_store *store) {
+static td_resource *take_one_to_retire(td_store *store) {
     pthread_mutex_lock(&store->mutex);
     td_resource *resource = store->to_retire;
-    store->to_retire = NULL;
+    store->to_retire = resource ? resource->next_to_retire : NULL;
     pthread_mutex_unlock(&store->mutex);
-    for (td_resource *next; resource; resource = next) {
-        next = resource->next_to_retire;
+    return resource;
+}
+
+/* Retiring one may delete others. */
+void td_store_retire_resources(td_store *store) {
+    for (td_resource *resource; (resource = take_one_to_retire(store));) {
         resource->type->retire(resource);
         td_resource_release(resource);
     }

@@ -15,6 +15,8 @@ typedef struct td_resource_type {
     void (*summarise)(td_resource *resource, td_summary *summary);
     /* What `get` of its name gives. NULL if it has no one value. */
     td_status (*read)(td_resource *resource, bool may_block, td_value *out_value);
+    /* `retire` may use the store, so it always comes a little later, without the store's lock. */
+    bool retires_later;
 } td_resource_type;
 
 /* One of the tensors that make up an item: a queue's element, or a table's key and value. */

@@ -33,10 +33,11 @@ void td_element_destroy(td_buffer *element) {
     td_buffer_release(element);
 }
 
-static size_t element_bytes(const td_buffer *element) {
+size_t td_element_bytes(const td_buffer *element) {
     size_t bytes = element->size + overhead(element);
     for (size_t i = 0; i < element->size / sizeof(td_value); i++) {
-        bytes += td_element_values(element)[i].buffer->size;
+        const td_value *value = &td_element_values(element)[i];
+        bytes += value->dtype == TD_RESOURCE ? 0 : value->buffer->size;
     }
     return bytes;
 }
@@ -84,7 +85,7 @@ td_status td_ring_reserve(td_ring *ring, td_memory *memory, int64_t count) {
 
 void td_ring_push(td_ring *ring, td_buffer *element) {
     *slot(ring, ring->count++) = element;
-    ring->bytes += element_bytes(element);
+    ring->bytes += td_element_bytes(element);
 }
 
 td_buffer *td_ring_at(const td_ring *ring, int64_t position) {
@@ -97,9 +98,17 @@ void td_ring_swap(td_ring *ring, int64_t a, int64_t b) {
     *slot(ring, b) = element;
 }
 
+td_buffer *td_ring_take_first(td_ring *ring) {
+    td_buffer *element = *slot(ring, 0);
+    ring->bytes -= td_element_bytes(element);
+    ring->head++;
+    ring->count--;
+    return element;
+}
+
 static void drop(td_ring *ring, int64_t first, int64_t count) {
     for (int64_t i = first; i < first + count; i++) {
-        ring->bytes -= element_bytes(*slot(ring, i));
+        ring->bytes -= td_element_bytes(*slot(ring, i));
         td_element_destroy(*slot(ring, i));
     }
     ring->count -= count;

@@ -13,6 +13,9 @@ static inline td_value *td_element_values(const td_buffer *element) {
     return element->data;
 }
 
+/* What a whole one takes, with its tensors. */
+size_t td_element_bytes(const td_buffer *element);
+
 /* Zeroed is empty. */
 typedef struct td_ring {
     td_buffer *slots; /* a power of two of them, or NULL */
@@ -32,6 +35,9 @@ void td_ring_push(td_ring *ring, td_buffer *element);
 
 td_buffer *td_ring_at(const td_ring *ring, int64_t position);
 void td_ring_swap(td_ring *ring, int64_t a, int64_t b);
+
+/* Removes the first element, and gives it to the caller. */
+td_buffer *td_ring_take_first(td_ring *ring);
 
 /* Each destroys `count` elements. */
 void td_ring_drop_first(td_ring *ring, int64_t count);

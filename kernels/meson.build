@@ -1,5 +1,6 @@
 subdir('cpu')
 subdir('cuda')
+subdir('data')
 subdir('ops')
 
 kernels = declare_dependency(
@@ -35,6 +36,7 @@ kernels = declare_dependency(
     'signature.c',
     'tensor_proto.c',
     op_sources,
+    data_sources,
     cpu_sources,
     cuda_sources,
     link_with: cpu_libraries,

@@ -4,6 +4,7 @@
 #include "daemon/service/master/master.h"
 #include "kernels/cpu/device.h"
 #include "kernels/cuda/device.h"
+#include "kernels/data/background.h"
 
 static int64_t earlier(int64_t a, int64_t b) {
     return a < b ? a : b;
@@ -29,6 +30,7 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
     td_status status = td_pool_create(config->threads, &service->pool);
     td_lease_sockets_init(&service->leases, loop, service->pool, &service->pins);
     TD_TRY(status);
+    td_background_open(service->pool);
     TD_TRY(td_host_init(&service->host, config->memory_limit, wakeup));
     TD_TRY(td_store_create(wakeup, &service->runtime.store));
     TD_TRY(td_registry_init(&service->runtime.registry));
@@ -55,6 +57,7 @@ void td_service_close(td_service *service) {
 
 void td_service_deinit(td_service *service) {
     td_janitor_stop(&service->janitor);
+    td_background_close();
     if (service->pool) {
         td_pool_destroy(service->pool);
     }

@@ -2,6 +2,7 @@ cpu_sources = files(
   'channels.c',
   'convert.c',
   'convolution.c',
+  'corner.c',
   'distinct.c',
   'elementwise.c',
   'fingerprint.c',

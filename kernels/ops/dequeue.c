@@ -1,4 +1,5 @@
 /* Taking elements from a queue. They leave it only once the outputs are whole. */
+#include "kernels/cpu/corner.h"
 #include "kernels/ops/queue.h"
 #include "kernels/ops/queue_order.h"
 
@@ -42,23 +43,6 @@ static td_status batch_shape(const batch *rows, int component, td_shape *out_sha
     return td_shape_check(out_shape);
 }
 
-/* Copies a value that has elements to the corner of a row of `output`, one last axis at a time. */
-static void copy_to_corner(char *row, const td_shape *output, const td_value *value) {
-    const td_shape *shape = &value->shape;
-    const int64_t *room = output->dims + 1;
-    int last = shape->rank - 1;
-    size_t size = td_dtype_size(value->dtype), run_size = shape->dims[last] * size;
-    for (int64_t run = 0, runs = td_shape_span(shape, 0, last); run < runs; run++) {
-        int64_t offset = 0, stride = room[last], rest = run;
-        for (int axis = last - 1; axis >= 0; axis--) {
-            offset += rest % shape->dims[axis] * stride;
-            rest /= shape->dims[axis];
-            stride *= room[axis];
-        }
-        memcpy(row + offset * size, (const char *)td_value_data(value) + run * run_size, run_size);
-    }
-}
-
 static td_status copy_rows(td_kernel *kernel, const batch *rows, int component, bool is_padded) {
     td_value *output = &kernel->outputs[component];
     size_t row_size =
@@ -72,9 +56,7 @@ static td_status copy_rows(td_kernel *kernel, const batch *rows, int component, 
             continue;
         }
         memset(row, 0, row_size);
-        if (td_value_count(value) > 0) {
-            copy_to_corner(row, &output->shape, value);
-        }
+        td_copy_to_corner(row, &output->shape, value);
     }
     /* Now, while the elements that they point into are alive. */
     return output->dtype == TD_STRING ? td_value_gather_strings(output) : TD_OK;

@@ -67,6 +67,8 @@
     X(summary) \
     X(serialize) \
     X(queue) \
+    X(dataset) \
+    X(iterator) \
     X(check) \
     X(barrier) \
     /* end */
