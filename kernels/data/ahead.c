@@ -9,6 +9,7 @@
 
 #include "kernels/data/background.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 enum {

@@ -112,5 +112,23 @@ HARMLESS = {
 }
 
 
+# Likewise, on the ops of input pipelines.
+HARMLESS_IN_PIPELINES = {
+    *("output_types", "output_shapes"),  # elements are checked as they come out
+    *("deterministic", "sloppy"),  # the order is always kept
+    *("metadata", "log_warning"),
+    *("replicate_on_split", "is_files", "cardinality_options"),
+    # How TensorFlow would optimise and schedule it.
+    *("serialized_options", "optimization_configs", "has_captured_ref", "use_default_device"),
+    *("use_inter_op_parallelism", "use_unbounded_threadpool", "force_synchronous", "parallel_copy"),
+    *("algorithm", "cpu_budget", "ram_budget", "slack_period", "legacy_autotune", "buffer_size_min"),
+}
+
+
+def is_harmless(op, attribute):
+    is_in_pipeline = "Dataset" in op or "Iterator" in op
+    return attribute in HARMLESS or (is_in_pipeline and attribute in HARMLESS_IN_PIPELINES)
+
+
 def test_no_attribute_that_matters_is_ignored():
-    assert [pair for pair in ignored_attributes() if pair[1] not in HARMLESS] == []
+    assert [pair for pair in ignored_attributes() if not is_harmless(*pair)] == []
