@@ -39,6 +39,12 @@ static td_status repeat_next(td_cursor *cursor, td_effort *effort, td_buffer **o
         td_cursor_close(&cursor->inputs[0]);
         cursor->position++;
         *has_given = false;
+        /* TensorFlow opens its input after the last pass too, which uses up the seeds of any
+         * shuffle there, unless it has fused the repeat with a shuffle right before it. */
+        if (cursor->position == dataset->count &&
+            td_dataset_input(dataset, 0)->stage != &td_shuffle_stage) {
+            return td_cursor_open_inputs(cursor);
+        }
     }
     return TD_OK;
 }

@@ -18,6 +18,7 @@ PROBLEMS_SHOWN = 12
 # These mean something only in a sequence of runs, so a `compared` program may stand in for a case.
 SHARED_STATE = re.compile(
     "Table|Accumulator|Queue|Barrier|Reader|File(s|$)|SaveV2|RestoreV2|Checkpoints"
+    "|Dataset|Iterator|Dummy"
 )
 
 verdicts = {}
