@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* An attribute's `kind` is the field of AttrValue that it fills, or one of these lists. */
-enum { INTS = 100, DTYPES, SHAPES };
+enum { INTS = 100, DTYPES, SHAPES, FUNCTIONS };
 
 td_attribute td_attribute_bool(const char *name, bool value) {
     return (td_attribute){name, TD__ATTR_VALUE__VALUE_B, .integer = value};
@@ -46,6 +46,14 @@ td_attribute td_attribute_shapes(const char *name, int count, const td_spec *spe
     return (td_attribute){name, SHAPES, .integer = count, .data = specs};
 }
 
+td_attribute td_attribute_function(const char *name, const char *function) {
+    return (td_attribute){name, TD__ATTR_VALUE__VALUE_FUNC, .data = function};
+}
+
+td_attribute td_attribute_functions(const char *name, int count, const char *const *functions) {
+    return (td_attribute){name, FUNCTIONS, .integer = count, .data = (const void *)functions};
+}
+
 static td_status encode_string(const char *text, td_scratch *scratch, Td__AttrValue *value) {
     if (!text) {
         return td_invalid("the string is NULL");
@@ -79,6 +87,31 @@ static td_status encode_shape(int64_t rank, const int64_t *dims, td_scratch *scr
             return td_invalid("dimension %" PRId64 " is %" PRId64, axis, dims[axis]);
         }
         shape->dim[axis]->size = dims[axis];
+    }
+    return TD_OK;
+}
+
+static td_status encode_function(const char *name, td_scratch *scratch,
+                                 Td__FunctionName **out_function) {
+    TD_TRY(td_text_require(name, "name of a function"));
+    Td__FunctionName *function = td_message_create(&td__function_name__descriptor, scratch);
+    if (!function) {
+        return td_out_of_memory();
+    }
+    *out_function = function;
+    function->name = td_scratch_string(scratch, name);
+    return function->name ? TD_OK : td_out_of_memory();
+}
+
+static td_status encode_functions(size_t count, const char *const *names, td_scratch *scratch,
+                                  Td__AttrList *list) {
+    list->n_func = count;
+    list->func = td_scratch_array(scratch, count, sizeof *list->func);
+    if (!list->func) {
+        return td_out_of_memory();
+    }
+    for (size_t i = 0; i < count; i++) {
+        TD_TRY(encode_function(names[i], scratch, &list->func[i]));
     }
     return TD_OK;
 }
@@ -122,7 +155,9 @@ static td_status encode_list(const td_attribute *attribute, td_scratch *scratch,
     int64_t count = attribute->integer;
     if (count < 0 || (count > 0 && !attribute->data)) {
         return td_invalid("the list of %" PRId64 " %s is %s", count,
-                          attribute->kind == INTS ? "numbers" : "specs",
+                          attribute->kind == INTS        ? "numbers"
+                          : attribute->kind == FUNCTIONS ? "names"
+                                                         : "specs",
                           count < 0 ? "of negative length" : "NULL");
     }
     value->value_case = TD__ATTR_VALUE__VALUE_LIST;
@@ -132,6 +167,9 @@ static td_status encode_list(const td_attribute *attribute, td_scratch *scratch,
     }
     if (attribute->kind == INTS) {
         return encode_ints(count, attribute->data, scratch, value->list);
+    }
+    if (attribute->kind == FUNCTIONS) {
+        return encode_functions(count, attribute->data, scratch, value->list);
     }
     return attribute->kind == DTYPES ? encode_dtypes(count, attribute->data, scratch, value->list)
                                      : encode_shapes(count, attribute->data, scratch, value->list);
@@ -157,6 +195,9 @@ static td_status encode_value(const td_attribute *attribute, td_scratch *scratch
         return encode_string(attribute->data, scratch, value);
     case TD__ATTR_VALUE__VALUE_SHAPE:
         return encode_shape(attribute->integer, attribute->data, scratch, &value->shape);
+    case TD__ATTR_VALUE__VALUE_FUNC:
+        return encode_function(attribute->data, scratch, &value->func);
+    case FUNCTIONS:
     case INTS:
     case DTYPES:
     case SHAPES:

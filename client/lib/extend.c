@@ -1,4 +1,5 @@
 /* The calls that grow the daemon's copy of a graph: Extend and Gradients. */
+#include "client/lib/arguments.h"
 #include "client/lib/graph.h"
 #include "client/lib/tensor.h"
 #include "client/lib/upload.h"
@@ -116,6 +117,44 @@ td_status td_graph_send(td_graph *graph) {
     }
     td_scratch_deinit(&graph->definitions);
     return TD_OK;
+}
+
+static td_status send_function(td_graph *graph, Td__Function *function) {
+    Td__Extend extend = TD__EXTEND__INIT;
+    extend.graph = graph->number;
+    extend.function = function;
+    TD_TRY(td_graph_send(graph));
+    return td_session_call(graph->session, TD_REQUEST(EXTEND, .extend = &extend));
+}
+
+td_status td_define_function(td_graph *graph, const char *name, size_t argument_count,
+                             td_output *const *arguments, size_t result_count,
+                             td_output *const *results, size_t target_count,
+                             td_output *const *targets) {
+    Td__Function function = TD__FUNCTION__INIT;
+    function.name = (char *)name;
+    function.n_arguments = argument_count;
+    function.n_results = result_count;
+    function.n_targets = target_count;
+    TD_TRY(td_text_require(name, "name of a function"));
+    TD_TRY(td_graph_lock(graph));
+    td_scratch scratch = {0};
+    td_status status = td_graph_name_outputs(graph, argument_count, arguments, "argument", &scratch,
+                                             &function.arguments);
+    if (status == TD_OK) {
+        status = td_graph_name_outputs(graph, result_count, results, "result", &scratch,
+                                       &function.results);
+    }
+    if (status == TD_OK) {
+        status = td_graph_name_outputs(graph, target_count, targets, "target", &scratch,
+                                       &function.targets);
+    }
+    if (status == TD_OK) {
+        status = send_function(graph, &function);
+    }
+    td_scratch_deinit(&scratch);
+    td_graph_unlock(graph);
+    return status;
 }
 
 static td_status add_gradients(td_graph *graph, td_exchange *exchange, td_output *y, size_t count,

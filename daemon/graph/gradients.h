@@ -7,3 +7,5 @@
  * naming it, if y does not depend on an x. */
 TD_CHECKED td_status td_differentiate(td_extension *extension, const char *prefix, td_edge y,
                                       td_edges xs, td_edge *out_gradients);
+
+bool td_op_has_gradient(const td_op *op);

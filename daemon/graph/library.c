@@ -25,6 +25,10 @@ static void destroy(td_definition *definition) {
 void td_definition_finish(td_definition *definition) {
     definition->library->node_count += td_map_count(&definition->body->nodes);
     definition->library->size += sizeof *definition->body + definition->body->scratch.total;
+    if (definition->outline) {
+        const td_plan *plan = definition->plan;
+        definition->library->size += plan->scratch.total;
+    }
 }
 
 void td_library_truncate(td_library *library, size_t count) {
@@ -43,6 +47,8 @@ void td_library_truncate(td_library *library, size_t count) {
 void td_library_release(td_library *library) {
     if (library && --library->references == 0) {
         td_library_truncate(library, 0);
+        td_constants_deinit(library->constants);
+        td_scratch_deinit(&library->nodes);
         free(library);
     }
 }

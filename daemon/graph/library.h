@@ -17,12 +17,17 @@ typedef struct td_definition {
     td_names result_names; /* by which another function's nodes refer to the outputs of a call */
     td_error failure;      /* of its import, kept for the runs that call it */
     _Atomic(td_plan *) plan;
+    const td_ends *outline; /* if it is a part of its graph, with an empty body: outline.h */
+    bool writes_nothing;    /* no variable; known only of an outline */
 } td_definition;
 
 struct td_library {
     atomic_int references;
     td_map definitions;
     size_t node_count, size; /* of the finished bodies, together */
+    /* The graph's, once it has ended, since outlines borrow its nodes. */
+    td_scratch nodes;
+    td_constant *constants;
 };
 
 static inline td_definition *td_definition_of(td_function *function) {

@@ -21,6 +21,9 @@ typedef struct td_node {
     bool is_op_unknown;
     bool is_named_call; /* it gave the name of a function as its op */
     bool closes_loop; /* its output feeds an earlier node of a TensorFlow loop: that is no cycle */
+    /* If it is a gradient's twin of another node: it has that one's inputs and outputs, and then
+     * more. A plan that needs both runs only the twin. */
+    struct td_node *stands_for;
 
     _Atomic uint64_t counter; /* see td_kernel */
 
@@ -65,3 +68,11 @@ TD_CHECKED td_status td_node_check(const td_node *node);
 
 /* Fails if the node has no such output. */
 TD_CHECKED td_status td_edge_check(td_edge edge);
+
+static inline size_t td_attr_function_count(const td_attr *attr) {
+    return attr->kind != TD_ATTR_FUNCTION ? 0 : attr->is_list ? attr->list.count : 1;
+}
+
+/* The functions in a node's attributes, in the order of their declaration. NULL past the last. */
+struct td_function *td_node_function(const td_node *node, size_t index);
+size_t td_node_function_count(const td_node *node);

@@ -2,6 +2,7 @@
 
 #include "daemon/graph/frame.h"
 #include "daemon/graph/group.h"
+#include "daemon/graph/library.h"
 #include "daemon/graph/loops.h"
 #include "daemon/graph/optimise.h"
 #include "proto/base/error.h"
@@ -12,6 +13,7 @@
 typedef struct lowered {
     td_step *step; /* NULL if it was folded */
     td_operand *outputs;
+    td_node *twin; /* that runs in its place */
 } lowered;
 
 typedef struct compiler {
@@ -20,6 +22,18 @@ typedef struct compiler {
     lowered *nodes; /* by position in the pruning's walk */
     td_scratch scratch;
 } compiler;
+
+bool td_step_may_write(const td_step *step) {
+    if (!td_step_calls(step)) {
+        return step->binding->signature->writes_variables;
+    }
+    size_t count = td_node_function_count(step->node), harmless = 0;
+    while (harmless < count &&
+           td_definition_of(td_node_function(step->node, harmless))->writes_nothing) {
+        harmless++;
+    }
+    return count == 0 || harmless < count;
+}
 
 static td_operand operand_for(const compiler *state, td_edge edge) {
     td_operand fed = {0};
@@ -96,6 +110,37 @@ static td_status lower(compiler *state, td_node *node) {
     return TD_OK;
 }
 
+/* The first of a node's twins runs for it, and for the rest. */
+static void find_twins(compiler *state) {
+    const td_walk *walk = &state->pruning.walk;
+    for (size_t i = 0; i < walk->count; i++) {
+        const td_node *original = walk->order[i]->stands_for;
+        if (original && td_walk_reached(walk, original)) {
+            lowered *first = &state->nodes[original->position];
+            state->nodes[i].twin = first->twin = first->twin ? first->twin : walk->order[i];
+        }
+    }
+}
+
+static td_status lower_once(compiler *state, td_node *node) {
+    return state->nodes[node->position].outputs ? TD_OK : lower(state, node);
+}
+
+/* A twin may be lowered before its turn. The inputs that it adds depend on nothing. */
+static td_status lower_or_replace(compiler *state, td_node *node) {
+    td_node *twin = state->nodes[node->position].twin;
+    if (!twin) {
+        return lower_once(state, node);
+    }
+    for (size_t i = twin->stands_for->input_count; i < twin->input_count; i++) {
+        td_node *added = twin->inputs[i].node;
+        TD_TRY(td_walk_reached(&state->pruning.walk, added) ? lower_once(state, added) : TD_OK);
+    }
+    TD_TRY(lower_once(state, twin));
+    state->nodes[node->position] = state->nodes[twin->position];
+    return TD_OK;
+}
+
 static void count_use(td_plan *plan, td_operand operand) {
     if (!operand.constant) {
         plan->uses[operand.slot]++;
@@ -141,8 +186,9 @@ static td_status lower_all(compiler *state, const td_ends *ends) {
     if (!plan->feeds || !plan->fetches || !plan->steps || !state->nodes) {
         return td_out_of_memory();
     }
+    find_twins(state);
     for (size_t i = 0; i < walk->count; i++) {
-        TD_TRY(lower(state, walk->order[i]));
+        TD_TRY(lower_or_replace(state, walk->order[i]));
     }
     for (size_t i = 0; i < plan->fetch_count; i++) {
         td_edge edge = ends->fetches.items[i];
@@ -186,26 +232,24 @@ static td_status compile_region(td_plan *plan, td_program *program, const td_end
     return status;
 }
 
-static td_status compile(compiler *state, td_program *program, const td_plan_request *request,
+static td_status compile(compiler *state, td_program *program, const td_ends *ends,
                          td_loops *loops) {
-    td_ends ends;
-    TD_TRY(td_ends_find(program, request, &state->scratch, &ends));
-    TD_TRY(td_prune(&state->pruning, program, &ends));
-    TD_TRY(td_loops_find(loops, &state->pruning, &ends, state->plan));
+    TD_TRY(td_prune(&state->pruning, program, ends));
+    TD_TRY(td_loops_find(loops, &state->pruning, ends, state->plan));
     if (!loops->newest) {
-        return finish(state, program, &ends);
+        return finish(state, program, ends);
     }
     for (td_loop_draft *draft = loops->newest; draft; draft = draft->older) {
         draft->loop->plan = create_plan();
         TD_TRY(compile_region(draft->loop->plan, program, &draft->ends, loops, draft));
     }
-    return compile_region(state->plan, program, &ends, loops, NULL);
+    return compile_region(state->plan, program, ends, loops, NULL);
 }
 
-td_status td_plan_compile(td_program *program, const td_plan_request *request, td_plan **out_plan) {
+td_status td_plan_compile_ends(td_program *program, const td_ends *ends, td_plan **out_plan) {
     td_loops loops = {0};
     compiler state = {create_plan(), {&loops}};
-    td_status status = state.plan ? compile(&state, program, request, &loops) : td_out_of_memory();
+    td_status status = state.plan ? compile(&state, program, ends, &loops) : td_out_of_memory();
     deinit_compiler(&state);
     td_loops_deinit(&loops);
     if (status != TD_OK) {
@@ -215,6 +259,17 @@ td_status td_plan_compile(td_program *program, const td_plan_request *request, t
     program->runtime->plans_compiled++;
     *out_plan = state.plan;
     return TD_OK;
+}
+
+td_status td_plan_compile(td_program *program, const td_plan_request *request, td_plan **out_plan) {
+    td_scratch scratch = {0};
+    td_ends ends;
+    td_status status = td_ends_find(program, request, &scratch, &ends);
+    if (status == TD_OK) {
+        status = td_plan_compile_ends(program, &ends, out_plan);
+    }
+    td_scratch_deinit(&scratch);
+    return status;
 }
 
 static td_status copy_names(td_names names, td_scratch *scratch, td_names *out_copy) {

@@ -19,6 +19,11 @@ typedef struct td_plan_request {
 TD_CHECKED td_status td_plan_request_copy(const td_plan_request *request, td_scratch *scratch,
                                           td_plan_request *out_copy);
 
+/* Where a plan starts and stops. Targets are control edges. */
+typedef struct td_ends {
+    td_edges feeds, fetches, targets;
+} td_ends;
+
 /* Where a value comes from: a constant, or else a slot that the run fills. */
 typedef struct td_operand {
     const td_value *constant;
@@ -43,9 +48,8 @@ static inline bool td_step_calls(const td_step *step) {
     return step->binding->signature->op->flow >= TD_FLOW_CALL;
 }
 
-static inline bool td_step_may_write(const td_step *step) {
-    return step->binding->signature->writes_variables || td_step_calls(step);
-}
+/* Whether it may write a variable. */
+bool td_step_may_write(const td_step *step);
 
 /* A loop of Enter and Exit nodes: see loops.h. */
 typedef struct td_graph_loop {
@@ -83,7 +87,9 @@ typedef struct td_plan {
     td_list by_use;
 } td_plan;
 
-/* Needs the program's lock. */
+/* These need the program's lock. */
+TD_CHECKED td_status td_plan_compile_ends(td_program *program, const td_ends *ends,
+                                          td_plan **out_plan);
 TD_CHECKED td_status td_plan_compile(td_program *program, const td_plan_request *request,
                                      td_plan **out_plan);
 /* Accepts NULL. */

@@ -54,13 +54,16 @@ void td_program_release(td_program *program) {
         return;
     }
     td_plan_cache_clear(program);
+    td_map_clear(&program->nodes);
     if (!program->is_body) {
         td_namespace_deinit(&program->private_names, program->runtime->store);
+        td_scratch_adopt(&program->library->nodes, &program->scratch);
+        program->library->constants = program->constants;
         td_library_release(program->library);
+    } else {
+        td_constants_deinit(program->constants);
     }
-    td_constants_deinit(program->constants);
     td_allowance_release(program->rules.allowance);
-    td_map_clear(&program->nodes);
     td_scratch_deinit(&program->scratch);
     pthread_mutex_destroy(&program->mutex);
     free(program);

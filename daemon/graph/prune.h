@@ -4,11 +4,6 @@
 #include "daemon/graph/plan.h"
 #include "daemon/graph/walk.h"
 
-/* Where a plan starts and stops. Targets are control edges. */
-typedef struct td_ends {
-    td_edges feeds, fetches, targets;
-} td_ends;
-
 TD_CHECKED td_status td_ends_find(td_program *program, const td_plan_request *request,
                                   td_scratch *scratch, td_ends *out_ends);
 

@@ -1,10 +1,34 @@
 /* The calls that build graphs. */
 #include "daemon/graph/gradients.h"
 #include "daemon/graph/import.h"
+#include "daemon/graph/outline.h"
 #include "daemon/service/commands.h"
 #include "daemon/service/transfer.h"
 
 #include <stdio.h>
+
+static td_status find_edges(td_extension *extension, char *const *names, size_t count,
+                            bool are_targets, td_edges *out_edges) {
+    td_edge *edges = td_scratch_array(&extension->scratch, count, sizeof *edges);
+    if (!edges) {
+        return td_out_of_memory();
+    }
+    for (size_t i = 0; i < count; i++) {
+        TD_TRY(td_program_find_edge(extension->program, names[i], &edges[i]));
+        edges[i].index = are_targets ? TD_CONTROL_INDEX : edges[i].index;
+    }
+    *out_edges = (td_edges){edges, count};
+    return TD_OK;
+}
+
+static td_status add_function(td_extension *extension, const Td__Function *message) {
+    td_ends ends;
+    td_function *function;
+    TD_TRY(find_edges(extension, message->arguments, message->n_arguments, false, &ends.feeds));
+    TD_TRY(find_edges(extension, message->results, message->n_results, false, &ends.fetches));
+    TD_TRY(find_edges(extension, message->targets, message->n_targets, true, &ends.targets));
+    return td_outline_define(extension, message->name, &ends, &function);
+}
 
 static td_status add_nodes(td_extension *extension, const Td__Extend *extend,
                            const td_value *constants) {
@@ -13,7 +37,8 @@ static td_status add_nodes(td_extension *extension, const Td__Extend *extend,
         TD_TRY(
             td_extension_add_constant(extension, extend->constants[i]->name, &constants[i], &node));
     }
-    return td_import(extension, extend->nodes);
+    TD_TRY(td_import(extension, extend->nodes));
+    return extend->function ? add_function(extension, extend->function) : TD_OK;
 }
 
 td_status td_command_extend(td_request *request) {

@@ -1,4 +1,5 @@
 /* The calls that only look. */
+#include "daemon/graph/gradients.h"
 #include "daemon/service/commands.h"
 #include "handles/line.h"
 #include "kernels/cuda/device.h"
@@ -201,7 +202,7 @@ td_status td_command_ops(td_request *request) {
         item->inputs = text_or_empty(op->inputs);
         item->outputs = text_or_empty(op->outputs);
         item->attrs = text_or_empty(op->attrs);
-        item->has_gradient = op->gradient != NULL;
+        item->has_gradient = td_op_has_gradient(op);
         item->is_cpu_only = op->run[TD_BACKEND_CPU] && !op->run[TD_BACKEND_CUDA];
     }
     return TD_OK;

@@ -12,6 +12,7 @@
     X(accumulator) \
     X(finding) \
     X(control) \
+    X(tape) \
     X(optional) \
     X(list) \
     X(tensor_array) \

@@ -77,6 +77,7 @@ op_sources = files(
   'string_split.c',
   'summary.c',
   'table.c',
+  'tape.c',
   'tensor_array.c',
   'text.c',
   'update.c',

@@ -153,10 +153,56 @@ START_TEST(a_graph_stays_usable_after_gradients_are_refused) {
 }
 END_TEST
 
+START_TEST(a_loop_calls_parts_of_its_graph_and_has_a_gradient) {
+    td_output *x = number(3), *value = td_placeholder(graph, "value", TD_FLOAT32, 0, NULL), *slope;
+    td_output *is_small = td_apply(graph, "Less", NULL, TD_OUTPUTS(value, number(100)), 0, NULL);
+    td_output *product = td_multiply(value, x);
+    assert_ok(
+        td_define_function(graph, "test", TD_OUTPUTS(value, x), TD_OUTPUTS(is_small), 0, NULL));
+    assert_ok(
+        td_define_function(graph, "step", TD_OUTPUTS(value, x), TD_OUTPUTS(product, x), 0, NULL));
+    td_output *power = td_apply(graph, "While", NULL, TD_OUTPUTS(number(1), x),
+                                TD_ATTRIBUTES(td_attribute_function("cond", "test"),
+                                              td_attribute_function("body", "step")));
+    assert_ok(td_gradients(power, TD_OUTPUTS(x), &slope));
+    ck_assert_double_eq(fetch_number(power), 243);
+    ck_assert_double_eq(fetch_number(slope), 5 * 81);
+}
+END_TEST
+
+static td_output *call(const char *function, td_output *argument) {
+    return td_apply(graph, "PartitionedCall", NULL, TD_OUTPUTS(argument),
+                    TD_ATTRIBUTES(td_attribute_function("f", function),
+                                  td_attribute_dtypes("Tout", 1, &(td_spec){TD_FLOAT32})));
+}
+
+START_TEST(a_graph_stays_usable_after_a_function_is_refused) {
+    td_output *x = number(3), *value = td_placeholder(graph, "value", TD_FLOAT32, 0, NULL), *slope;
+    td_output *sum = td_add(value, x);
+    assert_fails(td_define_function(graph, "f", TD_OUTPUTS(x), TD_OUTPUTS(sum), 0, NULL),
+                 TD_INVALID_ARGUMENT, "placeholder \"value\"");
+    assert_fails(td_define_function(graph, "f", TD_OUTPUTS(value, value), TD_OUTPUTS(sum), 0, NULL),
+                 TD_INVALID_ARGUMENT, "twice");
+    assert_fails(td_define_function(graph, "f", TD_OUTPUTS(td_output_at(x, 1)), 0, NULL, 0, NULL),
+                 TD_INVALID_ARGUMENT, "output");
+    assert_ok(td_define_function(graph, "f", TD_OUTPUTS(value), TD_OUTPUTS(sum), 0, NULL));
+    assert_fails(td_define_function(graph, "f", 0, NULL, 0, NULL, 0, NULL), TD_INVALID_ARGUMENT,
+                 "already has a function");
+    assert_fails(td_gradients(call("f", x), TD_OUTPUTS(x), &slope), TD_UNIMPLEMENTED,
+                 "without being an argument");
+    assert_ok(td_define_function(graph, "g", TD_OUTPUTS(value, x), TD_OUTPUTS(sum), 0, NULL));
+    assert_fails(td_gradients(call("g", x), TD_OUTPUTS(x), &slope), TD_INVALID_ARGUMENT,
+                 "wrong number");
+    ck_assert_double_eq(fetch_number(call("f", number(1))), 4);
+}
+END_TEST
+
 Suite *test_suite(void) {
     return SUITE_OF("builder", setup, teardown, the_first_failed_builder_is_what_a_run_reports,
                     automatic_names_avoid_those_in_use, a_scalar_takes_any_real_dtype,
                     a_constant_keeps_the_value_that_it_was_given,
                     a_graph_too_large_for_one_request_keeps_its_dependencies,
-                    a_graph_stays_usable_after_gradients_are_refused);
+                    a_graph_stays_usable_after_gradients_are_refused,
+                    a_loop_calls_parts_of_its_graph_and_has_a_gradient,
+                    a_graph_stays_usable_after_a_function_is_refused);
 }

@@ -238,8 +238,25 @@ START_TEST(each_op_agrees_with_finite_differences) {
 }
 END_TEST
 
-/* Ops that the table cannot describe, which have tests of their own below. */
-static const char *const tested_apart[] = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd",
+/* Ops that the table cannot describe, which have tests of their own: below, or for calls
+ * and lists in tests/python/test_control_gradients.py. */
+static const char *const tested_apart[] = {"ReadVariableOp",
+                                           "ResourceGather",
+                                           "ResourceGatherNd",
+                                           "If",
+                                           "StatelessIf",
+                                           "Case",
+                                           "StatelessCase",
+                                           "While",
+                                           "StatelessWhile",
+                                           "PartitionedCall",
+                                           "StatefulPartitionedCall",
+                                           "TensorListPushBack",
+                                           "TensorListPopBack",
+                                           "TensorListSetItem",
+                                           "TensorListGetItem",
+                                           "TensorListStack",
+                                           "TensorListFromTensor",
                                            NULL};
 
 typedef struct coverage {

@@ -54,6 +54,10 @@ TD_API td_attribute td_attribute_ints(const char *name, int count, const int64_t
 /* A list of the specs' dtypes, and one of their shapes. */
 TD_API td_attribute td_attribute_dtypes(const char *name, int count, const td_spec *specs);
 TD_API td_attribute td_attribute_shapes(const char *name, int count, const td_spec *specs);
+/* By the names that td_define_function gave them. */
+TD_API td_attribute td_attribute_function(const char *name, const char *function);
+TD_API td_attribute td_attribute_functions(const char *name, int count,
+                                           const char *const *functions);
 
 #define TD_ATTRIBUTES(...)                                                                         \
     sizeof((const td_attribute[]){__VA_ARGS__}) / sizeof(td_attribute), (const td_attribute[]) {   \
@@ -139,6 +143,16 @@ TD_API td_output *td_sum(td_output *x, td_output *axes);
 TD_API td_output *td_mean(td_output *x, td_output *axes);
 /* The loss of each row. Both arguments are [batch, classes]. */
 TD_API td_output *td_softmax_cross_entropy(td_output *logits, td_output *labels);
+
+/* ---- Functions ---- */
+
+/* Names a part of the graph, for ops such as If and While to call. A call is like a run that feeds
+ * the arguments, fetches the results and has these targets: it executes all that they need, and
+ * nothing else. Any output can be an argument. After a failure the graph stays usable. */
+TD_API TD_CHECKED td_status td_define_function(td_graph *graph, const char *name,
+                                               size_t argument_count, td_output *const *arguments,
+                                               size_t result_count, td_output *const *results,
+                                               size_t target_count, td_output *const *targets);
 
 /* ---- Gradients ---- */
 
