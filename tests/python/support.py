@@ -35,13 +35,13 @@ def is_in_daemon_memory(address):
 class Daemon:
     """A private daemon that a test may kill and replace. It may open only 256 descriptors."""
 
-    def __init__(self, address):
-        self.address = address
+    def __init__(self, address, *flags):
+        self.address, self._flags = address, flags
         self.start()
 
     def start(self):
         command = [*FEW_DESCRIPTORS, BUILD / "daemon/tensord", "--socket", self.address]
-        self.process = subprocess.Popen(command)
+        self.process = subprocess.Popen([*command, *self._flags])
         wait_until(lambda: self.process.poll() is not None or is_listening(self.address))
         assert self.process.poll() is None
 

@@ -14,7 +14,7 @@ from tests.python.support import BUILD
 # A value for each kind of attribute that is not a dtype.
 SAMPLES = {"int": 2, "float": 0.5, "bool": True, "string": "a", "shape": [2], "list of int": [0]}
 SAMPLES["list of shape"] = [[2], None]
-DTYPES = {"index": "int32", "uint8": "uint8"}
+DTYPES = {"index": "int32", "signed": "int32", "uint8": "uint8"}
 
 
 @pytest.fixture
@@ -49,13 +49,16 @@ def build(g, op):
         for name, kind in kinds.items()
         if kind in SAMPLES or not kind.startswith("list")
     }
+    function = g.function(lambda x: x, ["float32"])
+    functions = {"function": function, "list of function": [function]}
+    attributes.update({name: functions[kind] for name, kind in kinds.items() if kind in functions})
     lists = {name for name, kind in kinds.items() if kind.startswith("list")}
     inputs = [
         sample_input(g, text.split(), attributes, text.split()[-1] in lists)
         for text in declarations(op["inputs"]).values()
     ]
     for name in lists:
-        if kinds[name] not in SAMPLES:
+        if name not in attributes:
             attributes[name] = [DTYPES.get(kinds[name].removeprefix("list of "), "float32")] * 2
     attributes.update({name: 1.0 for name, kind in kinds.items() if kind == "tensor"})
     outputs = declarations(op["outputs"]).values()
@@ -71,7 +74,11 @@ def test_every_op_is_built_as_it_is_declared(daemon, session, g):
         node, count = build(g, op)
         # Opening a partial run has the daemon check each node against its op, and executes none.
         last = g.group(node.output(max(count - 1, 0)))
-        session.partial_run(last, [node] if op["name"] == "Placeholder" else []).close()
+        if op["name"].removeprefix("Ref") in ("Enter", "Exit", "NextIteration"):
+            with pytest.raises(tensord.InvalidArgument, match=r"loop|Merge"):  # checked next
+                session.partial_run(last)
+        else:
+            session.partial_run(last, [node] if op["name"] == "Placeholder" else []).close()
         with pytest.raises(tensord.InvalidArgument, match="has no output"):
             session.run(node.output(max(count, 1)))
 

@@ -70,8 +70,18 @@ static PyObject *set_device(PyObject *Py_UNUSED(module), PyObject *arguments) {
 
 typedef struct attribute_storage {
     td_py_shape numbers;
-    td_spec *specs; /* to free */
+    td_spec *specs;     /* to free */
+    const char **names; /* likewise */
 } attribute_storage;
+
+static td_attribute read_functions(const char *name, PyObject *tuple, attribute_storage *storage) {
+    storage->names = td_py_allocate_for(tuple, sizeof *storage->names);
+    int count = storage->names ? (int)PyTuple_Size(tuple) : 0;
+    for (int i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyArg_Parse(PyTuple_GetItem(tuple, i), "s", &storage->names[i]);
+    }
+    return td_attribute_functions(name, count, storage->names);
+}
 
 /* The attribute borrows from `item` and `storage`. The caller checks for a raised error. */
 static td_attribute read_attribute(PyObject *item, attribute_storage *storage) {
@@ -96,6 +106,9 @@ static td_attribute read_attribute(PyObject *item, attribute_storage *storage) {
         return strcmp(kind, "dtypes") == 0 ? td_attribute_dtypes(name, count, storage->specs)
                                            : td_attribute_shapes(name, count, storage->specs);
     }
+    if (strcmp(kind, "functions") == 0) {
+        return read_functions(name, value, storage);
+    }
     if (value == Py_None) {
         return td_attribute_shape(name, -1, NULL);
     }
@@ -106,6 +119,9 @@ static td_attribute read_attribute(PyObject *item, attribute_storage *storage) {
     }
     if (!PyArg_Parse(value, "s", &text)) {
         return (td_attribute){0};
+    }
+    if (strcmp(kind, "function") == 0) {
+        return td_attribute_function(name, text);
     }
     return strcmp(kind, "string") == 0 ? td_attribute_string(name, text)
                                        : td_attribute_dtype(name, td_dtype_from_name(text));
@@ -138,6 +154,7 @@ static PyObject *apply(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyMem_Free(attributes);
     for (Py_ssize_t i = 0; i < count; i++) {
         PyMem_Free(storage[i].specs);
+        PyMem_Free(storage[i].names);
     }
     PyMem_Free(storage);
     return result;
@@ -165,6 +182,31 @@ static PyObject *output_at(PyObject *Py_UNUSED(module), PyObject *arguments) {
     }
     TD_PY_WITHOUT_GIL(output = td_output_at(output, index));
     return from_output(output);
+}
+
+static PyObject *define_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    td_graph *graph;
+    const char *name;
+    PyObject *input_tuple, *result_tuple, *target_tuple, *none = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&sOOO", to_graph, &graph, &name, &input_tuple, &result_tuple,
+                          &target_tuple)) {
+        return NULL;
+    }
+    td_output **inputs = read_outputs(input_tuple), **results = read_outputs(result_tuple);
+    td_output **targets = read_outputs(target_tuple);
+    if (!PyErr_Occurred()) {
+        size_t input_count = PyTuple_Size(input_tuple), result_count = PyTuple_Size(result_tuple);
+        size_t target_count = PyTuple_Size(target_tuple);
+        td_status status;
+        TD_PY_WITHOUT_GIL(status =
+                              td_define_function(graph, name, input_count, inputs, result_count,
+                                                 results, target_count, targets));
+        none = status == TD_OK ? Py_NewRef(Py_None) : td_py_raise(status);
+    }
+    PyMem_Free(inputs);
+    PyMem_Free(results);
+    PyMem_Free(targets);
+    return none;
 }
 
 static PyObject *gradients(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -318,6 +360,7 @@ PyMethodDef td_py_graph_methods[] = {
     {"apply", apply, METH_VARARGS},
     {"constant", constant, METH_VARARGS},
     {"output_at", output_at, METH_VARARGS},
+    {"define_function", define_function, METH_VARARGS},
     {"gradients", gradients, METH_VARARGS},
     {"create_partial_run", create_partial_run, METH_VARARGS},
     {"run", run, METH_VARARGS},

@@ -21,7 +21,9 @@ from tensord._errors import (
     Unimplemented,
     Unknown,
 )
-from tensord._graph import Graph, Output, Variable
+from tensord._functions import Function
+from tensord._graph import Graph
+from tensord._output import Output, Variable
 from tensord._pickling import PICKLE_LEASE_SECONDS
 from tensord._run import PartialRun, register_feed, register_fetch
 from tensord._session import Entry, Session, connect
@@ -44,6 +46,7 @@ __all__ = [
     "Entry",
     "Error",
     "FailedPrecondition",
+    "Function",
     "Graph",
     "Internal",
     "InvalidArgument",

@@ -8,8 +8,9 @@ from typing import Any
 
 from tensord import _literals, _native
 from tensord._errors import InvalidArgument
-from tensord._graph import Graph, Output, constant_value
+from tensord._graph import Graph, constant_value
 from tensord._link import Link
+from tensord._output import Output
 from tensord._run import run
 from tensord._signatures import registry_of
 from tensord._tensor import Tensor

@@ -7,26 +7,35 @@ import itertools
 import re
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensord import _literals
+from tensord import _checkpoint, _control, _functions, _literals
 from tensord._errors import InvalidArgument
 from tensord._link import Link
-from tensord._operators import Operators, Ops
-from tensord._signatures import dtype_name, op_key
+from tensord._operators import Ops
+from tensord._output import (
+    CASE,
+    COND,
+    CONSTANT,
+    GRADIENTS,
+    HandleHolder,
+    Node,
+    Output,
+    Persistent,
+    Scope,
+    Variable,
+    scopes_around,
+)
+from tensord._signatures import dtype_name, edge_dtype_name, op_key
 from tensord._tensor import Tensor
 
 if TYPE_CHECKING:
     from tensord import _native
     from tensord._replica import Replica
-
-# Nodes that the library builds by a call of their own. No op has such a name.
-CONSTANT, GRADIENTS = "<constant>", "<gradients>"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_./-]{0,199}")
 
@@ -43,75 +52,6 @@ def constant_value(inputs: Sequence[object], attributes: Mapping[str, object]) -
     return _typed(attributes["value"], attributes.get("dtype"))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Node:
-    op: str
-    name: str
-    inputs: Sequence[Any]  # outputs, values, and lists of those
-    attributes: Mapping[str, object]  # an output stands for its dtype
-    after: Sequence[Output]
-    device: str | None
-
-
-class Output(Operators["Output"]):
-    """One output of a node. As a control dependency, or if there is no output, the node."""
-
-    __array_ufunc__ = None  # so that `array * output` comes here
-
-    def __init__(self, graph: Graph, node: Node, index: int = 0) -> None:
-        self.graph = graph
-        self._node = node
-        self._index = index
-
-    @property
-    def name(self) -> str:
-        """What errors call it."""
-        return f"{self._node.name}:{self._index}" if self._index else self._node.name
-
-    def output(self, index: int) -> Output:
-        """Another output of the same node."""
-        return Output(self.graph, self._node, index)
-
-    def _apply(self, op: str, /, *inputs: object, **attributes: Any) -> Output:
-        return self.graph.apply(op, *inputs, **attributes)
-
-    def _axes(self, *, is_reversed: bool = False) -> Output:
-        ops = self.graph.ops
-        rank = ops.Rank(self)
-        return ops.Range(rank - 1, -1, -1) if is_reversed else ops.Range(0, rank, 1)
-
-    def __bool__(self) -> NoReturn:
-        raise TypeError(f"{self!r} has no value until it is run")
-
-    def __repr__(self) -> str:
-        return f"<tensord.{type(self).__name__} {self.name!r}>"
-
-
-class Variable(Output):
-    """State that lasts between a session's runs. Each update gives the value after it."""
-
-    initial_value: Output
-    initializer: Output
-    trainable: bool
-
-    def assign(self, value: object) -> Output:
-        return self.graph.ops.Assign(self, value)
-
-    def assign_add(self, value: object) -> Output:
-        return self.graph.ops.AssignAdd(self, value)
-
-    def assign_sub(self, value: object) -> Output:
-        return self.graph.ops.AssignSub(self, value)
-
-
-class Persistent(Output):
-    """A placeholder that keeps, in the daemon, the value that a session last fed it."""
-
-
-class HandleHolder(Output):
-    """A string input, which takes a Tensor to mean its handle."""
-
-
 class Graph:
     """A computation. Any session may run it, and each has private variables of its own."""
 
@@ -119,6 +59,7 @@ class Graph:
         self.ops = Ops(self.apply)
         self.variables: list[Variable] = []
         self._numbers = itertools.count()
+        self._checkpoint_names = _checkpoint.Names()
         self._thread = threading.local()
         # A link has another session after each fork.
         self._replicas: weakref.WeakKeyDictionary[Link, dict[_native.Session, Replica]]
@@ -131,25 +72,39 @@ class Graph:
             raise InvalidArgument(f"{output!r} belongs to another graph")
         return output
 
+    def _usable(self, output: object) -> Output:
+        """Checks that a node which this thread adds now can take it."""
+        owned = self._own(output)
+        if owned._node.scope and owned._node.scope not in scopes_around(self._scope):
+            raise InvalidArgument(
+                f"{output!r} was made inside a branch, a loop or a function, and has no value here"
+            )
+        return owned
+
     def _freeze(self, value: object) -> object:
         if isinstance(value, list | tuple):
             return [self._freeze(item) for item in value]
-        return self._own(value) if isinstance(value, Output) else _literals.freeze(value)
+        return self._usable(value) if isinstance(value, Output) else _literals.freeze(value)
+
+    def _freeze_attribute(self, value: object) -> object:
+        if isinstance(value, list):
+            return [self._freeze_attribute(item) for item in value]
+        if isinstance(value, _functions.Function):
+            if value.graph is not self:
+                raise InvalidArgument(f"{value!r} belongs to another graph")
+            return value
+        return self._own(value) if isinstance(value, Output) else copy.copy(value)
 
     def _add(
         self, op: str, name: str, inputs: Iterable[object], attributes: Mapping[str, object]
     ) -> Node:
         if not _NAME.fullmatch(name):
             raise InvalidArgument(f"{name!r} is not a name of up to 200 letters, digits and _./-")
-        frozen = {
-            key: self._own(value) if isinstance(value, Output) else copy.copy(value)
-            for key, value in attributes.items()
-        }
+        frozen = {key: self._freeze_attribute(value) for key, value in attributes.items()}
         # The library keeps some scopes for gradients, so no node here is in a scope.
         name = f"{name.replace('/', '.')}.{next(self._numbers)}"
-        return Node(
-            op, name, [self._freeze(value) for value in inputs], frozen, self._after, self._device
-        )
+        values = [self._freeze(value) for value in inputs]
+        return Node(op, name, values, frozen, self._after, self._device, self._scope)
 
     def apply(self, op: str, /, *inputs: object, name: str = "", **attributes: object) -> Output:
         """Adds any op and returns its first output. A mistake fails the runs that need it."""
@@ -166,11 +121,25 @@ class Graph:
     def control_dependencies(self, outputs: Iterable[Output] | None) -> Iterator[None]:
         """Nodes that this thread adds meanwhile wait for `outputs`. None lifts the outer ones."""
         outer = self._after
-        self._thread.after = () if outputs is None else (*outer, *map(self._own, outputs))
+        self._thread.after = () if outputs is None else (*outer, *map(self._usable, outputs))
         try:
             yield
         finally:
             self._thread.after = outer
+
+    @property
+    def _scope(self) -> Scope | None:
+        return getattr(self._thread, "scope", None)
+
+    @contextmanager
+    def _inside(self, scope: Scope | None) -> Iterator[None]:
+        """Also lifts the control dependencies."""
+        outer, self._thread.scope = self._scope, scope
+        try:
+            with self.control_dependencies(None):
+                yield
+        finally:
+            self._thread.scope = outer
 
     @property
     def _device(self) -> str | None:
@@ -202,8 +171,15 @@ class Graph:
             node = self._add(CONSTANT, "constant", [_typed(value, dtype)], {})
         return self._waiting(Output(self, node))
 
+    def _source(
+        self, op: str, name: str, inputs: Iterable[object], attributes: Mapping[str, object]
+    ) -> Node:
+        """A node that a run can feed, so never one inside a function."""
+        with self._inside(None) if self._scope else nullcontext():
+            return self._add(op, name, inputs, attributes)
+
     def _input(self, dtype: object, shape: Sequence[int | None] | None, name: str) -> Node:
-        return self._add("Placeholder", name, (), {"dtype": dtype_name(dtype), "shape": shape})
+        return self._source("Placeholder", name, (), {"dtype": dtype_name(dtype), "shape": shape})
 
     def placeholder(
         self, dtype: object, shape: Sequence[int | None] | None = None, name: str = "placeholder"
@@ -232,7 +208,7 @@ class Graph:
         attributes: dict[str, object] = {"shape": None}
         if container:
             attributes.update(container=container, shared_name=name)
-        with self.control_dependencies(None):
+        with self._inside(None):
             if isinstance(initial_value, Output):
                 initial = initial_value if dtype is None else initial_value.cast(dtype)
             else:
@@ -242,6 +218,7 @@ class Graph:
             variable = Variable(self, self._add("VariableV2", name or "variable", (), attributes))
             variable.initial_value, variable.trainable = initial, trainable
             variable.initializer = variable.assign(initial)
+        variable.checkpoint_name = self._checkpoint_names.take(name or "Variable")
         self.variables.append(variable)
         return variable
 
@@ -251,10 +228,46 @@ class Graph:
 
     def gradients(self, y: Output, xs: Iterable[Output]) -> list[Output]:
         """For each x, the gradient of the sum of y's elements."""
-        inputs = [self._own(output) for output in (y, *xs)]
+        inputs = [self._usable(output) for output in (y, *xs)]
+        if self._scope:
+            _functions.check_gradients(self._scope, inputs[0], inputs[1:])
         with self.control_dependencies(None):
             node = self._add(GRADIENTS, "gradients", inputs, {})
         return [self._waiting(Output(self, node, index)) for index in range(len(inputs) - 1)]
+
+    def cond(self, pred: object, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        """The results of one branch. The nodes that the other one made do not run."""
+        return _control.choose(self, COND, pred, [if_true, if_false])
+
+    def switch_case(self, index: object, branches: Iterable[Callable[[], Any]]) -> Any:
+        """The results of the branch at `index`, or of the last one if that is out of range."""
+        return _control.choose(self, CASE, index, list(branches))
+
+    def while_loop(
+        self,
+        cond: Callable[..., Any],
+        body: Callable[..., Any],
+        values: Any,
+        *,
+        maximum_iterations: object = None,
+    ) -> Any:
+        """Replaces `values` with the results of `body` while `cond` holds, and gives the last.
+
+        Each of the two takes the items of a list or a tuple, and anything else whole.
+        """
+        return _control.repeat(self, cond, body, values, maximum_iterations)
+
+    def function(self, body: Callable[..., Any], dtypes: Iterable[object]) -> _functions.Function:
+        """For an op's attribute. `body` takes an output of each dtype."""
+        return _functions.trace(self, body, [edge_dtype_name(dtype) for dtype in dtypes])[0]
+
+    def save(self, prefix: object, state: _checkpoint.State | None = None) -> Output:
+        """A node that writes a checkpoint: by default, of every variable made so far."""
+        return _checkpoint.save(self, prefix, self.variables if state is None else state)
+
+    def restore(self, prefix: object, state: _checkpoint.State | None = None) -> Output:
+        """A node that reads one back. The variables need not have been initialized."""
+        return _checkpoint.restore(self, prefix, self.variables if state is None else state)
 
     def get_session_handle(self, value: object) -> Output:
         """Fetching this gives a Tensor, and leaves the value in the daemon."""
@@ -263,7 +276,7 @@ class Graph:
     def _holder(self, handle: str | Tensor) -> HandleHolder:
         default = handle.handle if isinstance(handle, Tensor) else handle
         return HandleHolder(
-            self, self._add("PlaceholderWithDefault", "holder", [default], {"shape": ()})
+            self, self._source("PlaceholderWithDefault", "holder", [default], {"shape": ()})
         )
 
     def get_session_tensor(self, handle: str | Tensor, dtype: object) -> tuple[Output, Output]:

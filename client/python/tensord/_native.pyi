@@ -31,8 +31,8 @@ Spec: TypeAlias = tuple[str, Shape | None]
 # What a call on shared state gives: tensors, and a size or a count.
 Reply: TypeAlias = tuple[list[Tensor], int]
 
-# A name, a kind and a value. The kinds are bool, int, float, string, dtype, shape and ints; and
-# dtypes and shapes, whose values are tuples of Spec.
+# A name, a kind and a value. The kinds are bool, int, float, string, dtype, shape, ints, function
+# and functions; and dtypes and shapes, whose values are tuples of Spec.
 Attribute: TypeAlias = tuple[str, str, object]
 
 version: str
@@ -117,6 +117,14 @@ def apply(
 ) -> Output: ...
 def constant(graph: Graph, value: Input, /) -> Output: ...
 def output_at(output: Output, index: int, /) -> Output: ...
+def define_function(
+    graph: Graph,
+    name: str,
+    arguments: tuple[Output, ...],
+    results: tuple[Output, ...],
+    targets: tuple[Output, ...],
+    /,
+) -> None: ...
 def gradients(y: Output, xs: tuple[Output, ...], /) -> list[Output]: ...
 def create_partial_run(
     graph: Graph,

@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, cast
 
 from tensord import _literals, _native
 from tensord._errors import InvalidArgument
-from tensord._graph import CONSTANT, GRADIENTS, Graph, Node, Output
+from tensord._functions import Function
+from tensord._graph import Graph
 from tensord._inputs import Source
 from tensord._link import Link
-from tensord._signatures import Operand, registry_of
+from tensord._output import (
+    CASE,
+    COND,
+    CONSTANT,
+    GRADIENTS,
+    WHILE,
+    Node,
+    Output,
+    Scope,
+    outputs_in,
+    scopes_around,
+)
+from tensord._signatures import FunctionName, Operand, op_key, registry_of, widest_literal
 
 
 class Built(NamedTuple):
@@ -21,12 +35,15 @@ class Built(NamedTuple):
     is_handle: bool = False
 
 
-def _outputs_in(values: Iterable[object]) -> Iterator[Output]:
+def _needed(values: Iterable[object]) -> Iterator[Output]:
+    """The outputs among a node's inputs or attributes, and those that its functions are made of."""
     for value in values:
         if isinstance(value, Output):
             yield value
         elif isinstance(value, list):
-            yield from _outputs_in(value)
+            yield from _needed(value)
+        elif isinstance(value, Function):
+            yield from _needed([value._arguments, value._results])
 
 
 class Replica:
@@ -38,6 +55,9 @@ class Replica:
         self.kept: dict[Node, _native.Tensor] = {}  # the values of persistent inputs
         self._built: dict[Node, list[Built]] = {}
         self._attempts: Counter[Node] = Counter()
+        self._function_numbers = itertools.count()
+        # The variables that each function needs themselves, where it is given the others' values.
+        self._updated: defaultdict[Scope, set[Node]] = defaultdict(set)
         self._lock = threading.Lock()
 
     @staticmethod
@@ -73,7 +93,7 @@ class Replica:
             node = stack.pop()
             if node in self._built:
                 continue
-            needed = _outputs_in([*node.inputs, *node.attributes.values(), *node.after])
+            needed = _needed([*node.inputs, *node.attributes.values(), *node.after])
             if missing := [output._node for output in needed if output._node not in self._built]:
                 stack += [node, *reversed(missing)]
                 continue
@@ -90,6 +110,10 @@ class Replica:
             dtypes = [self._dtype(output) for output in node.inputs]
             y, *xs = (self._found(output).output for output in node.inputs)
             return list(map(Built, _native.gradients(y, tuple(xs)), dtypes[1:]))
+        if node.op in (COND, CASE):
+            return self._build_choice(node, link)
+        if node.op == WHILE:
+            return self._build_loop(node, link)
         return self._build_op(node, link)
 
     def _constant(self, value: object, link: Link) -> _native.Output:
@@ -101,35 +125,162 @@ class Replica:
     def _operand(self, value: object) -> Operand:
         if isinstance(value, Output):
             return Operand(self._dtype(value))
-        if any(True for _ in _outputs_in([value])):
+        if any(True for _ in outputs_in([value])):
             raise InvalidArgument("got a list of outputs for one input: join them with ops.pack")
         return _literals.describe(value)
+
+    def _input(self, value: object, dtype: str, link: Link) -> _native.Output:
+        if isinstance(value, Output):
+            return self._found(value).output
+        return self._constant(_literals.convert(value, dtype), link)
+
+    def _attribute(self, value: object, link: Link) -> object:
+        if isinstance(value, list):
+            return [self._attribute(item, link) for item in value]
+        if isinstance(value, Function):
+            results = [item for item in value._results if not self._is_target(item)]
+            dtypes = [self._operand(item).dtype for item in results]
+            return self._define(value, value.captured, self._inputs(results, dtypes, link))
+        return self._dtype(value) if isinstance(value, Output) else value
+
+    def _inputs(
+        self, values: Sequence[object], dtypes: Sequence[str], link: Link
+    ) -> list[_native.Output]:
+        return [self._input(*pair, link) for pair in zip(values, dtypes, strict=True)]
+
+    def _apply(
+        self,
+        node: Node,
+        op: str,
+        inputs: Iterable[_native.Output],
+        attributes: tuple[_native.Attribute, ...],
+    ) -> _native.Output:
+        # For what lies outside a function, it is the node that calls the function that waits.
+        inner = (output for output in node.after if output._node.scope is node.scope)
+        after = tuple(self._found(output).output for output in inner)
+        # Ctrl-C can lose a node that was added, and a second of that name would end the graph.
+        self._attempts[node] += 1
+        name = node.name if self._attempts[node] == 1 else f"{node.name}-{self._attempts[node]}"
+        return _native.apply(self.graph, op, name, tuple(inputs), attributes, after)
 
     def _build_op(self, node: Node, link: Link) -> list[Built]:
         signature = self._registry[node.op]
         groups = signature.group(node.inputs)
         attributes = signature.attributes(
-            {
-                name: self._dtype(value) if isinstance(value, Output) else value
-                for name, value in node.attributes.items()
-            }
+            {name: self._attribute(value, link) for name, value in node.attributes.items()}
         )
         operands = [[self._operand(value) for value in group] for group in groups]
         input_dtypes, dtypes = signature.infer(operands, attributes)
-        values = [value for group in groups for value in group]
-        inputs = tuple(
-            self._found(value).output
-            if isinstance(value, Output)
-            else self._constant(_literals.convert(value, dtype), link)
-            for value, dtype in zip(values, input_dtypes, strict=True)
-        )
-        after = tuple(self._found(output).output for output in node.after)
-        # Ctrl-C can lose a node that was added, and a second of that name would end the graph.
-        self._attempts[node] += 1
-        name = node.name if self._attempts[node] == 1 else f"{node.name}-{self._attempts[node]}"
-        first = _native.apply(self.graph, signature.name, name, inputs, attributes, after)
+        if node.scope:
+            for variable in outputs_in(signature.refs(groups)):
+                self._note_update(node.scope, variable._node)
+        inputs = self._inputs([value for group in groups for value in group], input_dtypes, link)
+        first = self._apply(node, signature.name, inputs, attributes)
         is_handle = signature.name == "GetSessionHandle"
         return [
             Built(_native.output_at(first, index), dtype, is_handle)
             for index, dtype in enumerate(dtypes)
         ] or [Built(first, None)]
+
+    # Functions, and the nodes that call them
+
+    def _note_update(self, scope: Scope, variable: Node) -> None:
+        while variable.scope is scope and op_key(variable.op) == "identity":
+            if not isinstance(variable.inputs[0], Output):
+                return
+            variable = variable.inputs[0]._node
+        if variable.scope is not scope and variable.inputs:
+            raise InvalidArgument(
+                f'it is given only the value of "{variable.name}": use the variable itself'
+            )
+        for around in scopes_around(scope):
+            self._updated[around].add(variable)
+
+    def _passed(self, functions: Sequence[Function], captured: list[Output]) -> list[Output]:
+        updated = set().union(*(self._updated[function._scope] for function in functions))
+        return [output for output in captured if output._node not in updated]
+
+    def _is_target(self, value: object) -> bool:
+        return isinstance(value, Output) and self._found(value).dtype is None
+
+    def _define(
+        self,
+        function: Function,
+        captured: Sequence[Output],
+        results: Sequence[_native.Output],
+        targets: Iterable[object] | None = None,
+    ) -> FunctionName:
+        """By default, its targets are those of its results that have no value."""
+        effects = filter(self._is_target, function._results) if targets is None else targets
+        inner = (output for output in outputs_in(effects) if output._node.scope is function._scope)
+        name = FunctionName(f"{function._name}.{next(self._function_numbers)}")
+        _native.define_function(
+            self.graph,
+            name,
+            tuple(self._found(output).output for output in (*function._arguments, *captured)),
+            tuple(results),
+            tuple(self._found(output).output for output in inner),
+        )
+        return name
+
+    def _expect(self, value: object, dtype: str, what: str, link: Link) -> _native.Output:
+        operand = self._operand(value)
+        if operand.dtype != dtype and not operand.is_literal:
+            raise InvalidArgument(f"{what} is {operand.dtype}, but must be {dtype}")
+        return self._input(value, dtype, link)
+
+    def _shared_dtype(self, values: Sequence[object]) -> str | None:
+        """Of what the branches give in one place. None if one of them gives no value there."""
+        if any(map(self._is_target, values)):
+            return None
+        operands = [self._operand(value) for value in values]
+        typed = (operand.dtype for operand in operands if not operand.is_literal)
+        return next(typed, None) or widest_literal(operand.dtype for operand in operands)
+
+    def _build_choice(self, node: Node, link: Link) -> list[Built]:
+        branches = cast("list[Function]", node.attributes["branches"])
+        selector, passed = node.inputs[0], self._passed(branches, node.inputs[1])
+        places = zip(*(branch._results for branch in branches), strict=True)
+        dtypes = [self._shared_dtype(values) for values in places]
+        names = []
+        for branch in branches:
+            pairs = list(zip(branch._results, dtypes, strict=True))
+            results = [
+                self._expect(value, dtype, f"result {place} of {branch._name}", link)
+                for place, (value, dtype) in enumerate(pairs)
+                if dtype
+            ]
+            targets = [value for value, dtype in pairs if not dtype]
+            names.append(self._define(branch, passed, results, targets))
+        attributes: dict[str, object] = {"Tout": [dtype for dtype in dtypes if dtype]}
+        if node.op == COND:
+            op, chooser = "If", self._expect(selector, "bool", "the predicate", link)
+            attributes.update(then_branch=names[0], else_branch=names[1])
+        else:
+            op, chooser = "Case", self._expect(selector, "int32", "the index", link)
+            attributes.update(branches=names)
+        inputs = [chooser, *(self._found(output).output for output in passed)]
+        first = self._apply(node, op, inputs, self._registry[op].attributes(attributes))
+        indices = itertools.count()
+        return [
+            Built(_native.output_at(first, next(indices)) if dtype else first, dtype)
+            for dtype in dtypes
+        ]
+
+    def _build_loop(self, node: Node, link: Link) -> list[Built]:
+        cond, body = functions = cast("list[Function]", node.attributes["functions"])
+        initial, passed = node.inputs[0], self._passed(functions, node.inputs[1])
+        dtypes = [self._dtype(output) for output in initial]
+        unchanged = [self._found(output).output for output in passed]
+        verdict = self._expect(cond._results[0], "bool", "the condition", link)
+        results = [
+            self._expect(value, dtype, f"result {place} of the body", link)
+            for place, (value, dtype) in enumerate(zip(body._results, dtypes, strict=True))
+        ]
+        attributes = {
+            "cond": self._define(cond, passed, [verdict]),
+            "body": self._define(body, passed, [*results, *unchanged]),
+        }
+        inputs = [*self._inputs(initial, dtypes, link), *unchanged]
+        first = self._apply(node, "While", inputs, self._registry["While"].attributes(attributes))
+        return [Built(_native.output_at(first, index), dtype) for index, dtype in enumerate(dtypes)]

@@ -11,9 +11,10 @@ from typing import Any, TypeAlias, TypeVar
 
 from tensord import _dtypes, _literals, _native
 from tensord._errors import FailedPrecondition, InvalidArgument
-from tensord._graph import Graph, HandleHolder, Node, Output, Persistent
+from tensord._graph import Graph
 from tensord._inputs import Source
 from tensord._link import Link
+from tensord._output import HandleHolder, Node, Output, Persistent
 from tensord._replica import Built, Replica
 from tensord._tensor import Tensor
 
@@ -169,7 +170,10 @@ def _values(link: Link, wanted: Iterable[Built], results: Mapping[Built, Any]) -
 
 def _replica_for(link: Link, graph: Graph, involved: Iterable[Output]) -> Replica:
     for output in involved:
-        graph._own(output)
+        if graph._own(output)._node.scope:
+            raise InvalidArgument(
+                f"{output!r} is inside a branch, a loop or a function: cannot fetch or feed it"
+            )
     return Replica.of(graph, link)
 
 

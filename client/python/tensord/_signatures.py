@@ -6,7 +6,7 @@ import difflib
 import operator
 import re
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ _ATTRIBUTE = re.compile(r"(\w+): ([^=,]+?)(?: = (.*?))?(?:, |$)")
 # Limits are checked here, because a node that the library or the daemon refuses ends its graph.
 _MOST_ARGUMENTS = 1 << 16  # inputs of a node, and likewise outputs
 _LONGEST_STRING = 1 << 20
-_PLAIN_KINDS = ("bool", "int", "float", "string", "shape")
+_PLAIN_KINDS = ("bool", "int", "float", "string", "shape", "function")
 # What Python's own values may become. One later in the list can stand for any before it.
 _LITERAL_DTYPES = ("bool", "int32", "int64", "uint64", "float32", "complex64", _dtypes.STRING)
 
@@ -28,19 +28,38 @@ class Operand(NamedTuple):
     is_literal: bool = False  # a Python value, which takes the dtype that the op needs
 
 
+class FunctionName(str):
+    """Of a function that the daemon has."""
+
+    __slots__ = ()
+
+
 class _Argument(NamedTuple):
     type: str  # a dtype, or an attribute
     repeats: str | None  # the attribute that says how often
+    is_ref: bool
 
     @staticmethod
     def parse_all(text: str) -> list[_Argument]:
         lists = [part.split() for part in text.split(", ") if part]
-        return [_Argument(words[-1], words[-3] if "*" in words else None) for words in lists]
+        return [
+            _Argument(words[-1], words[-3] if "*" in words else None, "ref" in words)
+            for words in lists
+        ]
 
 
 def dtype_name(dtype: object) -> str:
     is_string = dtype is str or dtype is bytes or (isinstance(dtype, str) and dtype == "string")
     return _dtypes.STRING if is_string else _dtypes.name_of(dtype)
+
+
+def edge_dtype_name(dtype: object) -> str:
+    """Also "resource": a list, a dataset or a handle, which stays in the daemon."""
+    return dtype if isinstance(dtype, str) and dtype == "resource" else dtype_name(dtype)
+
+
+def widest_literal(dtypes: Iterable[str]) -> str:
+    return max(dtypes, key=_LITERAL_DTYPES.index)
 
 
 def _int64(value: Any) -> int:
@@ -72,7 +91,7 @@ def _specs(kind: str, values: Any) -> tuple[_native.Spec, ...]:
     if not isinstance(values, list | tuple) or len(values) > _MOST_ARGUMENTS:
         raise TypeError(f"it takes a list of up to {_MOST_ARGUMENTS} {kind}")
     if kind == "dtypes":
-        return tuple((dtype_name(value), None) for value in values)
+        return tuple((edge_dtype_name(value), None) for value in values)
     return tuple(("", shape_pattern(value)) for value in values)
 
 
@@ -83,7 +102,15 @@ def _encoding(declared: str) -> str:
     if not declared.startswith("list of "):
         return "dtype"
     item = declared.removeprefix("list of ")
-    return "shapes" if item == "shape" else "ints" if item in _PLAIN_KINDS else "dtypes"
+    if item in ("shape", "function"):
+        return f"{item}s"
+    return "ints" if item in _PLAIN_KINDS else "dtypes"
+
+
+def _function(value: object) -> str:
+    if not isinstance(value, FunctionName):
+        raise TypeError("it takes what Graph.function gives")
+    return value
 
 
 def _attribute_value(kind: str, value: Any) -> object:
@@ -91,10 +118,14 @@ def _attribute_value(kind: str, value: Any) -> object:
         return shape_pattern(value)
     if kind in ("dtypes", "shapes"):
         return _specs(kind, value)
+    if kind == "function":
+        return _function(value)
+    if kind == "functions":
+        return tuple(map(_function, value))
     if kind == "ints":
         return _numbers(value, -(2**63), 64)
     if kind == "dtype":
-        return dtype_name(value)
+        return edge_dtype_name(value)
     if kind == "int":
         return _int64(value)
     if kind == "float":
@@ -131,6 +162,11 @@ class Signature:
             raise InvalidArgument(f"cannot have more than {_MOST_ARGUMENTS} inputs")
         return groups
 
+    def refs(self, groups: Sequence[Sequence[Any]]) -> list[Any]:
+        """The inputs that must be variables themselves, and not their values."""
+        pairs = zip(self._inputs, groups, strict=True)
+        return [value for argument, group in pairs if argument.is_ref for value in group]
+
     def attributes(self, values: Mapping[str, object]) -> tuple[_native.Attribute, ...]:
         encoded = []
         for name, value in values.items():
@@ -163,7 +199,7 @@ class Signature:
                 else:
                     known.setdefault(argument.type, operand.dtype)
         for name, dtypes in literals.items():
-            widest = max(dtypes, key=_LITERAL_DTYPES.index)
+            widest = widest_literal(dtypes)
             known.setdefault(name, "float32" if self._kinds[name] == "floating" else widest)
         known = {**self._defaults, **known}
         inputs = []
@@ -174,7 +210,7 @@ class Signature:
         return inputs, [dtype for output in self._outputs for dtype in self._expand(output, known)]
 
     def _expand(self, argument: _Argument, known: Mapping[str, Any]) -> list[str]:
-        for name in argument:
+        for name in (argument.type, argument.repeats):
             if name in self._kinds and name not in known:
                 raise InvalidArgument(f"needs the attribute {name!r}")
         dtype = known.get(argument.type, argument.type)

@@ -6,8 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from tensord._errors import InvalidArgument
-from tensord._graph import Output, Variable
+from tensord._output import Output, Variable
 
 __all__ = [
     "SGD",
@@ -55,10 +57,15 @@ class Optimizer(ABC):
         """Its initializer fails if x's dtype rounds a setting to its value in `limits`."""
         if (x, role) not in self._slots:
             graph, checks = x.graph, self._checks(x, limits)
-            with graph.control_dependencies(None), graph.control_dependencies(checks):
+            with graph._inside(None), graph.control_dependencies(checks):
                 filled = graph.ops.ZerosLike(x.initial_value) + value
-            self._slots[x, role] = graph.variable(filled, name=role, trainable=False)
+            self._add_slot(x, role, filled)
         return self._slots[x, role]
+
+    def _add_slot(self, x: Variable, role: str, initial_value: object) -> None:
+        slot = self._slots[x, role] = x.graph.variable(initial_value, name=role, trainable=False)
+        names = x.graph._checkpoint_names
+        slot.checkpoint_name = names.exchange(slot.checkpoint_name, f"{x.checkpoint_name}/{role}")
 
     def _checks(self, x: Variable, limits: dict[str, int]) -> Iterator[Output]:
         ops = x.graph.ops
@@ -119,7 +126,7 @@ class Adam(Optimizer):
 
     def _update(self, x: Variable, rate: float | Output, gradient: Output) -> Output:
         if (x, "steps") not in self._slots:
-            self._slots[x, "steps"] = x.graph.variable(0, "int64", "steps", trainable=False)
+            self._add_slot(x, "steps", np.int64(0))
         steps = self._slots[x, "steps"].assign_add(1).cast(x)
         moments = self._slot(x, "mean", beta1=1), self._slot(x, "squares", beta2=1, epsilon=0)
         powers = self.beta1**steps, self.beta2**steps
