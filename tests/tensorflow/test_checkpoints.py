@@ -199,7 +199,6 @@ def test_slices_of_strings_are_put_together(ours):
 
 
 def test_a_monitored_session_resumes(daemon, style, root):
-    tf.disable_control_flow_v2()  # reading the global step takes a cond; `style` undoes this
     for expected in (1, 2):
         with tf.Graph().as_default():
             step = tf.train.get_or_create_global_step().assign_add(1)
