@@ -24,14 +24,15 @@ def set_weights(session: Any) -> None:
             variable.load(random.uniform(-limit, limit, shape), session)
 
 
-def main(target: str, style: str, ops_at_once: int, width: int, batch_size: int) -> None:
+def main(target: str, style: str, ops: int, threads: int, width: int, batch_size: int) -> None:
     v1.disable_eager_execution()
     if style == "ref":
         v1.disable_resource_variables()
         v1.disable_control_flow_v2()
     entries = example.read_dictionary(example.DICTIONARY)
     model = example.Model(entries, width)
-    session = v1.Session(target, config=v1.ConfigProto(inter_op_parallelism_threads=ops_at_once))
+    config = v1.ConfigProto(inter_op_parallelism_threads=ops, intra_op_parallelism_threads=threads)
+    session = v1.Session(target, config=config)
     session.run([v1.global_variables_initializer(), v1.tables_initializer()])
     set_weights(session)
     feeds = [model.letters, model.sounds, model.dropout_rate]
