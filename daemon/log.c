@@ -1,8 +1,8 @@
 #include "daemon/log.h"
 
+#include "kernels/console.h"
 #include "proto/base/text.h"
 
-#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -18,7 +18,7 @@ void td_log(td_log_level level, const char *format, ...) {
     td_text_escape(text, strlen(text), escaped, sizeof escaped);
 
     /* Clients can cause warnings, so a pipe that no one reads must lose lines and not block. */
-    if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT}, 1, 0) > 0) {
-        dprintf(STDERR_FILENO, "tensord: %s%s\n", labels[level], escaped);
-    }
+    char line[sizeof escaped + sizeof "tensord: warning: \n"];
+    int size = snprintf(line, sizeof line, "tensord: %s%s\n", labels[level], escaped);
+    td_console_offer(STDERR_FILENO, line, size);
 }

@@ -14,6 +14,7 @@ kernels = declare_dependency(
     'checkpoint/save.c',
     'checkpoint/slice.c',
     'checkpoint/sorted_table.c',
+    'console.c',
     'containers/container.c',
     'containers/guarded.c',
     'containers/tensor_array.c',

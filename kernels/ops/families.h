@@ -71,6 +71,7 @@
     X(dataset) \
     X(iterator) \
     X(check) \
+    X(print) \
     X(barrier) \
     /* end */
 /* clang-format on */

@@ -1,5 +1,6 @@
 /* Every op that has a CUDA kernel, in every dtype, against the CPU. Each family is a test, so
  * CK_RUN_CASE picks one; TENSORD_TEST_OP picks an op. */
+#include "kernels/containers/container.h"
 #include "kernels/registry.h"
 #include "tests/cuda/conformance.h"
 
@@ -59,12 +60,19 @@ static bool has_case(const char *op) {
     return false;
 }
 
+/* Lists, optionals and tensor arrays mean something only among other ops, so the programs of
+ * tests/tensorflow/test_gpu.py cover them. */
+static bool is_on_containers(const td_op *op) {
+    return op->shape == td_shape_left_to_kernel &&
+           ((op->inputs && strstr(op->inputs, ": resource")) || strstr(op->outputs, ": resource"));
+}
+
 START_TEST(every_cuda_kernel_has_a_case) {
     for (size_t i = 0; i < ops_registry()->count; i++) {
         const td_op *op = td_registry_at(ops_registry(), i)->op;
         /* One with no variable or outputs to compare is left to the tests of whole runs. */
         bool is_comparable = op->outputs || td_registry_at(ops_registry(), i)->writes_variables;
-        ck_assert_msg(!op->run[TD_BACKEND_CUDA] || !is_comparable || has_case(op->name),
+        ck_assert_msg(!op->run[TD_BACKEND_CUDA] || !is_comparable || has_case(op->name) || is_on_containers(op),
                       "%s has no case", op->name);
     }
 }

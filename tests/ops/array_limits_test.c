@@ -138,7 +138,7 @@ START_TEST(a_failed_assertion_quotes_its_data) {
     assert_quotes("[...]", 0, matrix);
     assert_quotes("[1.5 0.333333343] [0.1]", 3, floats(SHAPE(2), 1.5F, 1.0F / 3),
                   doubles(SCALAR, 0.1));
-    assert_quotes("[a\\x00\\x1b]", 3, tensor_from(TD_STRING, SCALAR, &(td_string){"a\0\33", 3}));
+    assert_quotes("[a\\000\\033]", 3, tensor_from(TD_STRING, SCALAR, &(td_string){"a\0\33", 3}));
     assert_quotes("[", -1, distinct(TD_UINT64, SHAPE(100000)), matrix);
 }
 END_TEST

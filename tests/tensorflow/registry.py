@@ -19,6 +19,7 @@ DTYPE_SETS = {
     "signed": inputs.SIGNED,
     "unsigned": inputs.UNSIGNED,
     "index": inputs.INDICES,
+    "resource": (tf.resource,),
     "complex": inputs.COMPLEXES,
     "float8": inputs.FLOAT8S,
     **{dtype.name: (dtype,) for dtype in inputs.STORED},

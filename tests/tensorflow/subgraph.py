@@ -45,6 +45,28 @@ def needed_signatures(fetches):
     return set(map(registry.signature, seen))
 
 
+def with_kernels(*outputs):
+    """Those that TensorFlow can compute: for a case that tries many ops in each dtype."""
+    return [
+        output
+        for output in tf.nest.flatten(outputs)
+        if all(registry.has_kernel(*signature) for signature in needed_signatures([output]))
+    ]
+
+
+def without_control_flow_v2(build):
+    """Has it make Switch, Enter and tensor arrays, in place of If, While and tensor lists."""
+
+    def older_build(*tensors):
+        tf.disable_control_flow_v2()
+        try:
+            return build(*tensors)
+        finally:
+            tf.enable_control_flow_v2()
+
+    return older_build
+
+
 def _uneven(like):
     """A gradient to start from. All ones would hide elements that are sent to the wrong place."""
     ramp = raw.Range(start=0, limit=raw.Size(input=like), delta=1)
