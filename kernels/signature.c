@@ -103,8 +103,8 @@ static td_attr parse_default(const td_attr_spec *spec, char *text) {
     case TD_ATTR_FLOAT:
         return (td_attr)TD_FLOAT_ATTR(strtof(text, NULL));
     case TD_ATTR_STRING:
-        if (strcmp(text, "\"\\t\"") == 0) { /* the one escape that a default needs */
-            return (td_attr)TD_STRING_ATTR("\t");
+        if (text[1] == '\\') { /* a default needs no escapes but a lone tab or newline */
+            return text[2] == 't' ? (td_attr)TD_STRING_ATTR("\t") : (td_attr)TD_STRING_ATTR("\n");
         }
         text[strlen(text) - 1] = '\0';
         return (td_attr){TD_ATTR_STRING, .text = {text + 1, strlen(text + 1)}};

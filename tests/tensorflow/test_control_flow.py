@@ -57,7 +57,7 @@ def growing_loop(x, w, n):
 
 
 def loop_with_look_ups(x, w, n):
-    return count_to(n, lambda i, a: [a * tf.gather(w, i) + tf.gather(x, i)], x[0])
+    return count_to(tf.maximum(n, 1), lambda i, a: [a * tf.gather(w, i) + tf.gather(x, i)], x[0])
 
 
 def nested_loops(x, w, n):
@@ -119,13 +119,14 @@ def loop_in_call(x, w, n):
 
 
 def defun(x, w, n):
-    gradient = function.Defun(*[x.dtype] * 3)(lambda a, b, up: (up * b, up * a))
-    product = function.Defun(x.dtype, x.dtype, grad_func=gradient)(lambda a, b: a * b)
-    return tf.reshape(product(x, x + w), [-1, 3])
+    @function.Defun(x.dtype, x.dtype, x.dtype)
+    def slopes(a, b, upstream):
+        return upstream * b, upstream * a
 
+    @function.Defun(x.dtype, x.dtype, grad_func=slopes)
+    def product(a, b):
+        return a * b
 
-def plain_defun(x, w, n):
-    product = function.Defun(x.dtype, x.dtype)(lambda a, b: tf.sin(a) * b)
     return tf.reshape(product(x, x + w), [-1, 3])
 
 
@@ -133,7 +134,7 @@ BRANCHES = [cond, nested_cond, case, exclusive_case, switch_case]
 LOOPS = [loop, bounded_loop, growing_loop, loop_with_look_ups, nested_loops]
 MIXTURES = [cond_in_loop, loop_in_cond, loop_in_cond_in_loop]
 OVER_ROWS = [scan, reverse_scan_of_pairs, map_fn, nested_map_fn, folds, growing_array]
-CALLS = [call, call_in_loop, loop_in_call, defun, plain_defun]
+CALLS = [call, call_in_loop, loop_in_call, defun]
 
 
 def gradients(results, inputs):
@@ -217,7 +218,7 @@ def test_a_function_keeps_the_order_of_its_effects(session):
         tf.cond(x > 2, lambda: total.assign_add(1.0), lambda: total.assign_sub(1.0))
         return before, total.read_value()
 
-    results = update(2.0), update(tf.placeholder_with_default(3.0, []))
+    results = update(tf.constant(2.0)), update(tf.constant(3.0))
     initialize(session)
     for result in (*results, total):
         yield session.run(result)

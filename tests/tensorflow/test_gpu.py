@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from tests.tensorflow import test_training
+from tests.tensorflow import test_ops, test_training
+from tests.tensorflow.oracle import judge
 from tests.tensorflow.programs import TASK, connect, error_of, initialize
 
 STANDIN_MEBIBYTES = 1024
@@ -78,3 +79,22 @@ def test_a_memory_fraction_is_the_quota_of_its_own_session(daemon, style):
         other.run(kept, {mebibytes: 6})
         first.delete()
         bounded.run(kept, {mebibytes: 4})
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [("lists", "TensorList"), ("lists", "TensorListGradients")]
+    + [("tensor_arrays", "TensorArray"), ("tensor_arrays", "TensorArrayGradients")],
+)
+def test_containers_match_tensorflow(daemon, family, name):
+    verdict = judge(test_ops.groups(family)[name], daemon.target, test_ops.movers())
+    assert verdict.judged and not verdict.problems
+    assert daemon.stat("gpu_launches") > 0
+
+
+def test_the_items_of_a_loop_stay_on_the_gpu(daemon, style):
+    x = tf.placeholder(tf.float32, [4, 1000])
+    states = tf.scan(lambda state, row: tf.tanh(state * row), x)
+    with connect(daemon) as session:
+        session.run(tf.reduce_sum(tf.gradients(states, x)[0]), {x: np.ones(x.shape)})
+    assert 0 < daemon.stat("gpu_bytes_downloaded") < 4000

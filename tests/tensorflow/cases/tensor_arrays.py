@@ -39,7 +39,8 @@ def every_op(x, row):
         return new(size, x.dtype, clear_after_read=False)
 
     written, spread, cut = kept(1).write(0, row), kept(3).unstack(x), kept(2).split(x, [1, 2])
-    sizes = [each.size() for each in (kept(4), written, spread, cut)]
+    arrays = kept(4), written, spread, cut
+    sizes = [raw.TensorArraySizeV3(handle=each.handle, flow_in=each.flow) for each in arrays]
     return with_kernels(
         sizes,
         written.read(0),
@@ -81,6 +82,17 @@ def second_order(x, row):
     return tf.gradients(loss, [x, row])
 
 
+def with_gradients(build):
+    """They too must be built in the older style, so the case cannot be left to add them."""
+
+    def both(x, row):
+        results = tf.nest.flatten(build(x, row))
+        slopes = tf.gradients(list(map(tf.sin, results)), [x, row])
+        return results, [each for each in slopes if each is not None]
+
+    return both
+
+
 def uses():
     x, row = values(tf.float32, (3, 2)), values(tf.float32, (2,))
     for dtype in STORED:
@@ -103,7 +115,7 @@ def uses():
         lambda x, row: new(2).split(x, [2, 1]).read(1),
         lambda x, row: new(2).write(0, x).write(1, x[1:] * row).concat(),
     ):
-        yield graph("TensorArrayGradients", build, x, row).shaped().gradients()
+        yield graph("TensorArrayGradients", with_gradients(build), x, row).shaped()
 
 
 def mistakes():
@@ -114,7 +126,7 @@ def mistakes():
     for build in (
         read_twice,
         written_after_a_read,
-        lambda x: closed(x, lambda array: array.size()),
+        lambda x: closed(x, lambda array: array.read(0)),
         lambda x: new(-tf.size(x)).flow,
         lambda x: new(1).write(1, x).flow,
         lambda x: new(1).write(-1, x).flow,
