@@ -29,8 +29,6 @@ static td_status add_prefix(const td_shape *prefix, const td_shape *shape, td_sh
     return TD_OK;
 }
 
-static td_status tell_gradients(td_tensor_array *array, int64_t index);
-
 /* The gradient of an item that was written is zeros of its shape, until something is added. */
 static td_status start_from_zeros(td_tensor_array *gradient, int64_t index, const td_value *item) {
     td_container *items = &gradient->guarded.items;
@@ -43,7 +41,7 @@ static td_status start_from_zeros(td_tensor_array *gradient, int64_t index, cons
     TD_TRY(td_shape_check(&zeros.shape));
     TD_TRY(td_container_widen(items, index, index + 1));
     td_container_put(items, index, &zeros);
-    return tell_gradients(gradient, index);
+    return TD_OK;
 }
 
 /* Nothing orders the making of a gradient after every write to the array. */
@@ -61,8 +59,8 @@ static td_status tell_gradients(td_tensor_array *array, int64_t index) {
 static td_status create_gradient(td_kernel *kernel, td_tensor_array *array, td_string source,
                                  const td_shape *prefix) {
     const td_container *items = &array->guarded.items;
-    if (array->order + 1 == TD_MAX_NESTING) {
-        return td_invalid("gradients of tensor arrays nest at most %d deep", TD_MAX_NESTING);
+    if (array->is_gradient) {
+        return td_invalid("the gradient of a tensor array has no gradient: use tensor lists");
     }
     TD_TRY(td_state_afford(kernel, (double)items->capacity * TD_ITEM_COST + (double)source.size));
     TD_TRY(td_guarded_create(kernel, &td_tensor_array_type, sizeof *array, &kernel->outputs[0]));
@@ -72,7 +70,7 @@ static td_status create_gradient(td_kernel *kernel, td_tensor_array *array, td_s
     gradient->clears_after_read = true;
     gradient->has_identical_shapes = array->has_identical_shapes;
     gradient->split_count = array->split_count;
-    gradient->order = array->order + 1;
+    gradient->is_gradient = true;
     gradient->prefix = *prefix;
     TD_TRY(
         td_value_init_from(&gradient->source, items->memory, TD_STRING, &(td_shape){0}, &source));
@@ -110,7 +108,7 @@ td_status td_tensor_array_reserve(const td_kernel *kernel, td_tensor_array *arra
                           begin < 0 ? "" : ": it was made without dynamic_size");
     }
     /* A write may wait for a gradient's lock, or add up variants, or fetch an item to add to. */
-    bool adds = array->order > 0;
+    bool adds = array->is_gradient;
     bool is_long = array->first_gradient || (adds && items->dtype == TD_RESOURCE);
     TD_TRY(td_state_afford(kernel, is_long ? INFINITY : adds ? items->weight : 0));
     return td_container_reserve(kernel, items, begin, end);
@@ -123,7 +121,7 @@ td_status td_tensor_array_write(td_kernel *kernel, td_tensor_array *array, int64
     TD_TRY(td_container_check_shape(items, &value->shape));
     TD_TRY(td_variant_check_item(value));
     td_item *item = td_container_find(items, index);
-    if (item->was_read || (td_item_is_set(&item->value) && array->order == 0)) {
+    if (item->was_read || (td_item_is_set(&item->value) && !array->is_gradient)) {
         return td_invalid("cannot write index %" PRId64
                           " of the tensor array: it has already been %s",
                           index, item->was_read ? "read" : "written");
@@ -141,7 +139,7 @@ td_status td_tensor_array_write(td_kernel *kernel, td_tensor_array *array, int64
 td_status td_tensor_array_check_readable(const td_tensor_array *array, int64_t index) {
     const td_container *items = &array->guarded.items;
     /* As in TensorFlow, a gradient reads as zeros past its end. */
-    TD_TRY(array->order > 0 && index >= 0 ? TD_OK : td_container_check_index(items, index));
+    TD_TRY(array->is_gradient && index >= 0 ? TD_OK : td_container_check_index(items, index));
     const td_item *item = td_container_find(items, index);
     if (item && item->was_read && array->clears_after_read) {
         return td_invalid("cannot read index %" PRId64 " of the tensor array twice: it was cleared "

@@ -6,12 +6,11 @@
 
 typedef struct td_tensor_array {
     td_guarded guarded;
-    bool is_dynamic, clears_after_read, has_identical_shapes;
+    bool is_gradient, is_dynamic, clears_after_read, has_identical_shapes;
     int64_t split_count; /* the pieces of its last split, or -1 */
     struct td_tensor_array *first_gradient;
 
     /* A gradient has these. */
-    int order; /* 1 for the gradient of a plain array, and so on */
     struct td_tensor_array *next_gradient;
     td_value source; /* a string that tells it from the others */
     td_shape prefix; /* the axes that its items have before those of the original */

@@ -53,7 +53,8 @@ static td_status find_stream(const char *name, int *out_descriptor) {
     if (is_error || strcmp(name, "stdout") == 0) {
         return TD_OK;
     }
-    return td_fail(strncmp(name, "file://", strlen("file://")) ? TD_INVALID_ARGUMENT : TD_UNIMPLEMENTED,
+    return td_fail(strncmp(name, "file://", strlen("file://")) ? TD_INVALID_ARGUMENT
+                                                               : TD_UNIMPLEMENTED,
                    "cannot print to \"%s\": the streams are stdout, stderr, log(info), "
                    "log(warning) and log(error)",
                    name);
@@ -109,8 +110,10 @@ static td_status format_run(td_kernel *kernel) {
 
 static double format_cost(const td_kernel *kernel) {
     double elements = (double)kernel->attrs[0].text.size;
-    for (const td_value *input = kernel->inputs; input < kernel->inputs + kernel->input_count; input++) {
-        elements += input->dtype == TD_STRING ? (double)input->buffer->size : (double)td_value_count(input);
+    for (const td_value *input = kernel->inputs; input < kernel->inputs + kernel->input_count;
+         input++) {
+        elements +=
+            input->dtype == TD_STRING ? (double)input->buffer->size : (double)td_value_count(input);
     }
     return elements * ELEMENT_COST;
 }

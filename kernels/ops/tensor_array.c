@@ -55,7 +55,8 @@ static td_status write_item(td_kernel *kernel, td_guarded *guarded) {
     TD_TRY(td_kernel_read_scalar(kernel, 1, "the index", &index));
     const td_value *value = &kernel->inputs[2];
     if (value->dtype != TD_RESOURCE && !td_value_is_on_host(value)) {
-        TD_TRY(array->order > 0 ? td_state_afford(kernel, INFINITY) : TD_OK); /* it may be moved */
+        TD_TRY(array->is_gradient ? td_state_afford(kernel, INFINITY)
+                                  : TD_OK); /* it may be moved */
     }
     TD_TRY(td_tensor_array_reserve(kernel, array, index, index + 1));
     td_kernel_forward(kernel, 0, &kernel->inputs[3], NULL);
@@ -143,7 +144,7 @@ static td_status concatenate(td_kernel *kernel, td_guarded *guarded) {
         TD_TRY(td_array_insert_axis(&pattern, 0, TD_UNKNOWN_SIZE));
     }
     /* The gradient of a split leaves out what was written after it. */
-    bool undoes_split = array->order > 0 && array->split_count >= 0;
+    bool undoes_split = array->is_gradient && array->split_count >= 0;
     td_selection all = td_select_first(undoes_split ? array->split_count : guarded->items.count);
     TD_TRY(td_items_concatenate(kernel, &guarded->items, all.count, &pattern, NULL));
     return finish_reading(array, &all);

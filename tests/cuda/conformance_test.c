@@ -72,7 +72,8 @@ START_TEST(every_cuda_kernel_has_a_case) {
         const td_op *op = td_registry_at(ops_registry(), i)->op;
         /* One with no variable or outputs to compare is left to the tests of whole runs. */
         bool is_comparable = op->outputs || td_registry_at(ops_registry(), i)->writes_variables;
-        ck_assert_msg(!op->run[TD_BACKEND_CUDA] || !is_comparable || has_case(op->name) || is_on_containers(op),
+        ck_assert_msg(!op->run[TD_BACKEND_CUDA] || !is_comparable || has_case(op->name) ||
+                          is_on_containers(op),
                       "%s has no case", op->name);
     }
 }

@@ -123,7 +123,7 @@ def defun(x, w, n):
     def slopes(a, b, upstream):
         return upstream * b, upstream * a
 
-    @function.Defun(x.dtype, x.dtype, grad_func=slopes)
+    @function.Defun(x.dtype, x.dtype, python_grad_func=lambda op, up: slopes(*op.inputs, up))
     def product(a, b):
         return a * b
 

@@ -76,12 +76,6 @@ def closed(x, use):
     return after(after(array.flow, array.close), lambda: use(array))
 
 
-def second_order(x, row):
-    array = new(4, clear_after_read=False).unstack(x * x).write(3, tf.sin(row))
-    loss = tf.reduce_sum(array.stack() ** 2) + tf.reduce_sum(array.read(1) * array.read(3))
-    return tf.gradients(loss, [x, row])
-
-
 def with_gradients(build):
     """They too must be built in the older style, so the case cannot be left to add them."""
 
@@ -108,7 +102,6 @@ def uses():
     ):
         yield graph("TensorArray", build, x, row)
     for build in (
-        second_order,
         lambda x, row: read_twice(x, clear_after_read=False),
         lambda x, row: new(4).write(3, row).scatter([2, 0, 1], x).gather([3, 0]),
         lambda x, row: new(0, dynamic_size=True).unstack(x).write(3, row).stack(),
@@ -143,6 +136,7 @@ def mistakes():
         lambda x: new(3).unstack(x[:, 0]).concat(),
         lambda x: new(1).read(0),
         lambda x: new(3).unstack(x).grad("source").write(0, x).flow,
+        lambda x: new(3).unstack(x).grad("source").grad("other").flow,
         lambda x: push_and_pop([x], 2),
         lambda x: push_and_pop([x, x], 0, limit=1),
     ):
