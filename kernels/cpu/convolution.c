@@ -15,9 +15,6 @@ enum {
     /* An odd number of cache lines, so that a walk across a tile spreads over a cache's sets. */
     ROW_PITCH = TILE_BYTES + 64,     /* in bytes */
     COLUMN_PITCH = TILE_PIXELS + 16, /* in elements */
-    /* One call of the product's loop takes a block of `b` that stays in the first cache. */
-    BLOCK_DEPTH = 64,
-    BLOCK_BYTES = 256,
     /* In multiply-adds: some microseconds, which repays handing them to another thread. */
     MIN_WORK = 1 << 18,
     /* A gradient is cut into about this many pieces, however many threads there are, so that its
@@ -156,33 +153,28 @@ TD_INLINE void multiply_run(const plan *work, const tile *at, const run *taps) {
 
 /* ---- The work of a tile ---- */
 
-/* The loop makes two vectors of columns at a time, so few columns waste less of short vectors. */
-static td_gemm_function *loop_for(td_dtype dtype, int64_t columns) {
-    const td_gemm_loops *loops = &TD_ISA_PICK(td_gemm_table)->of[dtype];
-#ifdef __x86_64__
-    if (td_isa_chosen() == TD_ISA_AVX512 && columns <= loops->column_unit / 2) {
-        loops = &td_gemm_table_avx2.of[dtype];
-    }
-#else
-    (void)columns;
-#endif
-    return loops->outer;
+static bool skip_columns(const plan *work, td_gemm_block *block, int64_t done) {
+    block->b = moved(work, block->b, 0, done);
+    block->c = moved(work, block->c, 0, done);
+    block->columns -= done;
+    return block->columns > 0;
 }
 
-static void multiply(const plan *work, td_gemm_block whole) {
-    int64_t depth = td_parts_of(whole.depth, td_parts_of(whole.depth, BLOCK_DEPTH));
-    td_gemm_block block = whole;
-    for (int64_t column = 0; column < whole.columns; column += block.columns) {
-        block.columns = td_least(whole.columns - column, BLOCK_BYTES / work->element_size);
-        block.c = moved(work, whole.c, 0, column);
-        td_gemm_function *loop = loop_for(work->convolution->dtype, block.columns);
-        for (int64_t step = 0; step < whole.depth; step += depth) {
-            block.depth = td_least(whole.depth - step, depth);
-            block.a = moved(work, whole.a, 0, step);
-            block.b = moved(work, whole.b, step, column);
-            block.accumulate = whole.accumulate || step > 0;
-            loop(&block);
-        }
+/* Columns that fill no vector go to shorter vectors, and last to the general loop, which pads. */
+static void multiply(const plan *work, td_gemm_block block) {
+    td_dtype dtype = work->convolution->dtype;
+    const td_gemm_table *general = TD_ISA_PICK(td_gemm_table);
+    bool has_more = skip_columns(work, &block, work->loops->multiply(&block));
+#ifdef __x86_64__
+    if (has_more && td_isa_chosen() == TD_ISA_AVX512) {
+        const td_window_table *shorter = &td_window_table_avx2;
+        const td_window_loops *loops = dtype == TD_FLOAT64 ? &shorter->float64 : &shorter->float32;
+        has_more = skip_columns(work, &block, loops->multiply(&block));
+        general = &td_gemm_table_avx2;
+    }
+#endif
+    if (has_more) {
+        general->of[dtype].outer(&block);
     }
 }
 

@@ -9,6 +9,9 @@
 typedef void td_box_loop(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t rows, int64_t columns);
 
 typedef struct td_window_loops {
+    /* Makes the columns of a product that fill whole vectors, and returns how many those are. The
+     * rows of `b` must be contiguous. */
+    int64_t (*multiply)(const td_gemm_block *block);
     td_box_loop *copy, *add;
     /* to += a * b, element by element. Steps may be anything, zero included. */
     void (*add_products)(const td_matrix *to, const td_matrix *a, const td_matrix *b, int64_t rows, int64_t columns);

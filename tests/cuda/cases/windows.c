@@ -74,9 +74,13 @@ static void try_convolution(const char *op, td_dtype dtype) {
     for (size_t i = 0; i < COUNT_OF(placements); i++) {
         convolve_at(op, dtype, &placements[i]);
     }
-    if (dtype == TD_FLOAT64 && op[0] == 'C') { /* two batches of patches, which part in an image */
-        convolve_at(op, dtype, &(placement){{4, {2, 26, 23, 20}}, 10, 10, 1, 1, 10, 2});
-    }
+}
+
+/* Two batches of patches, which part within an image. These cases come last, since the stand-in
+ * slows down with the memory that has been used. */
+static void try_large_convolution(const char *op, td_dtype dtype) {
+    static const placement large = {{4, {2, 26, 23, 20}}, 10, 10, 1, 1, 10, 2};
+    convolve_at(op, dtype, dtype == TD_FLOAT64 ? &large : &placements[0]);
 }
 
 static void try_pooling(const char *op, td_dtype dtype) {
@@ -136,4 +140,4 @@ CONFORMANCE_CASES(windows, {"Conv2D", try_convolution}, {"Conv2DBackpropInput", 
                   {"FusedBatchNorm", try_batch_norm}, {"FusedBatchNormV2", try_batch_norm},
                   {"FusedBatchNormV3", try_batch_norm}, {"FusedBatchNormGrad", try_batch_norm},
                   {"FusedBatchNormGradV2", try_batch_norm},
-                  {"FusedBatchNormGradV3", try_batch_norm});
+                  {"FusedBatchNormGradV3", try_batch_norm}, {"Conv2D", try_large_convolution}, {"Conv2DBackpropInput", try_large_convolution}, {"Conv2DBackpropFilter", try_large_convolution});
