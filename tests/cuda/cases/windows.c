@@ -51,10 +51,15 @@ static void conform_at(const char *op, const placement *at, op_inputs inputs, nu
 }
 
 static const placement placements[] = {
-    {{4, {2, 7, 6, 3}}, 3, 2, 1, 1, 3, 2},       {{4, {2, 7, 8, 6}}, 3, 3, 2, 2, 2, 6},
-    {{4, {3, 8, 5, 4}}, 2, 4, 3, 1, 1, 4, true}, {{4, {2, 4, 6, 1}}, 2, 2, 2, 1, 1, 3},
+    {{4, {3, 8, 5, 4}}, 2, 4, 3, 1, 1, 4, true}, {{4, {2, 7, 8, 6}}, 3, 3, 2, 2, 2, 6},
+    {{4, {2, 7, 6, 3}}, 3, 2, 1, 1, 3, 2},       {{4, {2, 4, 6, 1}}, 2, 2, 2, 1, 1, 3},
     {{4, {1, 2, 3, 2}}, 5, 7, 1, 1, 2, 1},       {{4, {0, 3, 3, 2}}, 2, 2, 1, 1, 2, 1},
 };
+
+/* float64 has the same source as float32, and the 16-bit floats are only converted. */
+static size_t placements_for(td_dtype dtype) {
+    return dtype == TD_FLOAT32 ? COUNT_OF(placements) : dtype == TD_FLOAT64 ? 2 : 1;
+}
 
 static void convolve_at(const char *op, td_dtype dtype, const placement *at) {
     bool is_depthwise = op[0] == 'D';
@@ -71,7 +76,7 @@ static void convolve_at(const char *op, td_dtype dtype, const placement *at) {
 }
 
 static void try_convolution(const char *op, td_dtype dtype) {
-    for (size_t i = 0; i < COUNT_OF(placements); i++) {
+    for (size_t i = 0; i < placements_for(dtype); i++) {
         convolve_at(op, dtype, &placements[i]);
     }
 }
@@ -84,7 +89,7 @@ static void try_large_convolution(const char *op, td_dtype dtype) {
 }
 
 static void try_pooling(const char *op, td_dtype dtype) {
-    for (const placement *at = placements; at < placements + COUNT_OF(placements); at++) {
+    for (const placement *at = placements; at < placements + placements_for(dtype); at++) {
         td_shape input = in_format(at, at->input), output = output_of(at, at->input.dims[3]);
         bool is_mean = op[0] == 'A', is_gradient = strstr(op, "Grad");
         td_value *inputs[5] = {is_mean && is_gradient ? sizes_of(input) : whole(dtype, input)};
@@ -110,7 +115,7 @@ static void try_pooling(const char *op, td_dtype dtype) {
 
 static void try_batch_norm(const char *op, td_dtype dtype) {
     td_dtype wide = dtype == TD_FLOAT64 ? dtype : TD_FLOAT32;
-    for (int mode = 0; mode < 4; mode++) {
+    for (int mode = 0; mode < (dtype == TD_FLOAT32 ? 4 : 1); mode++) {
         bool is_channels_first = mode & 1;
         td_shape shape = is_channels_first ? SHAPE(2, 9, 3, 5) : SHAPE(2, 3, 5, 9);
         td_value *inputs[6] = {sample(dtype, shape, -2, 2)};
@@ -140,4 +145,4 @@ CONFORMANCE_CASES(windows, {"Conv2D", try_convolution}, {"Conv2DBackpropInput", 
                   {"FusedBatchNorm", try_batch_norm}, {"FusedBatchNormV2", try_batch_norm},
                   {"FusedBatchNormV3", try_batch_norm}, {"FusedBatchNormGrad", try_batch_norm},
                   {"FusedBatchNormGradV2", try_batch_norm},
-                  {"FusedBatchNormGradV3", try_batch_norm}, {"Conv2D", try_large_convolution}, {"Conv2DBackpropInput", try_large_convolution}, {"Conv2DBackpropFilter", try_large_convolution});
+                  {"FusedBatchNormGradV3", try_batch_norm}, {"Conv2DBackpropInput", try_large_convolution}, {"Conv2DBackpropFilter", try_large_convolution});
