@@ -65,6 +65,8 @@
     X(decode) \
     X(example) \
     X(image) \
+    X(image_encode) \
+    X(resize) \
     X(summary) \
     X(serialize) \
     X(queue) \

@@ -1,16 +1,18 @@
-/* Decoding images. As in TensorFlow, either op reads either format: the file's first bytes decide.
+/* Decoding images. As in TensorFlow, each op reads either format: the file's first bytes decide.
  */
 #include "kernels/ops/image.h"
 
+#include "kernels/cpu/convert.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/record.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 enum { CHANNELS, RATIO, FANCY_UPSCALING, TRY_RECOVER_TRUNCATED, ACCEPTABLE_FRACTION, DCT_METHOD };
 enum { ELEMENT_LIMIT = 1 << 29 }; /* TensorFlow's */
+
+static const char jpeg_magic[] = "\xff\xd8\xff";
 
 td_status td_image_allocate(td_kernel *kernel, int64_t height, int64_t width, int channels) {
     if ((double)height * (double)width * channels >= ELEMENT_LIMIT) {
@@ -37,7 +39,7 @@ static bool starts_with(td_string file, const char *magic) {
 static td_status decode(td_kernel *kernel, td_jpeg_options options) {
     td_string file = *(const td_string *)td_value_data(&kernel->inputs[0]);
     options.channels = (int)kernel->attrs[CHANNELS].integer;
-    if (starts_with(file, "\xff\xd8\xff")) {
+    if (starts_with(file, jpeg_magic)) {
         return td_jpeg_decode(kernel, file, options);
     }
     if (starts_with(file, "\x89PNG\r\n\x1a\n")) {
@@ -58,9 +60,33 @@ static td_status image_shape(td_kernel *kernel) {
     return td_kernel_expect_rank(kernel, 0, "contents", 0);
 }
 
-static td_status png_run(td_kernel *kernel) {
+static td_status plain_run(td_kernel *kernel) {
     return decode(kernel, (td_jpeg_options){
                               .ratio = 1, .has_fancy_upscaling = true, .acceptable_fraction = 1});
+}
+
+/* Floats lie in [0, 1], and keep all 16 bits of a PNG that has them. */
+static td_status any_dtype_run(td_kernel *kernel) {
+    td_value *output = &kernel->outputs[0];
+    if (output->dtype != TD_FLOAT32) {
+        return plain_run(kernel);
+    }
+    bool is_jpeg = starts_with(*(const td_string *)td_value_data(&kernel->inputs[0]), jpeg_magic);
+    output->dtype = is_jpeg ? TD_UINT8 : TD_UINT16;
+    TD_TRY(plain_run(kernel));
+    td_value samples = td_value_take(output);
+    output->dtype = TD_FLOAT32;
+    td_status status = td_kernel_allocate(kernel, 0, &samples.shape);
+    if (status == TD_OK) {
+        float *pixels = td_value_data(output), scale = 1.0F / (is_jpeg ? UINT8_MAX : UINT16_MAX);
+        int64_t count = td_value_count(output);
+        td_convert(pixels, TD_FLOAT32, td_value_data(&samples), samples.dtype, count);
+        for (int64_t i = 0; i < count; i++) {
+            pixels[i] *= scale;
+        }
+    }
+    td_value_deinit(&samples);
+    return status;
 }
 
 static td_status jpeg_run(td_kernel *kernel) {
@@ -85,12 +111,6 @@ static td_status jpeg_run(td_kernel *kernel) {
     return decode(kernel, options);
 }
 
-/* A few bytes can stand for a large image. */
-static double image_cost(const td_kernel *kernel) {
-    (void)kernel;
-    return INFINITY;
-}
-
 static const td_op ops[] = {
     {
         .name = "DecodeJpeg",
@@ -103,7 +123,7 @@ static const td_op ops[] = {
         .flags = TD_OP_STOPS_GRADIENT,
         .shape = image_shape,
         .run = {jpeg_run},
-        .cost = image_cost,
+        .cost = td_cost_blocking,
     },
     {
         .name = "DecodePng",
@@ -113,8 +133,20 @@ static const td_op ops[] = {
         .attrs = "channels: int = 0, dtype: uint8|uint16 = uint8",
         .flags = TD_OP_STOPS_GRADIENT,
         .shape = image_shape,
-        .run = {png_run},
-        .cost = image_cost,
+        .run = {plain_run},
+        .cost = td_cost_blocking,
+    },
+    {
+        .name = "DecodeImage",
+        .summary = "The pixels of a JPEG or PNG file; as floats, they lie in [0, 1].",
+        .inputs = "contents: string",
+        .outputs = "image: dtype",
+        .attrs = "channels: int = 0, dtype: uint8|uint16|float32 = uint8, "
+                 "expand_animations: bool = true",
+        .flags = TD_OP_STOPS_GRADIENT,
+        .shape = image_shape,
+        .run = {any_dtype_run},
+        .cost = td_cost_blocking,
     },
 };
 

@@ -56,6 +56,12 @@ class Daemon:
     def stat(self, counter):
         return self.tensorctl("stats")[counter]
 
+    def kill(self):
+        """Ends it as a crash would, in place of `stop`."""
+        self.process.kill()
+        self.process.wait()
+        self._folder.cleanup()
+
     def stop(self):
         """Fails unless the daemon exits cleanly."""
         self.process.terminate()

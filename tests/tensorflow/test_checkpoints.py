@@ -1,6 +1,7 @@
 """Files under --files-root, and checkpoints that tensord and TensorFlow write for each other."""
 
 import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,6 +11,7 @@ from tensorflow.python.ops import lookup_ops
 
 from tests.tensorflow import inputs
 from tests.tensorflow.compare import difference
+from tests.tensorflow.daemon import Daemon, wait_until
 from tests.tensorflow.oracle import plain_config
 from tests.tensorflow.programs import connect, error_of, initialize, note_ops, ops_compared
 
@@ -271,6 +273,43 @@ def test_a_save_that_stops_halfway_leaves_a_whole_checkpoint(ours, theirs, root)
         (root / obstacle).rmdir()
     ours.run(save("c", [("x", 3)]))
     assert listing(root) == [f"c{DATA}", "c.index"]
+
+
+def test_a_daemon_killed_while_it_saves_leaves_the_previous_checkpoint(ours, theirs, root):
+    """The victim is frozen while it has a draft of the data, and then killed."""
+    step = tf.placeholder(tf.int32, [])
+    saving, reading = save("c", [("x", tf.fill([1 << 20], step))]), restore(root / "c", "x")
+    victim, finished = Daemon("--files-root", root), []
+
+    def keep_saving(session):
+        while True:
+            session.run(saving, {step: len(finished)})
+            finished.append(len(finished))
+
+    def drafts():
+        return [name for name in listing(root) if name.endswith(".tmp")]
+
+    def freeze_in_a_save():
+        victim.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, victim.process.pid, os.WSTOPPED)
+        sizes = [(root / name).stat().st_size for name in drafts()]
+        if finished and len(sizes) == 1 and sizes[0] > 4096 and len(listing(root)) == 3:
+            return True
+        victim.process.send_signal(signal.SIGCONT)
+        return False
+
+    with connect(victim) as session, ThreadPoolExecutor(1) as pool:
+        saver = pool.submit(keep_saving, session)
+        try:
+            wait_until(freeze_in_a_save)
+        finally:
+            victim.kill()
+        assert isinstance(saver.exception(), tf.OpError)
+    assert drafts()
+    for session in (ours, theirs):
+        assert (session.run(reading) == finished[-1]).all()
+    ours.run(saving, {step: -1})
+    assert (theirs.run(reading) == -1).all()
 
 
 def test_saves_and_restores_of_one_prefix_can_overlap(ours):
