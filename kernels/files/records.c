@@ -71,7 +71,8 @@ static td_status read_line(const request *call, td_string *out_line) {
     bool is_ended = size > 0 && text[size - 1] == '\n';
     td_stream_consume(call->stream, size);
     size -= is_ended;
-    size = call->records->format.keeps_inner_returns ? size - (size > 0 && text[size - 1] == '\r') : drop_returns(text, size);
+    size = call->records->format.keeps_inner_returns ? size - (size > 0 && text[size - 1] == '\r')
+                                                     : drop_returns(text, size);
     *out_line = (td_string){is_ended || size > 0 ? text : NULL, size};
     call->records->place += out_line->data != NULL;
     return TD_OK;

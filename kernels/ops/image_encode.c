@@ -176,9 +176,9 @@ static void write_metadata(j_compress_ptr jpeg, td_string xmp) {
     size_t size = sizeof xmp_namespace + xmp.size;
     jpeg_write_m_header(jpeg, JPEG_APP0 + 1, (unsigned)size);
     for (size_t i = 0; i < size; i++) {
-        jpeg_write_m_byte(jpeg, (uint8_t)(i < sizeof xmp_namespace
-                                              ? xmp_namespace[i]
-                                              : xmp.data[i - sizeof xmp_namespace]));
+        jpeg_write_m_byte(jpeg,
+                          (uint8_t)(i < sizeof xmp_namespace ? xmp_namespace[i]
+                                                             : xmp.data[i - sizeof xmp_namespace]));
     }
 }
 

@@ -44,7 +44,8 @@ static td_status open_reader(td_kernel *kernel, td_reader_rules rules) {
 
 static td_status open_lines(td_kernel *kernel) {
     td_records_format format = {TD_RECORDS_LINES,
-                                .header_lines = kernel->attrs[FIRST_OPTION].integer, .keeps_inner_returns = true};
+                                .header_lines = kernel->attrs[FIRST_OPTION].integer,
+                                .keeps_inner_returns = true};
     return open_reader(kernel, (td_reader_rules){format});
 }
 
@@ -230,7 +231,10 @@ static double read_cost(const td_kernel *kernel) {
 }
 
 #define MAKER(name, summary, attrs, open)                                                          \
-    { name, summary, NULL, "reader_handle: resource", TD_STATE_NAME_ATTRS attrs, TD_OP_STATEFUL, open }
+    {                                                                                              \
+        name, summary, NULL, "reader_handle: resource", TD_STATE_NAME_ATTRS attrs, TD_OP_STATEFUL, \
+            open                                                                                   \
+    }
 #define USER(name, summary, inputs, outputs, flags, shape, run)                                    \
     {                                                                                              \
         name, summary, "reader_handle: resource" inputs, outputs, NULL,                            \

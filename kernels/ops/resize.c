@@ -1,5 +1,5 @@
-/* Resizing batches of images, [batch, height, width, channels]. Positions are worked out in float32,
- * as TensorFlow does, since rounding decides which pixel is the nearest. */
+/* Resizing batches of images, [batch, height, width, channels]. Positions are worked out in
+ * float32, as TensorFlow does, since rounding decides which pixel is the nearest. */
 #include "kernels/cpu/convert.h"
 #include "kernels/gradient.h"
 #include "kernels/kernel.h"

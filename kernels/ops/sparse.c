@@ -192,7 +192,8 @@ static td_status sets_run(td_kernel *kernel) {
     TD_TRY(parse_operation(kernel, &state.kept));
     int rank = inputs[0].shape.rank;
     for (int i = 0; i < 2; i++) {
-        TD_TRY(td_kernel_temporary(kernel, td_value_count(&inputs[i]), state.width, &state.sets[i]));
+        TD_TRY(
+            td_kernel_temporary(kernel, td_value_count(&inputs[i]), state.width, &state.sets[i]));
         td_convert(state.sets[i], wide, td_value_data(&inputs[i]), dtype,
                    td_value_count(&inputs[i]));
         state.sizes[i] = inputs[i].shape.dims[rank - 1];

@@ -104,7 +104,7 @@ static td_status cut(td_string text, int64_t position, int64_t length, bool in_c
     }
     position += position < 0 ? size : 0;
     size_t start = in_characters ? skip_characters(text, 0, position) : (size_t)position;
-    size_t end = in_characters                           ? skip_characters(text, start, length)
+    size_t end = in_characters                            ? skip_characters(text, start, length)
                  : length < 0 || length > size - position ? text.size
                                                           : start + (size_t)length;
     *out_part = (td_string){end > start ? text.data + start : "", end - start};
@@ -183,7 +183,12 @@ static td_status upper_run(td_kernel *kernel) {
 }
 
 #define DECLARE(name, summary, inputs, output, attrs, shape, run)                                  \
-    { name, summary, "input: string" inputs, "output: " output, attrs, TD_OP_STOPS_GRADIENT, shape, {run} }
+    {                                                                                              \
+        name, summary, "input: string" inputs, "output: " output, attrs, TD_OP_STOPS_GRADIENT,     \
+            shape, {                                                                               \
+            run                                                                                    \
+        }                                                                                          \
+    }
 #define UNIT_ATTR "unit: string = \"BYTE\""
 #define ENCODING_ATTR "encoding: string = \"\""
 

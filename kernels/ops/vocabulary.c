@@ -88,9 +88,9 @@ static td_status find_column(const td_kernel *kernel, td_string line, int64_t in
             return TD_OK;
         }
         if (!stop) {
-            return td_invalid("expected at least %" PRIu64 " columns separated by \"%s\", in \"%s\"",
-                              (uint64_t)index + 1, td_record_quote(delimiter).text,
-                              td_record_quote(line).text);
+            return td_invalid(
+                "expected at least %" PRIu64 " columns separated by \"%s\", in \"%s\"",
+                (uint64_t)index + 1, td_record_quote(delimiter).text, td_record_quote(line).text);
         }
         at = stop + 1;
     }
@@ -147,7 +147,8 @@ static td_status fill_from(const td_kernel *kernel, td_records *records) {
 static td_status fill_run(td_kernel *kernel) {
     td_string name = *(const td_string *)td_value_data(&kernel->inputs[FILENAME]);
     td_records *records;
-    TD_TRY(td_records_open(name, &(td_records_format){TD_RECORDS_LINES, .keeps_inner_returns = true},
+    TD_TRY(td_records_open(name,
+                           &(td_records_format){TD_RECORDS_LINES, .keeps_inner_returns = true},
                            kernel->device->host_memory, &records));
     td_status status = fill_from(kernel, records);
     td_records_close(records);
@@ -161,7 +162,7 @@ static td_status fill_run(td_kernel *kernel) {
     {                                                                                              \
         name, summary, "table_handle: " handle ", filename: string", NULL,                         \
             "key_index: int, value_index: int, vocab_size: int = -1, "                             \
-            "delimiter: string = \"\\t\", offset: int = 0",                                         \
+            "delimiter: string = \"\\t\", offset: int = 0",                                        \
             TD_OP_STATEFUL, fill_shape, {fill_run}, td_cost_blocking                               \
     }
 

@@ -275,7 +275,8 @@ def test_a_save_that_stops_halfway_leaves_a_whole_checkpoint(ours, theirs, root)
     assert listing(root) == [f"c{DATA}", "c.index"]
 
 
-def test_a_daemon_killed_while_it_saves_leaves_the_previous_checkpoint(ours, theirs, root):
+@pytest.mark.usefixtures("ours")  # for its graph
+def test_a_daemon_killed_while_it_saves_leaves_the_previous_checkpoint(start_daemon, root):
     """The victim is frozen while it has a draft of the data, and then killed."""
     step = tf.placeholder(tf.int32, [])
     saving, reading = save("c", [("x", tf.fill([1 << 20], step))]), restore(root / "c", "x")
@@ -305,11 +306,14 @@ def test_a_daemon_killed_while_it_saves_leaves_the_previous_checkpoint(ours, the
         finally:
             victim.kill()
         assert isinstance(saver.exception(), tf.OpError)
+        # At the same address, or closing the session would wait out its timeout.
+        heir = start_daemon("--files-root", root, "--grpc", victim.target.removeprefix("grpc://"))
     assert drafts()
-    for session in (ours, theirs):
-        assert (session.run(reading) == finished[-1]).all()
-    ours.run(saving, {step: -1})
-    assert (theirs.run(reading) == -1).all()
+    with connect(heir) as ours, tf.Session() as theirs:
+        for session in (ours, theirs):
+            assert (session.run(reading) == finished[-1]).all()
+        ours.run(saving, {step: -1})
+        assert (theirs.run(reading) == -1).all()
 
 
 def test_saves_and_restores_of_one_prefix_can_overlap(ours):

@@ -185,7 +185,9 @@ def test_a_reader_that_is_misused_says_how(session):
     names, pairs = closed_queue(session, ["a"]), tf.FIFOQueue(1, [tf.string] * 2)
     vectors = tf.FIFOQueue(1, tf.string)
     session.run(vectors.enqueue([["a", "b"]]))
-    session.run(tf.raw_ops.ReaderResetV2(reader_handle=tf.raw_ops.TextLineReaderV2(shared_name="r")))
+    session.run(
+        tf.raw_ops.ReaderResetV2(reader_handle=tf.raw_ops.TextLineReaderV2(shared_name="r"))
+    )
     other = tf.raw_ops.TFRecordReaderV2(shared_name="r")
     for fetch, text in [
         (tf.TextLineReader().read(pairs), "a queue of single strings"),
@@ -233,8 +235,13 @@ def vocabulary(path, key=(tf.string, WHOLE_LINE), value=(tf.int64, LINE_NUMBER),
 
 @compared()
 def test_vocabulary_files_fill_tables_both_ways(session):
-    words, columns = write("\ufeffthe\r\ncafé\r\nnew york \r\nend".encode(), b"a\t7\t.5\nb\t-2\t1\n")
-    keys, numbers = tf.constant(["the", "café", "new york ", "end", "b"]), tf.range(5, dtype="int64")
+    words, columns = write(
+        "\ufeffthe\r\ncafé\r\nnew york \r\nend".encode(), b"a\t7\t.5\nb\t-2\t1\n"
+    )
+    keys, numbers = (
+        tf.constant(["the", "café", "new york ", "end", "b"]),
+        tf.range(5, dtype="int64"),
+    )
     for table, probe in [
         (vocabulary(words), keys),
         (vocabulary(words, vocab_size=2, value_index_offset=10), keys),
@@ -267,5 +274,3 @@ def test_a_bad_vocabulary_names_the_place_and_fills_nothing(session):
         message = error_of(session.run, table.initializer).message
         assert f'"{path}": ' in message and text in message
         assert session.run(table.size()) == 0
-
-
