@@ -75,8 +75,7 @@ static td_status any_dtype_run(td_kernel *kernel) {
     output->dtype = is_jpeg ? TD_UINT8 : TD_UINT16;
     TD_TRY(plain_run(kernel));
     td_value samples = td_value_take(output);
-    output->dtype = TD_FLOAT32;
-    td_status status = td_kernel_allocate(kernel, 0, &samples.shape);
+    td_status status = td_value_init(output, &kernel->device->memory, TD_FLOAT32, &samples.shape);
     if (status == TD_OK) {
         float *pixels = td_value_data(output), scale = 1.0F / (is_jpeg ? UINT8_MAX : UINT16_MAX);
         int64_t count = td_value_count(output);

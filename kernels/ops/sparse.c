@@ -238,7 +238,7 @@ static const td_op ops[] = {
                    "sorted, as a sparse tensor.",
         .inputs = "set1: T, set2: T",
         .outputs = "result_indices: int64, result_values: T, result_shape: int64",
-        .attrs = "set_operation: string, T: signed|uint8|uint16|string",
+        .attrs = "set_operation: string, T: uint8|uint16|signed|string",
         .flags = TD_OP_STOPS_GRADIENT,
         .shape = sets_shape,
         .run = {sets_run},

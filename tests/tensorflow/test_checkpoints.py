@@ -305,9 +305,9 @@ def test_a_daemon_killed_while_it_saves_leaves_the_previous_checkpoint(start_dae
             wait_until(freeze_in_a_save)
         finally:
             victim.kill()
-        assert isinstance(saver.exception(), tf.OpError)
-        # At the same address, or closing the session would wait out its timeout.
+        # At the same address, or the client would retry until its timeout.
         heir = start_daemon("--files-root", root, "--grpc", victim.target.removeprefix("grpc://"))
+        assert isinstance(saver.exception(), tf.OpError)
     assert drafts()
     with connect(heir) as ours, tf.Session() as theirs:
         for session in (ours, theirs):

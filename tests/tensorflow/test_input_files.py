@@ -170,7 +170,7 @@ def test_gzip_members_follow_one_another(session):
 def test_memory_is_bounded_by_a_record_and_by_the_limit(session):
     names = write(b"")
     os.truncate("f0", 100 << 20)
-    with open("f0", "r+b") as file:
+    with Path("f0").open("r+b") as file:
         file.write(struct.pack("<Q", 1 << 40))
     reader = tf.FixedLengthRecordReader(1, hop_bytes=1 << 20)
     assert len(session.run(reader.read_up_to(closed_queue(session, names), 999).values)) == 100
@@ -268,7 +268,7 @@ def test_a_bad_vocabulary_names_the_place_and_fills_nothing(session):
         (b"a\t1\nb 2\n", {"value": (tf.int64, 1)}, "line 2: expected at least 2 columns"),
         (b"a\t1,5\n", {"value": (tf.float32, 1)}, 'line 1: "1,5" is not a valid float32'),
     ]:
-        path = f"words{len(os.listdir())}"  # TensorFlow shares a table by its file's name
+        path = f"words{contents.hex()}"  # TensorFlow shares a table by its file's name
         Path(path).write_bytes(contents)
         table = vocabulary(path, **options)
         message = error_of(session.run, table.initializer).message

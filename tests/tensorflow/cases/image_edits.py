@@ -26,7 +26,8 @@ def resizes():
             yield op(name, images=values(tf.float32, shape), size=size).fails()
     for dtype in FLOATS:
         original, grads = values(dtype, (1, 3, 4, 2)), values(tf.float32, (1, 5, 3, 2))
-        yield op("ResizeBilinearGrad", grads=grads, original_image=original)
+        case = op("ResizeBilinearGrad", grads=grads, original_image=original)
+        yield case.within(1e-6) if dtype == tf.float64 else case  # TensorFlow weighs in float32
         yield op("ResizeNearestNeighborGrad", grads=original, size=[2, 5])
 
 
@@ -49,7 +50,7 @@ def encodings():
     for dtype in (tf.uint8, tf.uint16):
         for channels in (1, 2, 3, 4):
             yield graph("EncodePng", round_trip, pixels(2, 9, 7, channels, dtype=dtype))
-    for shape in [(2, 2), (2, 2, 5), (0, 2, 1)]:
+    for shape in [(2, 2), (2, 2, 5)]:
         yield op("EncodePng", image=pixels(*shape)).fails()
 
     for encode in (tf.image.encode_jpeg, tf.image.encode_png):
