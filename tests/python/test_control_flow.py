@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import tensord
 
+from tests.python.support import wait_until
+
 Point = namedtuple("Point", "x y")
 
 
@@ -142,6 +144,42 @@ def test_a_function_is_an_attribute_of_any_op(session, g):
     assert session.run([call, call.output(1)], {offset: 1}) == [7, True]
 
 
+def test_a_function_brings_its_updates_and_dependencies_to_its_caller(session, g):
+    count = g.variable(0)
+    reset = count.assign(10)
+
+    def add_one():
+        with g.control_dependencies([reset]):
+            return count.assign_add(1)
+
+    f = g.function(add_one, [])
+
+    def body(total):
+        with g.control_dependencies([g.ops.PartitionedCall([], f=f, Tout=["int32"])]):
+            return total + count
+
+    assert session.run(g.while_loop(lambda _: True, body, 0, maximum_iterations=2)) == 11 + 12
+
+
+def test_a_shared_iterator_keeps_its_function_after_the_graph_has_ended(daemon, session, g):
+    element = {"output_types": ["int64"], "output_shapes": [[]]}
+
+    def iterator(graph):
+        return graph.ops.IteratorV2(container="", shared_name="cubes", **element)
+
+    def cube(n):
+        return g.while_loop(lambda _: True, lambda x: x * n, n, maximum_iterations=2) + 1000
+
+    numbers = g.ops.RangeDataset(2, 4, 1, output_types=["int64"])
+    cubes = g.ops.MapDataset(numbers, [], f=g.function(cube, ["int64"]))
+    with tensord.connect(daemon.address) as maker:
+        maker.run(g.ops.MakeIterator(cubes, iterator(g)))
+    wait_until(lambda: session.stats()["sessions"] == 1)
+    other = tensord.Graph()
+    taken = other.ops.IteratorGetNext(iterator(other), **element)
+    assert [session.run(taken), session.run(taken)] == [1008, 1027]
+
+
 def test_an_endless_loop_obeys_its_timeout(session, g):
     with pytest.raises(tensord.DeadlineExceeded):
         session.run(g.while_loop(lambda _: True, lambda x: x + 1, 0), timeout=0.02)
@@ -181,6 +219,7 @@ MISTAKES = {
     "has no value here": lambda g, x: escaped(g) + 1,
     "cannot fetch or feed": lambda g, x: escaped(g),
     "use the variable itself": assigns_to_a_value,
+    "make it inside": lambda g, x: g.cond(True, [g.group(x.assign(2.0))].pop, g.group),
     "Sin": lambda g, x: g.cond(True, lambda: g.ops.Sin(x > 0), lambda: False),
     "what Graph.function gives": lambda g, x: g.ops.PartitionedCall([x], f="f", Tout=[x]),
     "another graph": lambda g, x: g.apply("While", [x], body=tensord.Graph().function(tuple, [])),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensord import _structure
@@ -14,12 +14,11 @@ if TYPE_CHECKING:
     from tensord._graph import Graph
 
 
-def _call(graph: Graph, op: str, first: object, functions: Mapping[str, list[Function]]) -> Output:
+def _call(graph: Graph, op: str, first: object, functions: list[Function]) -> Output:
     """A node whose second input is all that the functions use from outside."""
-    (called,) = functions.values()
-    captured = distinct(output for function in called for output in function._free)
-    with graph.control_dependencies(output for function in called for output in function._awaited):
-        return Output(graph, graph._add(op, op.strip("<>"), [first, captured], functions))
+    captured = distinct(output for function in functions for output in function._free)
+    node = graph._add(op, op.strip("<>"), [first, captured], {"functions": functions})
+    return Output(graph, node)
 
 
 def choose(graph: Graph, op: str, selector: object, branches: Sequence[Callable[[], Any]]) -> Any:
@@ -33,7 +32,7 @@ def choose(graph: Graph, op: str, selector: object, branches: Sequence[Callable[
         return trace(graph, branch, (), name, lambda got: _structure.leaves(got, like, where))[0]
 
     functions = [first, *map(matching, names[1:], branches[1:])]
-    node = _call(graph, op, selector, {"branches": functions})
+    node = _call(graph, op, selector, functions)
     return _structure.assemble(like, map(node.output, range(len(first._results))))
 
 
@@ -68,7 +67,7 @@ def repeat(
         return results if limit is None else [*results, arguments[count] + 1]
 
     functions = [trace(graph, test, initial, "cond")[0], trace(graph, step, initial, "body")[0]]
-    node = _call(graph, WHILE, initial, {"functions": functions})
+    node = _call(graph, WHILE, initial, functions)
     return _structure.assemble(values, map(node.output, range(count)))
 
 

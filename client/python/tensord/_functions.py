@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensord import _structure
@@ -52,6 +52,12 @@ class Function:
 
     def __repr__(self) -> str:
         return f"<tensord.Function {self._name!r}>"
+
+
+def functions_in(attributes: Mapping[str, object]) -> Iterator[Function]:
+    for value in attributes.values():
+        items = value if isinstance(value, list) else [value]
+        yield from (item for item in items if isinstance(item, Function))
 
 
 def trace(

@@ -104,7 +104,10 @@ class Graph:
         # The library keeps some scopes for gradients, so no node here is in a scope.
         name = f"{name.replace('/', '.')}.{next(self._numbers)}"
         values = [self._freeze(value) for value in inputs]
-        return Node(op, name, values, frozen, self._after, self._device, self._scope)
+        after = self._after
+        for function in _functions.functions_in(frozen):
+            after += tuple(map(self._usable, function._awaited))
+        return Node(op, name, values, frozen, after, self._device, self._scope)
 
     def apply(self, op: str, /, *inputs: object, name: str = "", **attributes: object) -> Output:
         """Adds any op and returns its first output. A mistake fails the runs that need it."""

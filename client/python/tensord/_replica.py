@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 
 from tensord import _literals, _native
 from tensord._errors import InvalidArgument
-from tensord._functions import Function
+from tensord._functions import Function, functions_in
 from tensord._graph import Graph
 from tensord._inputs import Source
 from tensord._link import Link
@@ -174,6 +174,9 @@ class Replica:
         if node.scope:
             for variable in outputs_in(signature.refs(groups)):
                 self._note_update(node.scope, variable._node)
+            for function in functions_in(node.attributes):
+                for updated in list(self._updated[function._scope]):
+                    self._note_update(node.scope, updated)
         inputs = self._inputs([value for group in groups for value in group], input_dtypes, link)
         first = self._apply(node, signature.name, inputs, attributes)
         is_handle = signature.name == "GetSessionHandle"
@@ -189,14 +192,19 @@ class Replica:
             if not isinstance(variable.inputs[0], Output):
                 return
             variable = variable.inputs[0]._node
-        if variable.scope is not scope and variable.inputs:
+        if not variable.inputs:
+            for around in scopes_around(scope):
+                self._updated[around].add(variable)
+        elif variable.scope is not scope:
             raise InvalidArgument(
                 f'it is given only the value of "{variable.name}": use the variable itself'
             )
-        for around in scopes_around(scope):
-            self._updated[around].add(variable)
 
     def _passed(self, functions: Sequence[Function], captured: list[Output]) -> list[Output]:
+        if (effect := next(filter(self._is_target, captured), None)) is not None:
+            raise InvalidArgument(
+                f'"{effect.name}" was made outside, so it would run in any case: make it inside'
+            )
         updated = set().union(*(self._updated[function._scope] for function in functions))
         return [output for output in captured if output._node not in updated]
 
@@ -238,7 +246,7 @@ class Replica:
         return next(typed, None) or widest_literal(operand.dtype for operand in operands)
 
     def _build_choice(self, node: Node, link: Link) -> list[Built]:
-        branches = cast("list[Function]", node.attributes["branches"])
+        branches = cast("list[Function]", node.attributes["functions"])
         selector, passed = node.inputs[0], self._passed(branches, node.inputs[1])
         places = zip(*(branch._results for branch in branches), strict=True)
         dtypes = [self._shared_dtype(values) for values in places]
