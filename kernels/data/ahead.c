@@ -240,7 +240,12 @@ static td_status open_with(td_cursor *cursor, int most_workers, int capacity) {
         td_memory_refund(dataset->memory, footprint(capacity));
         return td_out_of_memory();
     }
-    *self = (ahead){1, dataset, cursor->site, {.deadline = TD_NEVER}, most_workers, capacity,
+    *self = (ahead){1,
+                    dataset,
+                    cursor->site,
+                    {.deadline = TD_NEVER},
+                    most_workers,
+                    capacity,
                     PTHREAD_MUTEX_INITIALIZER};
     td_resource_retain(&dataset->resource);
     td_pipeline_retain(cursor->site.pipeline);
@@ -272,8 +277,8 @@ static td_status prefetch_open(td_cursor *cursor) {
     return open_with(cursor, 1, (int)cursor->dataset->count);
 }
 
-const td_stage td_prefetch_stage = {1, prefetch_configure, next, sizeof(ahead *), prefetch_open,
-                                    close_ahead};
+const td_stage td_prefetch_stage = {
+    1, prefetch_configure, next, sizeof(ahead *), prefetch_open, close_ahead};
 
 static td_status map_configure(td_dataset *dataset, const td_attr *attrs) {
     int64_t calls;
@@ -288,5 +293,5 @@ static td_status map_open(td_cursor *cursor) {
     return open_with(cursor, workers, 4 * workers);
 }
 
-const td_stage td_parallel_map_stage = {1, map_configure, next, sizeof(ahead *), map_open,
-                                        close_ahead};
+const td_stage td_parallel_map_stage = {1,        map_configure, next, sizeof(ahead *),
+                                        map_open, close_ahead};

@@ -58,8 +58,8 @@ static td_status scan_next(td_cursor *cursor, td_effort *effort, td_buffer **out
     td_values state = {cursor->element ? td_element_values(cursor->element)
                                        : dataset->arguments + 1,
                        (int)dataset->count};
-    td_status status = td_site_call(&cursor->site, dataset, 0, effort, state,
-                                    td_element_view(argument), &results);
+    td_status status =
+        td_site_call(&cursor->site, dataset, 0, effort, state, td_element_view(argument), &results);
     if (td_cursor_settle(cursor->inputs[0], argument, status) != TD_OK) {
         return judge_end(dataset, status);
     }

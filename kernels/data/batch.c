@@ -73,9 +73,8 @@ static td_status check_rows(const td_cursor *cursor, int component, td_effort *e
                               td_shape_text(&first->shape).text, i,
                               td_shape_text(&row->shape).text);
         }
-        TD_TRY(td_effort_spend(effort, ROW_NANOSECONDS + (row->dtype == TD_STRING
-                                                              ? (double)row->buffer->size
-                                                              : 0)));
+        TD_TRY(td_effort_spend(
+            effort, ROW_NANOSECONDS + (row->dtype == TD_STRING ? (double)row->buffer->size : 0)));
     }
     return TD_OK;
 }
@@ -164,8 +163,8 @@ static td_status stack_all(const td_cursor *cursor, td_effort *effort, td_buffer
     TD_TRY(td_element_create(dataset->memory, count, &element));
     td_status status = TD_OK;
     for (int i = 0; status == TD_OK && i < count; i++) {
-        status =
-            td_annotate(stack(cursor, i, effort, &td_element_values(element)[i]), "component %d", i);
+        status = td_annotate(stack(cursor, i, effort, &td_element_values(element)[i]),
+                             "component %d", i);
     }
     return td_element_deliver(status, element, out_element);
 }

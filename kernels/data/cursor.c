@@ -34,7 +34,8 @@ td_status td_cursor_open(td_dataset *dataset, td_site site, td_cursor **out_curs
     td_resource_retain(&dataset->resource);
     td_pipeline_retain(site.pipeline);
     *cursor = (td_cursor){dataset, site, .state = (char *)cursor + state_offset(dataset)};
-    td_status status = (dataset->stage->open ? dataset->stage->open : td_cursor_open_inputs)(cursor);
+    td_status status =
+        (dataset->stage->open ? dataset->stage->open : td_cursor_open_inputs)(cursor);
     if (status != TD_OK) {
         td_cursor_close(&cursor);
     }
@@ -150,7 +151,10 @@ td_status td_cursor_settle(td_cursor *cursor, td_buffer *element, td_status stat
 td_status td_cursor_gather(td_cursor *cursor, td_effort *effort, int64_t count) {
     while (cursor->rows.count < count) {
         td_buffer *row;
-        TD_TRY(td_ring_reserve(&cursor->rows, cursor->dataset->memory, 1));
+        if (td_ring_room(&cursor->rows) == 0) {
+            TD_TRY(td_effort_spend(effort, (double)cursor->rows.count));
+            TD_TRY(td_ring_reserve(&cursor->rows, cursor->dataset->memory, 1));
+        }
         TD_TRY(td_cursor_next(cursor->inputs[0], effort, &row));
         if (!row) {
             break;

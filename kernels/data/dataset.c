@@ -1,7 +1,6 @@
 #include "kernels/data/dataset.h"
 
 #include "kernels/data/background.h"
-#include "kernels/data/iterator.h"
 #include "proto/base/article.h"
 
 #include <inttypes.h>
@@ -52,6 +51,13 @@ td_status td_dataset_from(const td_value *value, td_dataset **out_dataset) {
     return TD_OK;
 }
 
+/* What has a name is deleted in the end, and lets go then. A table holds only tensors. */
+static bool may_hold_anonymous_iterator(const td_resource *resource) {
+    return resource->type == &td_dataset_type
+               ? ((const td_dataset *)resource)->may_hold_anonymous_iterator
+               : !*resource->name && resource->component_count == 0;
+}
+
 static td_status measure(td_dataset *dataset) {
     for (int i = 0; i < dataset->argument_count; i++) {
         const td_value *argument = &dataset->arguments[i];
@@ -61,12 +67,8 @@ static td_status measure(td_dataset *dataset) {
             dataset->depth = other->depth < dataset->depth ? dataset->depth : other->depth + 1;
             dataset->size += other->size;
         }
-        const td_resource *held = argument->dtype == TD_RESOURCE ? argument->resource : NULL;
-        if (held && held->type == &td_dataset_type) {
-            dataset->holds_anonymous_iterator |= ((td_dataset *)held)->holds_anonymous_iterator;
-        } else if (held) {
-            dataset->holds_anonymous_iterator |= td_is_anonymous_iterator(held);
-        }
+        dataset->may_hold_anonymous_iterator |=
+            argument->dtype == TD_RESOURCE && may_hold_anonymous_iterator(argument->resource);
     }
     if (dataset->depth > TD_MAX_DATASET_DEPTH) {
         return td_invalid("datasets are nested more than %d deep", TD_MAX_DATASET_DEPTH);
@@ -127,8 +129,8 @@ td_status td_dataset_read(const td_dataset *dataset, int argument, const char *w
         return td_invalid("%s must be a scalar, not of shape %s", what,
                           td_shape_text(&value->shape).text);
     }
-    *out_number = value->dtype == TD_BOOL ? *(const uint8_t *)td_value_data(value)
-                                          : td_value_index(value, 0);
+    *out_number =
+        value->dtype == TD_BOOL ? *(const uint8_t *)td_value_data(value) : td_value_index(value, 0);
     return *out_number >= least ? TD_OK
                                 : td_invalid("%s must be at least %" PRId64 ", not %" PRId64, what,
                                              least, *out_number);

@@ -40,7 +40,7 @@ struct td_dataset {
     const td_device *device; /* a CPU */
     td_memory *memory;
     int depth, size;
-    bool holds_anonymous_iterator; /* here or further up */
+    bool may_hold_anonymous_iterator; /* through its arguments */
 
     /* What `configure` sets. */
     int64_t cardinality; /* unknown, until it does */
@@ -48,7 +48,7 @@ struct td_dataset {
     bool option;         /* and its main choice, such as whether to drop the remainder */
     td_dtype dtype;      /* of a range */
     int64_t seeds[2];    /* of a shuffle */
-    bool shares_passes; /* every cursor counts its pass in `passes`: see td_site */
+    bool shares_passes;  /* every cursor counts its pass in `passes`: see td_site */
     td_callee callees[TD_MAX_CALLEES];
 
     /* Only these change afterwards. */

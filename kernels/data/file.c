@@ -79,7 +79,8 @@ static td_status next(td_cursor *cursor, td_effort *effort, td_buffer **out_elem
     return TD_OK;
 }
 
-#define FILE_STAGE {0, configure, next, sizeof(td_records *), .close = close_file}
+#define FILE_STAGE                                                                                 \
+    { 0, configure, next, sizeof(td_records *), .close = close_file }
 const td_stage td_lines_stage = FILE_STAGE;
 const td_stage td_tfrecords_stage = FILE_STAGE;
 const td_stage td_fixed_length_stage = FILE_STAGE;

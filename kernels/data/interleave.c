@@ -17,7 +17,8 @@ static td_status open_ahead(td_cursor *cursor, td_effort *effort, const td_value
     const td_dataset *dataset = cursor->dataset;
     int64_t automatic = TD_AUTOTUNE;
     td_value arguments[2] = {*inner}, prefetch = {0};
-    TD_TRY(td_value_init_from(&arguments[1], dataset->memory, TD_INT64, &(td_shape){0}, &automatic));
+    TD_TRY(
+        td_value_init_from(&arguments[1], dataset->memory, TD_INT64, &(td_shape){0}, &automatic));
     td_status status = td_dataset_create(&td_prefetch_stage, dataset->device,
                                          (td_values){arguments, 2}, NULL, &prefetch);
     if (status == TD_OK) {
@@ -142,7 +143,11 @@ static td_status interleave_next(td_cursor *cursor, td_effort *effort, td_buffer
     return TD_OK;
 }
 
-const td_stage td_interleave_stage = {1, interleave_configure, interleave_next, sizeof(cycle),
-                                      interleave_open, interleave_close};
-const td_stage td_parallel_interleave_stage = {1, parallel_interleave_configure, interleave_next,
-                                               sizeof(cycle), interleave_open, interleave_close};
+const td_stage td_interleave_stage = {
+    1, interleave_configure, interleave_next, sizeof(cycle), interleave_open, interleave_close};
+const td_stage td_parallel_interleave_stage = {1,
+                                               parallel_interleave_configure,
+                                               interleave_next,
+                                               sizeof(cycle),
+                                               interleave_open,
+                                               interleave_close};

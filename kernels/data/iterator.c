@@ -84,8 +84,9 @@ bool td_iterator_has_dataset(td_iterator *iterator) {
 td_status td_iterator_start(td_iterator *iterator, td_dataset *dataset, const td_scope *scope,
                             bool replaces) {
     /* Nothing ever deletes one, so a cycle of them would never be freed. */
-    if (td_is_anonymous_iterator(&iterator->resource) && dataset->holds_anonymous_iterator) {
-        return td_invalid("the dataset of an anonymous iterator cannot capture another");
+    if (td_is_anonymous_iterator(&iterator->resource) && dataset->may_hold_anonymous_iterator) {
+        return td_invalid("the dataset of an anonymous iterator cannot capture another, or a "
+                          "list or an optional, which could hold one");
     }
     td_cursor *cursor;
     TD_TRY(td_cursor_open_root(dataset, scope, (td_wakeup){poke, iterator}, &cursor));
@@ -102,7 +103,8 @@ static td_status pull_whole(td_cursor *cursor, td_effort *effort, td_buffer **ou
     double strings = 0; /* the kernel's caller looks at each that comes out */
     td_values values = td_element_view(*out_element);
     for (int i = 0; i < values.count; i++) {
-        strings += values.items[i].dtype == TD_STRING ? (double)td_value_count(&values.items[i]) : 0;
+        strings +=
+            values.items[i].dtype == TD_STRING ? (double)td_value_count(&values.items[i]) : 0;
     }
     td_status status = td_effort_spend(effort, strings);
     if (status != TD_OK) {

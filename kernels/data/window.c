@@ -38,7 +38,8 @@ static td_status window_of(const td_cursor *cursor, int component, td_effort *ef
         status = component < row.count ? td_effort_spend(effort, ROW_NANOSECONDS)
                                        : td_invalid("the elements differ in their components");
         if (status == TD_OK) {
-            status = td_element_of(dataset->memory, (td_values){row.items + component, 1}, &element);
+            status =
+                td_element_of(dataset->memory, (td_values){row.items + component, 1}, &element);
         }
         if (status == TD_OK) {
             status = td_element_append(&column, element);

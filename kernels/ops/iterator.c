@@ -15,8 +15,8 @@
 enum { DTYPES, SHAPES, CONTAINER, SHARED_NAME, FACTORY };
 enum { REDUCER = 2, CAPTURED_DTYPES };
 
-/* What a pull may take of the loop thread, and what one to start a stage does. */
-enum { PULL_NANOSECONDS = 8 * 1000, START_NANOSECONDS = 500 };
+/* What a run is charged for a pull on the loop thread, which may take up to twice that. */
+enum { PULL_NANOSECONDS = 8 * 1000 };
 
 #define STRING_HANDLE_PREFIX "iterator;"
 
@@ -33,7 +33,6 @@ static td_status start(const td_kernel *kernel, td_resource *iterator, const td_
                        bool replaces) {
     td_dataset *dataset;
     TD_TRY(td_dataset_from(value, &dataset));
-    TD_TRY(td_state_afford(kernel, (double)dataset->size * START_NANOSECONDS));
     return td_iterator_start((td_iterator *)iterator, dataset, kernel->scope, replaces);
 }
 
@@ -112,7 +111,8 @@ static double pull_cost(const td_kernel *kernel) {
     return PULL_NANOSECONDS;
 }
 
-static double calling_cost(const td_kernel *kernel) {
+/* For an op that calls a function, or frees a whole pipeline. */
+static double unbounded_cost(const td_kernel *kernel) {
     (void)kernel;
     return INFINITY;
 }
@@ -129,8 +129,8 @@ static td_status to_string_run(td_kernel *kernel) {
     if (!text) {
         return td_out_of_memory();
     }
-    int size =
-        snprintf(text, room, STRING_HANDLE_PREFIX "%" PRIu64 ";%s", iterator->serial, iterator->name);
+    int size = snprintf(text, room, STRING_HANDLE_PREFIX "%" PRIu64 ";%s", iterator->serial,
+                        iterator->name);
     *(td_string *)td_value_data(&kernel->outputs[0]) = (td_string){text, size};
     return TD_OK;
 }
@@ -193,8 +193,9 @@ static td_status reduce(td_kernel *kernel, td_drain *drain, td_buffer **state) {
         if (!element) {
             return TD_OK;
         }
-        td_status status = td_element_call(&reducer, kernel->scope, kernel->cancel, memory,
-                                           td_element_view(*state), td_element_view(element), &next);
+        td_status status =
+            td_element_call(&reducer, kernel->scope, kernel->cancel, memory,
+                            td_element_view(*state), td_element_view(element), &next);
         td_element_destroy(element);
         TD_TRY(status);
         td_element_destroy(*state);
@@ -229,16 +230,18 @@ static const td_op ops[] = {
      iterator_shape},
     {"OneShotIterator", "An iterator that gets its dataset from a function, on its first run.",
      NULL, "handle: resource", ELEMENT_ATTRS ", " TD_STATE_NAME_ATTRS ", dataset_factory: function",
-     TD_OP_STATEFUL, one_shot_shape, .run = {one_shot_run}, calling_cost},
+     TD_OP_STATEFUL, one_shot_shape, .run = {one_shot_run}, unbounded_cost},
     {"AnonymousIteratorV3", "A new iterator on each run, which lasts as long as its edges.", NULL,
      "handle: resource", NULL, TD_OP_STATEFUL, anonymous_shape},
     {"MakeIterator", "Puts an iterator at the start of a dataset.",
-     "dataset: resource, iterator: resource", .flags = TD_OP_STATEFUL, .run = {make_run}},
+     "dataset: resource, iterator: resource", .flags = TD_OP_STATEFUL, .run = {make_run},
+     unbounded_cost},
     PULLER("IteratorGetNext", "The next element. At the end it fails with OutOfRange.", COMPONENTS,
            get_next_run),
     PULLER("IteratorGetNextSync", "The same as IteratorGetNext.", COMPONENTS, get_next_run),
-    PULLER("IteratorGetNextAsOptional", "The next element, or at the end an optional with no value.",
-           "optional: resource", get_optional_run),
+    PULLER("IteratorGetNextAsOptional",
+           "The next element, or at the end an optional with no value.", "optional: resource",
+           get_optional_run),
     {"IteratorToStringHandle", "A string that can be fed to choose this iterator.",
      "resource_handle: resource", "string_handle: string", NULL, TD_OP_STATEFUL,
      .run = {to_string_run}},
@@ -246,11 +249,11 @@ static const td_op ops[] = {
      "string_handle: string", "resource_handle: resource", NULL, TD_OP_STATEFUL, from_string_shape},
     {"DatasetToSingleElement", "The element of a dataset that has just one.", "dataset: resource",
      COMPONENTS, ELEMENT_ATTRS, TD_OP_STATEFUL, td_shape_left_to_kernel, .run = {drain_run},
-     calling_cost},
+     unbounded_cost},
     {"ReduceDataset", "Folds every element into a state, with a function.",
      "input_dataset: resource, initial_state: Tstate, other_arguments: Targuments", COMPONENTS,
      ELEMENT_ATTRS ", f: function, Targuments: list of type, Tstate: list of type", TD_OP_STATEFUL,
-     td_shape_left_to_kernel, .run = {drain_run}, calling_cost, .data = "reduce"},
+     td_shape_left_to_kernel, .run = {drain_run}, unbounded_cost, .data = "reduce"},
 };
 
 TD_OP_FAMILY(iterator, "Iterators", ops);

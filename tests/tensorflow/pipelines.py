@@ -21,7 +21,9 @@ def outcome(session, fetches, feeds=None):
 def drain(session, element, most=200):
     """Each result or error, up to the end or `most` of them."""
     results = []
-    while len(results) < most and not (results and isinstance(results[-1], tf.errors.OutOfRangeError)):
+    while len(results) < most and not (
+        results and isinstance(results[-1], tf.errors.OutOfRangeError)
+    ):
         results.append(outcome(session, element))
     return results
 

@@ -121,7 +121,14 @@ HARMLESS_IN_PIPELINES = {
     # How TensorFlow would optimise and schedule it.
     *("serialized_options", "optimization_configs", "has_captured_ref", "use_default_device"),
     *("use_inter_op_parallelism", "use_unbounded_threadpool", "force_synchronous", "parallel_copy"),
-    *("algorithm", "cpu_budget", "ram_budget", "slack_period", "legacy_autotune", "buffer_size_min"),
+    *(
+        "algorithm",
+        "cpu_budget",
+        "ram_budget",
+        "slack_period",
+        "legacy_autotune",
+        "buffer_size_min",
+    ),
 }
 
 

@@ -110,7 +110,9 @@ def test_an_iterator_is_private_unless_it_has_a_shared_name(daemon):
                 assert second.run(elements) == (0, 101)
                 handles = first.run([private.string_handle(), shared.string_handle()])
                 assert "private" in error_of(second.run, chosen, {handle: handles[0]}).message
-            assert [second.run(chosen, {handle: handles[1]}) for _ in range(4)] == [*range(102, 106)]
+            assert [second.run(chosen, {handle: handles[1]}) for _ in range(4)] == [
+                *range(102, 106)
+            ]
             assert "numbers" in str(daemon.tensorctl("ls"))
             assert "error" not in daemon.tensorctl("rm", "numbers")
             assert isinstance(outcome(second, elements), tf.errors.FailedPreconditionError)
@@ -144,8 +146,10 @@ def test_a_get_next_that_times_out_loses_nothing(daemon, calls):
     with new_session(daemon) as session:
         gate = Gate()
         pairs = Dataset.zip((numbers(9), numbers(9).map(gate.hold, calls)))
-        held, free = (started(session, each.shuffle(2, seed=1).batch(3)) for each in (pairs, numbers(9)))
-        one, rest = gate.let_through(1), gate.let_through(6)
+        held, free = (
+            started(session, each.shuffle(2, seed=1).batch(3)) for each in (pairs, numbers(9))
+        )
+        one, rest = gate.let_through(1), gate.let_through(99)
         for _ in range(3):
             error = error_of(session.run, held, options=BRIEFLY)
             assert isinstance(error, tf.errors.DeadlineExceededError)
@@ -186,9 +190,10 @@ def test_pipelines_go_on_when_the_background_threads_are_all_taken(daemon):
     with new_session(daemon) as session:
         gate = Gate()
         stuck = numbers(99).map(gate.hold, 16)
-        for _ in range(2):
-            error_of(session.run, started(session, stuck), options=BRIEFLY)
-        wait_until(lambda: session.run(gate.arrived) == 32)
+        both = [started(session, stuck) for _ in range(2)]
+        wait_until(
+            lambda: error_of(session.run, both, options=BRIEFLY) and session.run(gate.arrived) >= 32
+        )
         element = started(session, numbers(5).prefetch(1).map(plain(lambda x: -x), 2).prefetch(1))
         assert drain(session, element)[:-1] == [0, -1, -2, -3, -4]
     wait_until(lambda: daemon.stat("waiters") == 0)
@@ -196,8 +201,9 @@ def test_pipelines_go_on_when_the_background_threads_are_all_taken(daemon):
 
 def test_the_daemon_stops_while_a_shared_iterator_works(daemon):
     with new_session(daemon) as session:
-        element = started(session, endless_search().prefetch(1), shared_name="busy")
-        error_of(session.run, element, options=BRIEFLY)
+        dataset = numbers(1).concatenate(endless_search()).prefetch(2)
+        assert session.run(started(session, dataset, shared_name="busy")) == 0
+    assert "busy" in str(daemon.tensorctl("ls"))  # the fixture fails unless it then ends cleanly
 
 
 def test_an_iterator_that_its_own_dataset_captures_is_freed(daemon):
