@@ -17,20 +17,18 @@ td_status td_backward_seed(td_part *part, td_edge edge, td_edge gradient) {
     }
     *term = (td_term){port->terms, gradient};
     port->terms = term;
-    port->term_count++;
     return TD_OK;
 }
 
 td_edge td_backward_total(td_differentiation *state, const td_part *part, td_edge edge) {
     td_port *port = td_part_port(part, edge);
-    if (port && port->term_count > 1) {
+    if (port && port->terms && port->terms->next) {
         td_edge_list terms = {0};
         for (const td_term *term = port->terms; term; term = term->next) {
             td_emitter_append(&state->emitter, &terms, term->edge);
         }
         *port->terms = (td_term){.edge = td_emit_with(&state->emitter.gradient, "AddN",
                                                       td_edges_of(terms), TD_NO_ATTRS)};
-        port->term_count = 1;
     }
     return port && port->terms ? port->terms->edge : (td_edge){0};
 }

@@ -12,8 +12,7 @@ typedef struct td_port {
     bool is_useful;        /* a gradient may flow back to it */
     bool is_ref;           /* it stands for a variable, which is read when an op consumes it */
     struct td_term *terms; /* that add up to its gradient */
-    size_t term_count;
-    size_t use_count; /* by the nodes inside */
+    size_t use_count;      /* by the nodes inside */
 } td_port;
 
 typedef struct td_member {
