@@ -64,7 +64,8 @@ static bool has_case(const char *op) {
  * tests/tensorflow/test_gpu.py cover them. */
 static bool is_on_containers(const td_op *op) {
     return op->shape == td_shape_left_to_kernel &&
-           ((op->inputs && strstr(op->inputs, ": resource")) || strstr(op->outputs, ": resource"));
+           ((op->inputs && strstr(op->inputs, ": resource")) ||
+            (op->outputs && strstr(op->outputs, ": resource")));
 }
 
 START_TEST(every_cuda_kernel_has_a_case) {

@@ -83,8 +83,12 @@ def test_a_memory_fraction_is_the_quota_of_its_own_session(daemon, style):
 
 @pytest.mark.parametrize(
     ("family", "name"),
-    [("lists", "TensorList"), ("lists", "TensorListGradients")]
-    + [("tensor_arrays", "TensorArray"), ("tensor_arrays", "TensorArrayGradients")],
+    [
+        ("lists", "TensorList"),
+        ("lists", "TensorListGradients"),
+        ("tensor_arrays", "TensorArray"),
+        ("tensor_arrays", "TensorArrayGradients"),
+    ],
 )
 def test_containers_match_tensorflow(daemon, family, name):
     verdict = judge(test_ops.groups(family)[name], daemon.target, test_ops.movers())

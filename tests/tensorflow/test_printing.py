@@ -58,7 +58,7 @@ def standard_output(descriptor):
 
 def test_a_reader_that_has_stopped_holds_up_only_the_run_that_prints(start_daemon):
     reader, writer = os.pipe()
-    with open(reader, "rb") as pipe, open(writer, "wb"):
+    with os.fdopen(reader, "rb") as pipe, os.fdopen(writer, "wb"):
         with standard_output(writer):
             daemon = start_daemon()
         with new_session(daemon) as session:
