@@ -56,11 +56,11 @@ typedef enum td_op_flags {
     /* On a GPU, an input of one element that is in host memory stays there: the kernel passes it
      * by value. */
     TD_OP_TAKES_HOST_SCALARS = 1 << 7,
-    /* It only stores its inputs, so those that are not `host` stay on whatever device has them. */
-    TD_OP_KEEPS_INPUTS = 1 << 15,
     /* Its kernel may return TD_PARKED: see handles/line.h. The rest of its run goes on meanwhile.
      */
     TD_OP_MAY_WAIT = 1 << 8,
+    /* It only stores its inputs, so those that are not `host` stay on whatever device has them. */
+    TD_OP_KEEPS_INPUTS = 1 << 9,
 } td_op_flags;
 
 /* The part that an op has in control flow, which the executor carries out. */

@@ -3,6 +3,7 @@
 #include "kernels/containers/variant.h"
 #include "kernels/ops/state.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,6 +60,7 @@ static td_status widen(const td_kernel *kernel, td_container *container, int64_t
         first = end > capacity ? end - capacity : 0;
     }
     TD_TRY(kernel ? td_state_afford(kernel, (double)capacity * TD_ITEM_COST) : TD_OK);
+    assert(capacity > 0);
     size_t growth = (capacity - container->capacity) * ITEM_SIZE;
     TD_TRY(td_memory_charge(container->memory, growth));
     td_item *window = calloc(capacity, sizeof *window);

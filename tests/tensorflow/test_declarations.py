@@ -133,6 +133,8 @@ HARMLESS_IN_PIPELINES = {
 
 
 def is_harmless(op, attribute):
+    if attribute == "output_shapes" and op.removeprefix("Stateless") in ("If", "Case", "While"):
+        return True  # only shape inference reads it
     is_in_pipeline = "Dataset" in op or "Iterator" in op
     return attribute in HARMLESS or (is_in_pipeline and attribute in HARMLESS_IN_PIPELINES)
 
