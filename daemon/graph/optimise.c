@@ -70,87 +70,131 @@ static void gather_facts(const optimiser *state) {
 /* ---- Fusion ---- */
 
 /* A consumer with two inputs, of which `input` comes from `producer`. The fused op takes the other
- * one, then the producer's inputs, and has the producer's attributes. */
+ * one, then the producer's inputs, and has the producer's attributes.
+ *
+ * TensorFlow's optimizers gate gradients: other nodes wait for the producer, and its result goes
+ * through an Identity that waits for them. A rule with a `check` fuses those too. That op is left
+ * for the others to wait for: it fails where the producer would, and computes nothing. */
 typedef struct fusion {
     const char *consumer, *producer, *fused;
     int input;
+    const char *check;
 } fusion;
 
 static const fusion fusions[] = {
     {"AssignAdd", "MatMul", "_MatMulAccumulate", 1},
     {"AssignAddVariableOp", "MatMul", "_ResourceMatMulAccumulate", 1},
-    {"AddV2", "MatMul", "_MatMulAdd", 1},
-    {"AddV2", "MatMul", "_MatMulAdd", 0},
-    {"Add", "MatMul", "_MatMulAdd", 1},
-    {"Add", "MatMul", "_MatMulAdd", 0},
+    {"AddV2", "MatMul", "_MatMulAdd", 1, "_MatMulCheck"},
+    {"AddV2", "MatMul", "_MatMulAdd", 0, "_MatMulCheck"},
+    {"Add", "MatMul", "_MatMulAdd", 1, "_MatMulCheck"},
+    {"Add", "MatMul", "_MatMulAdd", 0, "_MatMulCheck"},
+    {"AddN", "MatMul", "_MatMulAddN", 1, "_MatMulCheck"},
+    {"AddN", "MatMul", "_MatMulAddN", 0, "_MatMulCheck"},
 };
 
-static td_status bind_fused(td_plan *plan, const td_signature *fused, td_argument other,
- const td_step *producer, td_binding *out_binding) {
-    const td_binding *source = producer->binding;
-    size_t attr_count = source->signature->attr_count, input_count = 1 + source->input_count;
-    td_named_attr *attrs = td_scratch_array(&plan->scratch, attr_count, sizeof *attrs);
-    td_argument *types = td_scratch_array(&plan->scratch, input_count, sizeof *types);
-    if (!attrs || !types) {
+/* Binds `op` to the attributes and inputs of `source`, after the input `first` if there is one. */
+static td_status bind_like(const optimiser *state, const char *op, const td_argument *first,
+                           const td_binding *source, const td_binding **out_binding) {
+    td_scratch *scratch = &state->plan->scratch;
+    size_t attr_count = source->signature->attr_count, count = source->input_count + !!first;
+    td_named_attr *attrs = td_scratch_array(scratch, attr_count, sizeof *attrs);
+    td_argument *types = td_scratch_array(scratch, count, sizeof *types);
+    td_binding *binding = td_scratch_allocate(scratch, sizeof *binding);
+    if (!attrs || !types || !binding) {
         return td_out_of_memory();
     }
     for (size_t i = 0; i < attr_count; i++) {
         attrs[i] = (td_named_attr){source->signature->attrs[i].name, source->attrs[i]};
     }
-    types[0] = other;
-    memcpy(types + 1, source->inputs, source->input_count * sizeof *types);
-    return td_bind(fused, (td_attrs){attrs, attr_count}, types, input_count, &plan->scratch,
-                   out_binding);
+    if (first) {
+        types[0] = *first;
+    }
+    memcpy(types + !!first, source->inputs, source->input_count * sizeof *types);
+    *out_binding = binding;
+    return td_bind(td_registry_find(state->registry, op), (td_attrs){attrs, attr_count}, types,
+                   count, scratch, binding);
 }
 
-static td_status fuse(td_plan *plan, const td_signature *fused, td_step *consumer, int other,
-                      const td_step *producer) {
-    size_t input_count = 1 + producer->binding->input_count;
-    size_t control_count = consumer->control_count + producer->control_count;
-    size_t name_size = strlen(producer->name) + strlen(consumer->name) + sizeof "+";
-    td_binding *binding = td_scratch_allocate(&plan->scratch, sizeof *binding);
-    td_operand *inputs = td_scratch_array(&plan->scratch, input_count, sizeof *inputs);
-    td_step **controls = td_scratch_array(&plan->scratch, control_count, sizeof *controls);
-    char *name = td_scratch_allocate(&plan->scratch, name_size);
-    if (!binding || !inputs || !controls || !name) {
+/* The consumer no longer uses the result of `step`, and waits for what that did. */
+static td_status bypass(td_plan *plan, td_step *consumer, const td_step *step) {
+    size_t count = consumer->control_count + step->control_count;
+    td_step **controls = td_scratch_array(&plan->scratch, count, sizeof *controls);
+    if (!controls) {
         return td_out_of_memory();
     }
-    TD_TRY(bind_fused(plan, fused, consumer->binding->inputs[other], producer, binding));
+    memcpy(mempcpy(controls, consumer->controls, consumer->control_count * sizeof *controls),
+           step->controls, step->control_count * sizeof *controls);
+    consumer->controls = controls;
+    consumer->control_count = count;
+    plan->uses[step->first_output] = 0;
+    return TD_OK;
+}
+
+static td_status fuse(const optimiser *state, const fusion *rule, td_step *consumer,
+                      const td_step *producer) {
+    td_plan *plan = state->plan;
+    int other = 1 - rule->input;
+    size_t input_count = 1 + producer->binding->input_count;
+    size_t name_size = strlen(producer->name) + strlen(consumer->name) + sizeof "+";
+    td_operand *inputs = td_scratch_array(&plan->scratch, input_count, sizeof *inputs);
+    char *name = td_scratch_allocate(&plan->scratch, name_size);
+    if (!inputs || !name) {
+        return td_out_of_memory();
+    }
     inputs[0] = consumer->inputs[other];
     memcpy(inputs + 1, producer->inputs, (input_count - 1) * sizeof *inputs);
-    memcpy(mempcpy(controls, consumer->controls, consumer->control_count * sizeof *controls),
-           producer->controls, producer->control_count * sizeof *controls);
     snprintf(name, name_size, "%s+%s", producer->name, consumer->name);
-    plan->uses[producer->first_output] = 0;
+    consumer->inputs = inputs;
+    consumer->name = name;
     plan->most_inputs = input_count > plan->most_inputs ? input_count : plan->most_inputs;
-    *consumer = (td_step){consumer->node,         name,     binding,       inputs,
-                        consumer->first_output, controls, control_count, consumer->index};
-    return TD_OK;
+    TD_TRY(bind_like(state, rule->fused, &consumer->binding->inputs[other], producer->binding,
+                     &consumer->binding));
+    return bypass(plan, consumer, producer);
+}
+
+static td_status reduce_to_check(const optimiser *state, const fusion *rule, td_step *producer) {
+    for (int i = 0; i < producer->binding->input_count; i++) {
+        if (!producer->inputs[i].constant) {
+            state->plan->uses[producer->inputs[i].slot]++;
+        }
+    }
+    return bind_like(state, rule->check, NULL, producer->binding, &producer->binding);
 }
 
 static bool is_op(const td_step *step, const char *name) {
     return strcmp(step->binding->signature->op->name, name) == 0;
 }
 
-/* Whether its work can wait for its consumer's turn. A ref might have changed by then. */
-static bool can_defer(const optimiser *state, const step_facts *producer, const td_step *consumer) {
-    const td_step *step = producer->step;
-    return state->plan->uses[step->first_output] == 1 && !producer->is_awaited &&
-           step->node->device == consumer->node->device && !takes_ref(state, step);
+/* The step that makes `operand`, if it is an `op` whose work can wait for its consumer's turn. A
+ * ref might have changed by then. */
+static step_facts *deferrable(const optimiser *state, td_operand operand, const char *op,
+                              const td_step *consumer) {
+    step_facts *facts = producer_of(state, operand);
+    bool can_wait = facts && is_op(facts->step, op) && state->plan->uses[operand.slot] == 1 &&
+                    facts->step->node->device == consumer->node->device &&
+                    !takes_ref(state, facts->step);
+    return can_wait ? facts : NULL;
 }
 
 static td_status try_fusion(const optimiser *state, const fusion *rule, td_step *step) {
+    if (step->binding->input_count != 2 || !is_op(step, rule->consumer) ||
+        !td_registry_find(state->registry, rule->fused)->op->run[step->node->device->backend]) {
+        return TD_OK;
+    }
+    td_operand operand = step->inputs[rule->input];
+    step_facts *gate = rule->check ? deferrable(state, operand, "Identity", step) : NULL;
     step_facts *producer =
-        is_op(step, rule->consumer) ? producer_of(state, step->inputs[rule->input]) : NULL;
-    if (!producer || !is_op(producer->step, rule->producer) || !can_defer(state, producer, step)) {
+        deferrable(state, gate ? gate->step->inputs[0] : operand, rule->producer, step);
+    if (!producer || (gate && gate->is_awaited) || (producer->is_awaited && !rule->check)) {
         return TD_OK;
     }
-    const td_signature *fused = td_registry_find(state->registry, rule->fused);
-    if (!fused->op->run[step->node->device->backend]) {
-        return TD_OK;
+    if (gate) {
+        gate->is_fused_away = true;
+        TD_TRY(bypass(state->plan, step, gate->step));
     }
-    producer->is_fused_away = true;
-    return fuse(state->plan, fused, step, 1 - rule->input, producer->step);
+    TD_TRY(fuse(state, rule, step, producer->step));
+    producer->is_fused_away = !producer->is_awaited;
+    return producer->is_awaited ? reduce_to_check(state, rule, producer->step) : TD_OK;
 }
 
 static td_status fuse_all(const optimiser *state) {

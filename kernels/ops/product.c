@@ -84,6 +84,22 @@ static td_status sum_shape(td_kernel *kernel) {
     return td_shape_broadcast(&kernel->inputs[0].shape, &shape, &kernel->outputs[0].shape);
 }
 
+static td_status equal_sum_shape(td_kernel *kernel) {
+    const td_shape *addend = &kernel->inputs[0].shape;
+    td_shape *shape = &kernel->outputs[0].shape;
+    TD_TRY(product_shape(kernel, shape));
+    if (!td_shape_equal(addend, shape)) {
+        return td_invalid("cannot add a product of shape %s to a tensor of shape %s",
+                          td_shape_text(shape).text, td_shape_text(addend).text);
+    }
+    return TD_OK;
+}
+
+static td_status check_shape(td_kernel *kernel) {
+    td_shape shape;
+    return product_shape(kernel, &shape);
+}
+
 static bool accumulates(const td_kernel *kernel) {
     return kernel->op->shape == accumulate_shape;
 }
@@ -276,6 +292,24 @@ static const td_op ops[] = {
         .shape = sum_shape,
         .run = {sum_run},
         .cost = sum_cost,
+    },
+    {
+        .name = "_MatMulAddN",
+        .summary = "Adds a product to a tensor of its shape.",
+        .inputs = "addend: T, a: T, b: T",
+        .outputs = "sum: T",
+        .attrs = MATMUL_ATTRS,
+        .flags = TD_OP_IN_PLACE,
+        .shape = equal_sum_shape,
+        .run = {sum_run},
+        .cost = sum_cost,
+    },
+    {
+        .name = "_MatMulCheck",
+        .summary = "Fails if MatMul would.",
+        .inputs = "a: T, b: T",
+        .attrs = MATMUL_ATTRS,
+        .shape = check_shape,
     },
     {
         .name = "_MatMulAccumulate",
