@@ -186,6 +186,9 @@ static void maximum_gradient(td_gradient *gradient) {
     td_edge inputs[5] = {gradient->inputs[0], maxima, gradient->upstream[0]};
     gradient->results[form->source] = emit_alike(
         gradient, names[form->kind == TD_POOLING_RETURN][form->windows == FED], inputs, 3);
+    for (int i = 0; i < form->source; i++) { /* a small change in them moves no maximum */
+        gradient->results[i] = td_emit(gradient, "ZerosLike", gradient->inputs[i]);
+    }
 }
 
 static void mean_gradient(td_gradient *gradient) {
