@@ -67,10 +67,11 @@
 #define WINDOWS INTS(1, 2, 2, 1), INTS(1, 2, 1, 1)
 #define DOUBLES(...) FIXED(TD_FLOAT64, double, LENGTH(__VA_ARGS__), __VA_ARGS__)
 #define MAXIMA FIXED(TD_FLOAT64, double, TD_SHAPE(1, 2, 2, 1), 0, 0, 0, 0)
+#define UNREAD FIXED(TD_FLOAT64, double, TD_SHAPE(0), 0)
 #define BATCH_NORM(op) \
-    {op, {X(2, 2, 2, 2), X(2), X(2), X(2), X(2)}}, \
-    {op, {X(1, 3, 1, 9), X(9), X(9), X(9), X(9)}}, \
-    {op, {X(2, 2, 1, 3), X(2), X(2), X(2), X(2)}, {TEXT("data_format", "NCHW")}}, \
+    {op, {X(2, 2, 2, 2), X(2), X(2), UNREAD, UNREAD}}, \
+    {op, {X(1, 3, 1, 9), X(9), X(9), UNREAD, UNREAD}}, \
+    {op, {X(2, 2, 1, 3), X(2), X(2), UNREAD, UNREAD}, {TEXT("data_format", "NCHW")}}, \
     {op, {X(2, 1, 2, 2), X(2), X(2), DOUBLES(1, -1), DOUBLES(2, 3)}, \
      {{"is_training", ATTRIBUTE_BOOL, false}}}
 
