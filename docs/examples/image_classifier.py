@@ -25,7 +25,7 @@ import tensorflow.compat.v1 as tf
 DATA = Path("/usr/share/datasets/fashion-mnist")
 SIDE, CLASSES, TRAINING_IMAGES, TEST_IMAGES = 28, 10, 60_000, 10_000
 TRAIN, VALIDATION, TEST = SOURCES = ("train", "validation", "test")
-WIDTHS, HIDDEN, LEARNING_RATE, MOMENTUM = (32, 64), 128, 0.01, 0.9
+WIDTHS, HIDDEN, LEARNING_RATE, MOMENTUM = (32, 64), 128, 0.005, 0.9
 
 
 def read_idx(data: Path, prefix: str, count: int) -> tuple[Any, Any]:
@@ -90,7 +90,8 @@ def classify(images: Any, is_training: Any) -> Any:
         )
         x = tf.nn.relu(tf.layers.batch_normalization(x, momentum=0.9, training=is_training))
         x = tf.layers.max_pooling2d(x, 2, 2)
-    x = tf.layers.dense(tf.layers.flatten(x), HIDDEN, tf.nn.relu, kernel_initializer=weights(10))
+    # With a ReLU here, one unit that rounds to the other side of zero would move the loss curve.
+    x = tf.layers.dense(tf.layers.flatten(x), HIDDEN, tf.nn.elu, kernel_initializer=weights(10))
     return tf.layers.dense(x, CLASSES, kernel_initializer=weights(11))
 
 
