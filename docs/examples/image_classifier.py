@@ -52,12 +52,12 @@ def write_jpegs(target: str, data: Path, folder: Path, trained: int, held_out: i
     }
     draft = whole.with_suffix(".draft")
     with tf.Graph().as_default(), tf.Session(target) as session:
-        pixels = tf.placeholder(tf.uint8, [None, SIDE, SIDE, 1])
-        jpegs = tf.map_fn(tf.image.encode_jpeg, pixels, fn_output_signature=tf.string)
+        pixels = tf.placeholder(tf.uint8, [SIDE, SIDE, 1])
+        jpeg = tf.image.encode_jpeg(pixels)
         for source, (images, labels) in sets.items():
             (draft / source).mkdir(parents=True, exist_ok=True)
-            for number, jpeg in enumerate(session.run(jpegs, {pixels: images})):
-                (draft / source / f"{number}.jpg").write_bytes(jpeg)
+            for number, image in enumerate(images):
+                (draft / source / f"{number}.jpg").write_bytes(session.run(jpeg, {pixels: image}))
             lines = (f"{source}/{number}.jpg,{label}\n" for number, label in enumerate(labels))
             (draft / f"{source}.csv").write_text("".join(lines))
     return draft.rename(whole)
