@@ -16,7 +16,6 @@ graph = declare_dependency(
     'graph/gradients/backward.c',
     'graph/gradients/calls.c',
     'graph/gradients/emitter.c',
-    'graph/gradients/lists.c',
     'graph/gradients/part.c',
     'graph/gradients/taping.c',
     'graph/group.c',

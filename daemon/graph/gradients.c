@@ -66,5 +66,5 @@ td_status td_differentiate(td_extension *extension, const char *prefix, td_edge 
 }
 
 bool td_op_has_gradient(const td_op *op) {
-    return op->gradient || op->flow >= TD_FLOW_CALL || td_list_gradient(op);
+    return op->gradient || op->flow >= TD_FLOW_CALL;
 }

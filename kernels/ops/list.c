@@ -4,6 +4,7 @@
 #include "kernels/containers/variant.h"
 #include "kernels/ops/array.h"
 #include "kernels/ops/families.h"
+#include "kernels/ops/list_gradient.h"
 #include "kernels/ops/state.h"
 
 #include <inttypes.h>
@@ -114,7 +115,7 @@ static td_status set_run(td_kernel *kernel) {
     int64_t index;
     TD_TRY(read_count(kernel, 1, "the index", 0, &index));
     TD_TRY(edit_list_for(kernel, &kernel->inputs[2], &list));
-    TD_TRY(kernel->attrs[1].flag ? TD_OK : td_container_check_index(list, index));
+    TD_TRY(kernel->attrs[TD_LIST_MAY_RESIZE].flag ? TD_OK : td_container_check_index(list, index));
     TD_TRY(td_container_reserve(kernel, list, index, index + 1));
     td_value item = td_value_share(&kernel->inputs[2]);
     td_container_put(list, index, &item);
@@ -275,20 +276,20 @@ static const td_op ops[] = {
      LIST_IN, ELEMENT_SHAPE, "shape_type: index", TD_CONTAINER_KERNEL(element_shape_run)},
     {"TensorListPushBack", "A list with one more item at its end.",
      LIST_IN ", tensor: element_dtype", LIST_OUT, "element_dtype: type", TD_OP_KEEPS_INPUTS,
-     TD_CONTAINER_KERNEL(push_run)},
+     TD_CONTAINER_KERNEL(push_run), .gradient = td_list_push_gradient},
     {"TensorListPopBack", "A list without its last item, and that item.",
      LIST_IN ", element_shape: host int32", LIST_OUT ", tensor: element_dtype",
-     "element_dtype: type", TD_CONTAINER_DEVICE_KERNEL(pop_run)},
+     "element_dtype: type", TD_CONTAINER_DEVICE_KERNEL(pop_run), .gradient = td_list_pop_gradient},
     {"TensorListSetItem", "A list with one item replaced.",
      LIST_IN ", index: host int32, item: element_dtype", LIST_OUT,
      "element_dtype: type, resize_if_index_out_of_bounds: bool = false", TD_OP_KEEPS_INPUTS,
-     TD_CONTAINER_KERNEL(set_run)},
+     TD_CONTAINER_KERNEL(set_run), .gradient = td_list_set_gradient},
     {"TensorListGetItem", "One item of a list.",
      LIST_IN ", index: host int32, element_shape: host int32", "item: element_dtype",
-     "element_dtype: type", TD_CONTAINER_DEVICE_KERNEL(get_run)},
+     "element_dtype: type", TD_CONTAINER_DEVICE_KERNEL(get_run), .gradient = td_list_get_gradient},
     {"TensorListFromTensor", "The list of a tensor's rows.",
      "tensor: element_dtype, " ELEMENT_SHAPE, LIST_OUT, "element_dtype: any, shape_type: index",
-     TD_OP_STATEFUL, TD_CONTAINER_DEVICE_KERNEL(from_tensor_run)},
+     TD_OP_STATEFUL, TD_CONTAINER_DEVICE_KERNEL(from_tensor_run), .gradient = td_list_from_tensor_gradient},
     {"TensorListSplit", "The list of a tensor's pieces, each of so many rows.",
      "tensor: element_dtype, " ELEMENT_SHAPE ", lengths: host int64", LIST_OUT,
      "element_dtype: any, shape_type: index", TD_OP_STATEFUL,
@@ -306,7 +307,7 @@ static const td_op ops[] = {
      TD_CONTAINER_DEVICE_KERNEL(scatter_into_run)},
     {"TensorListStack", "A list's items, as the rows of a tensor.",
      LIST_IN ", element_shape: host int32", "tensor: element_dtype",
-     "element_dtype: any, num_elements: int = -1", TD_CONTAINER_DEVICE_KERNEL(stack_run)},
+     "element_dtype: any, num_elements: int = -1", TD_CONTAINER_DEVICE_KERNEL(stack_run), .gradient = td_list_stack_gradient},
     {"TensorListGather", "Some of a list's items, as the rows of a tensor.",
      LIST_IN ", indices: host int32, element_shape: host int32", "values: element_dtype",
      "element_dtype: any", TD_CONTAINER_DEVICE_KERNEL(gather_run)},

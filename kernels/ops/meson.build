@@ -44,6 +44,7 @@ op_sources = files(
   'join.c',
   'layout.c',
   'list.c',
+  'list_gradient.c',
   'lookup.c',
   'mirror.c',
   'optimizer.c',

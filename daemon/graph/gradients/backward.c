@@ -68,14 +68,13 @@ static td_status differentiate_node(td_differentiation *state, td_part *part, td
         return TD_OK;
     }
     const td_op *op = binding->signature->op;
-    td_gradient_function *function = op->gradient ? op->gradient : td_list_gradient(op);
     if (td_node_calls(node)) {
         TD_TRY(differentiate_call(state, part, node, upstream, results));
-    } else if (function) {
+    } else if (op->gradient) {
         *gradient = (td_gradient){gradient->builder,     op,       binding->attrs,
                                   node->inputs,          outputs,  binding->input_count,
                                   binding->output_count, upstream, results};
-        function(gradient);
+        op->gradient(gradient);
     } else {
         return td_fail(TD_UNIMPLEMENTED, "that op has no gradient");
     }

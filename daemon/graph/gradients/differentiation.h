@@ -42,15 +42,6 @@ typedef struct td_call_gradient {
 
 TD_CHECKED td_status td_differentiate_call(td_differentiation *state, const td_call_gradient *call);
 
-/* ---- lists.c ---- */
-
-typedef void td_gradient_function(td_gradient *gradient);
-
-/* NULL for any other op. */
-td_gradient_function *td_list_gradient(const td_op *op);
-/* Whether it adds an item to input 0, and its gradient does not look at that list. */
-bool td_node_fills_list(const td_node *node);
-
 /* ---- taping.c ---- */
 
 /* What holds for a function, whatever its gradient is wanted for. */

@@ -1,6 +1,8 @@
 /* What a function's gradient cannot compute again, and the twins that record it. */
 #include "daemon/graph/gradients/differentiation.h"
 
+#include "kernels/ops/list_gradient.h"
+
 /* ---- Studying functions ---- */
 
 static bool takes_ref(const td_part *part, const td_node *node, size_t input) {
@@ -123,7 +125,9 @@ static bool is_only_filled(const td_study *body, size_t position) {
     td_edge argument = body->outline->feeds.items[position];
     size_t uses = 0;
     while (td_part_port(&body->part, edge)->use_count == uses) {
-        if (!td_part_computes(&body->part, edge) || !td_node_fills_list(edge.node)) {
+        const td_binding *binding = &edge.node->binding;
+        if (!td_part_computes(&body->part, edge) ||
+            !td_op_fills_list(binding->signature->op, binding->attrs)) {
             return edge.node == argument.node && edge.index == argument.index;
         }
         edge = edge.node->inputs[0];
