@@ -17,6 +17,9 @@ td_status td_dataset_of(const td_device *device, td_ring *elements, td_value *ou
     TD_TRY(td_dataset_create(&stage, device, (td_values){0}, NULL, out_value));
     td_dataset *dataset = (td_dataset *)out_value->resource;
     dataset->cardinality = elements->count;
+    for (int64_t i = 0; i < elements->count; i++) {
+        td_dataset_note_held(dataset, td_element_view(td_ring_at(elements, i)));
+    }
     td_dataset_keep(dataset, elements);
     return TD_OK;
 }

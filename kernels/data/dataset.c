@@ -58,17 +58,20 @@ static bool may_hold_anonymous_iterator(const td_resource *resource) {
                : !*resource->name && resource->component_count == 0;
 }
 
-static td_status measure(td_dataset *dataset) {
-    for (int i = 0; i < dataset->argument_count; i++) {
-        const td_value *argument = &dataset->arguments[i];
-        td_dataset *other;
-        if (i < dataset->input_count) {
-            TD_TRY(td_dataset_from(argument, &other));
-            dataset->depth = other->depth < dataset->depth ? dataset->depth : other->depth + 1;
-            dataset->size += other->size;
-        }
+void td_dataset_note_held(td_dataset *dataset, td_values values) {
+    for (int i = 0; i < values.count; i++) {
+        const td_value *value = &values.items[i];
         dataset->may_hold_anonymous_iterator |=
-            argument->dtype == TD_RESOURCE && may_hold_anonymous_iterator(argument->resource);
+            value->dtype == TD_RESOURCE && may_hold_anonymous_iterator(value->resource);
+    }
+}
+
+static td_status measure(td_dataset *dataset) {
+    for (int i = 0; i < dataset->input_count; i++) {
+        td_dataset *input;
+        TD_TRY(td_dataset_from(&dataset->arguments[i], &input));
+        dataset->depth = input->depth < dataset->depth ? dataset->depth : input->depth + 1;
+        dataset->size += input->size;
     }
     if (dataset->depth > TD_MAX_DATASET_DEPTH) {
         return td_invalid("datasets are nested more than %d deep", TD_MAX_DATASET_DEPTH);
@@ -109,6 +112,7 @@ td_status td_dataset_create(const td_stage *stage, const td_device *device, td_v
     for (int i = 0; i < arguments.count; i++) {
         dataset->arguments[i] = td_value_share(&arguments.items[i]);
     }
+    td_dataset_note_held(dataset, arguments);
     td_status status = measure(dataset);
     if (status == TD_OK && stage->configure) {
         status = stage->configure(dataset, attrs);

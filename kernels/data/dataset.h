@@ -40,7 +40,7 @@ struct td_dataset {
     const td_device *device; /* a CPU */
     td_memory *memory;
     int depth, size;
-    bool may_hold_anonymous_iterator; /* through its arguments */
+    bool may_hold_anonymous_iterator; /* see td_dataset_note_held */
 
     /* What `configure` sets. */
     int64_t cardinality; /* unknown, until it does */
@@ -99,6 +99,9 @@ static inline int64_t td_dataset_number(const td_dataset *dataset, int argument)
 
 /* A `configure`, and a part of others: it has as many elements as its input. */
 TD_CHECKED td_status td_dataset_keep_cardinality(td_dataset *dataset, const td_attr *attrs);
+
+/* Notes values that it holds from the start, which an anonymous iterator may be among. */
+void td_dataset_note_held(td_dataset *dataset, td_values values);
 
 /* Takes the elements, and leaves the ring empty, unless the dataset has kept some already. */
 void td_dataset_keep(td_dataset *dataset, td_ring *elements);

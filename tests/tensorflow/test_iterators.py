@@ -219,4 +219,15 @@ def test_an_iterator_that_its_own_dataset_captures_is_freed(daemon):
         dataset = tf.data.experimental.to_variant(numbers(3).map(pull))
         cycle = tf.raw_ops.MakeIterator(dataset=dataset, iterator=handle)
         assert "cannot capture" in error_of(session.run, cycle).message
+
+        nested = {"output_types": [tf.variant], "output_shapes": [[]]}
+        windows = tf.raw_ops.WindowDataset(
+            input_dataset=tf.raw_ops.TensorDataset(components=[handle], output_shapes=[[]]),
+            **dict.fromkeys(["size", "shift", "stride"], 1),
+            drop_remainder=False,
+            **nested,
+        )
+        (window,) = tf.raw_ops.DatasetToSingleElement(dataset=windows, **nested)
+        cycle = tf.raw_ops.MakeIterator(dataset=window, iterator=handle)
+        assert "cannot capture" in error_of(session.run, cycle).message
     wait_until(lambda: daemon.stat("bytes_in_use") == before)
