@@ -199,7 +199,7 @@ def test_a_dataset_is_used_up_in_one_run(session):
 @compared()
 def test_files_are_read_in_order(session, tmp_path):
     lines, packed, records, fixed, damaged = (str(tmp_path / name) for name in "abcde")
-    (tmp_path / "a").write_bytes(b"one\r\n\ntwo\nlast")
+    (tmp_path / "a").write_bytes(b"one\r\n\nt\rwo\r\r\nlast\r")
     (tmp_path / "b").write_bytes(gzip.compress(b"three\nfour\n"))
     with tf.io.TFRecordWriter(records) as writer:
         for word in WORDS:
