@@ -140,6 +140,9 @@ static td_status convolution_run(td_kernel *kernel) {
         if (td_value_count(parts[part].value) == 0) {
             return td_fill_value(kernel, &kernel->outputs[0], td_zero_element);
         }
+    }
+    for (int part = 0; part < PARTS; part++) {
+        bool is_result = part == (int)convolution.result;
         TD_TRY((is_result ? td_staged_reserve : td_staged_load)(kernel, &parts[part]));
         convolution.parts[part] = parts[part].data;
     }
