@@ -77,6 +77,7 @@
 
 const gradient_case gradient_cases[] = {
     UNARY("Identity", X),
+    {"Print", {X(2, 3), INT(7)}, {SET("first_n", 0)}},
     UNARY("Snapshot", X),
     {"PlaceholderWithDefault", {X(3)}, {{"shape", ATTRIBUTE_VECTOR_SHAPE, 3}}},
     {"EnsureShape", {X(3)}, {{"shape", ATTRIBUTE_VECTOR_SHAPE, 3}}},
@@ -289,6 +290,13 @@ const gradient_case gradient_cases[] = {
     BATCH_NORM("FusedBatchNorm"),
     BATCH_NORM("FusedBatchNormV2"),
     BATCH_NORM("FusedBatchNormV3"),
+    /* Its result is float32, which is exact when the weights are halves. */
+    {"ResizeBilinear", {X(2, 2, 2, 2), INTS(4, 4)}},
+    {"ResizeBilinear", {X(1, 2, 3, 1), INTS(3, 5)}, {ON("align_corners")}},
+    {"ResizeBilinear", {X(1, 4, 2, 1), INTS(2, 1)}, {ON("half_pixel_centers")}},
+    {"ResizeNearestNeighbor", {X(2, 2, 3, 2), INTS(5, 2)}},
+    {"ResizeNearestNeighbor", {X(1, 2, 3, 1), INTS(4, 4)}, {ON("align_corners")}},
+    {"ResizeNearestNeighbor", {X(1, 4, 2, 1), INTS(3, 3)}, {ON("half_pixel_centers")}},
     {NULL},
 };
 /* clang-format on */
