@@ -152,7 +152,9 @@ def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
         if isinstance(value, int) and value < 1:
             parser.error(f"--{name.replace('_', '-')} must be positive")
     if options.held_out > TEST_IMAGES or options.images + options.held_out > TRAINING_IMAGES:
-        parser.error(f"there are {TRAINING_IMAGES} images to train and validate, {TEST_IMAGES} to test")
+        parser.error(
+            f"there are {TRAINING_IMAGES} images to train and validate, {TEST_IMAGES} to test"
+        )
     return options
 
 

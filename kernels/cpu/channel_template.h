@@ -47,7 +47,8 @@ TD_INLINE void NAME(mix_lanes)(int lanes, int64_t first, const td_channel_mix *m
         results[lane] =
             x * NUMBERS(mix->x_factors)[first + lane] + NUMBERS(mix->offsets)[first + lane];
         if (has_y) {
-            results[lane] += NUMBERS(matrix->y)[start + lane] * NUMBERS(mix->y_factors)[first + lane];
+            results[lane] +=
+                NUMBERS(matrix->y)[start + lane] * NUMBERS(mix->y_factors)[first + lane];
         }
     }
     memcpy((NUMBER *)mix->result + start, results, lanes * sizeof *results);

@@ -5,7 +5,8 @@
 /* In elements: some microseconds, which repays handing them to another thread. */
 enum { MIN_WORK = 1 << 15 };
 
-td_status td_channels_sum(td_kernel *kernel, const td_channels *matrix, void *sums, void *products) {
+td_status td_channels_sum(td_kernel *kernel, const td_channels *matrix, void *sums,
+                          void *products) {
     int64_t count = (matrix->rows + TD_CHANNEL_BLOCK - 1) / TD_CHANNEL_BLOCK;
     td_shape shape = {2, {count, matrix->channels}};
     td_channel_blocks blocks = {*matrix};

@@ -28,7 +28,7 @@ typedef struct plan {
     const td_window_loops *loops;
     int64_t element_size;
     bool is_depthwise;
-    int64_t passes;                  /* over the groups: one at a time, or all at once if depthwise */
+    int64_t passes; /* over the groups: one at a time, or all at once if depthwise */
     int64_t patch_size, slice_size;  /* a tile has one slice of each of its patches */
     td_matrix input, filter, output; /* with a row for each pixel, or each element of a patch */
     int64_t piece_size;              /* of a gradient: in rows of the input, or in output pixels */
@@ -71,7 +71,7 @@ TD_INLINE td_matrix moved(const plan *work, td_matrix matrix, int64_t row, int64
 
 /* Visits the runs of those windows in one row of the output that are in `across`. */
 TD_INLINE void visit_row(const plan *work, const tile *at, int64_t output_row, td_interval across,
-                      run_function *visit) {
+                         run_function *visit) {
     const td_window_axis *rows = &work->convolution->windows.rows;
     const td_window_axis *columns = &work->convolution->windows.columns;
     int64_t depth = work->convolution->depth, start = output_row * columns->output;
@@ -116,14 +116,15 @@ TD_INLINE void visit_runs(const plan *work, const tile *at, run_function *visit)
 }
 
 TD_INLINE void *place_in_tile(const plan *work, const tile *at, const run *taps) {
-    return moved(work, at->patches, taps->pixel - at->pixels.begin,
-                 taps->element - at->slice.begin).data;
+    return moved(work, at->patches, taps->pixel - at->pixels.begin, taps->element - at->slice.begin)
+        .data;
 }
 
 TD_INLINE void gather_run(const plan *work, const tile *at, const run *taps) {
     static const double zeros[TILE_BYTES / sizeof(double)];
     work->loops->copy(place_in_tile(work, at, taps), at->patches.row_step,
-                      taps->input.data ? taps->input.data : (const char *)zeros, taps->input.row_step, taps->count, taps->channels);
+                      taps->input.data ? taps->input.data : (const char *)zeros,
+                      taps->input.row_step, taps->count, taps->channels);
 }
 
 TD_INLINE void scatter_run(const plan *work, const tile *at, const run *taps) {
@@ -316,7 +317,8 @@ static td_status make_input(td_kernel *kernel, plan *work) {
                      make_input_bands);
 }
 
-/* A piece is one slice of the filter, summed over one share of the pixels into that share's copy. */
+/* A piece is one slice of the filter, summed over one share of the pixels into that share's copy.
+ */
 static void make_filter_pieces(void *context, int64_t begin, int64_t end) {
     const plan *whole = context;
     int64_t slices = td_parts_of(whole->patch_size, whole->slice_size);
@@ -367,8 +369,8 @@ td_status td_cpu_convolve(td_kernel *kernel, const td_convolution *convolution) 
     };
     /* Slices of about one size, in whole pairs of the longest vectors. */
     int64_t bytes = work.patch_size * work.element_size, unit = 128;
-    work.slice_size =
-        td_parts_of(td_parts_of(bytes, unit), td_parts_of(bytes, TILE_BYTES)) * unit / work.element_size;
+    work.slice_size = td_parts_of(td_parts_of(bytes, unit), td_parts_of(bytes, TILE_BYTES)) * unit /
+                      work.element_size;
     switch (convolution->result) {
     case TD_CONVOLUTION_INPUT:
         return make_input(kernel, &work);

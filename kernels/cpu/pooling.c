@@ -21,8 +21,10 @@ td_status td_cpu_pooling(const td_kernel *kernel, const td_pooling *pooling) {
         taps_inside(&windows->rows) * taps_inside(&windows->columns) * (double)windows->channels;
     int64_t grain = (int64_t)(MIN_WORK / work);
     const td_window_loops *loops = td_window_loops_for(pooling->is_float64);
-    if (td_pooling_is_backward(pooling) && is_tiled(&windows->rows) && is_tiled(&windows->columns)) {
-        return td_kernel_for(kernel, td_output_pixels(windows), grain, loops->spread, (void *)pooling);
+    if (td_pooling_is_backward(pooling) && is_tiled(&windows->rows) &&
+        is_tiled(&windows->columns)) {
+        return td_kernel_for(kernel, td_output_pixels(windows), grain, loops->spread,
+                             (void *)pooling);
     }
     return td_kernel_for(kernel, td_pooling_pixels(pooling), grain, loops->pool, (void *)pooling);
 }

@@ -23,6 +23,8 @@ TD_INLINE int64_t taps_of(const pooled_pixel *pixel) {
 #include "kernels/cpu/window_template.h"
 
 const td_window_table TD_ISA_NAME(td_window_table) = {
-    {multiply_float32, copy_float32, add_float32, add_products_float32, pool_float32, spread_float32},
-    {multiply_float64, copy_float64, add_float64, add_products_float64, pool_float64, spread_float64},
+    {multiply_float32, copy_float32, add_float32, add_products_float32, pool_float32,
+     spread_float32},
+    {multiply_float64, copy_float64, add_float64, add_products_float64, pool_float64,
+     spread_float64},
 };

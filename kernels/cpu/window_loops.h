@@ -6,7 +6,8 @@
 #include "kernels/primitives/pooling_arguments.h"
 
 /* On matrices that do not overlap, with contiguous rows that start a step of elements apart. */
-typedef void td_box_loop(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t rows, int64_t columns);
+typedef void td_box_loop(void *to, int64_t to_step, const void *from, int64_t from_step,
+                         int64_t rows, int64_t columns);
 
 typedef struct td_window_loops {
     /* Makes the columns of a product that fill whole vectors, and returns how many those are. The
@@ -14,7 +15,8 @@ typedef struct td_window_loops {
     int64_t (*multiply)(const td_gemm_block *block);
     td_box_loop *copy, *add;
     /* to += a * b, element by element. Steps may be anything, zero included. */
-    void (*add_products)(const td_matrix *to, const td_matrix *a, const td_matrix *b, int64_t rows, int64_t columns);
+    void (*add_products)(const td_matrix *to, const td_matrix *a, const td_matrix *b, int64_t rows,
+                         int64_t columns);
     /* A range of td_pooling_pixels, given a td_pooling. */
     void (*pool)(void *pooling, int64_t begin, int64_t end);
     /* A backward pooling whose windows tile the image, for a range of them. */

@@ -32,11 +32,13 @@ TD_INLINE void NAME(move)(NUMBER *to, int64_t to_step, const NUMBER *from, int64
     }
 }
 
-static void NAME(copy)(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t rows, int64_t columns) {
+static void NAME(copy)(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t rows,
+                       int64_t columns) {
     NAME(move)(to, to_step, from, from_step, rows, columns, false);
 }
 
-static void NAME(add)(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t rows, int64_t columns) {
+static void NAME(add)(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t rows,
+                      int64_t columns) {
     NAME(move)(to, to_step, from, from_step, rows, columns, true);
 }
 
@@ -51,7 +53,8 @@ TD_INLINE void NAME(add_column_products)(int lanes, int64_t first, td_matrix to,
                                          td_matrix b, int64_t rows) {
     if (to.row_step != 0) {
         for (int64_t row = 0; row < rows; row++) {
-            NAME(add_lane_products)(lanes, AT(to, row, first), AT(a, row, first), AT(b, row, first));
+            NAME(add_lane_products)
+            (lanes, AT(to, row, first), AT(a, row, first), AT(b, row, first));
         }
         return;
     }
@@ -152,7 +155,8 @@ TD_INLINE void NAME(spread_window)(int lanes, int64_t first, td_pooling_kind kin
     const td_windows *windows = &pooling->windows;
     int64_t channels = windows->channels, width = windows->columns.input;
     int64_t offset = pixel->index * channels + first;
-    NUMBER *image = (NUMBER *)pooling->result + pixel->image * windows->rows.input * width * channels;
+    NUMBER *image =
+        (NUMBER *)pooling->result + pixel->image * windows->rows.input * width * channels;
     NUMBER share = 1 / (NUMBER)taps_of(pixel);
     for (int64_t row = pixel->rows.begin; row < pixel->rows.end; row++) {
         for (int64_t column = pixel->columns.begin; column < pixel->columns.end; column++) {
@@ -160,8 +164,9 @@ TD_INLINE void NAME(spread_window)(int lanes, int64_t first, td_pooling_kind kin
             NUMBER terms[LANES];
             EACH_LANE {
                 NUMBER term = ((const NUMBER *)pooling->source)[offset + lane];
-                terms[lane] = kind == TD_POOLING_SHARE ? term * share
-                              : pooling->choices[offset + lane] == (int32_t)place ? term : 0;
+                terms[lane] = kind == TD_POOLING_SHARE                            ? term * share
+                              : pooling->choices[offset + lane] == (int32_t)place ? term
+                                                                                  : 0;
             }
             memcpy(image + place * channels + first, terms, lanes * sizeof *terms);
         }
@@ -179,7 +184,8 @@ TD_INLINE void NAME(pick)(const td_pooling *pooling, const pooled_pixel *pixel) 
     }
 }
 
-TD_INLINE void NAME(pool_as)(td_pooling_kind kind, bool spreads, td_pooling pooling, int64_t begin, int64_t end) {
+TD_INLINE void NAME(pool_as)(td_pooling_kind kind, bool spreads, td_pooling pooling, int64_t begin,
+                             int64_t end) {
     const td_window_axis *rows = &pooling.windows.rows, *columns = &pooling.windows.columns;
     bool is_backward = kind >= TD_POOLING_SHARE && !spreads;
     int64_t height = is_backward ? rows->input : rows->output;

@@ -20,7 +20,11 @@ enum {
 TD_CUDA_MODULE(convolution);
 
 #define FUNCTIONS(name)                                                                            \
-    { {&module, "td_" name "_float32"}, {&module, "td_" name "_float64"} }
+    {                                                                                              \
+        {&module, "td_" name "_float32"}, {                                                        \
+            &module, "td_" name "_float64"                                                         \
+        }                                                                                          \
+    }
 static td_cuda_function gather[] = FUNCTIONS("gather_patches");
 static td_cuda_function scatter[] = FUNCTIONS("scatter_patches");
 static td_cuda_function depthwise[TD_CONVOLUTION_PARTS][2] = {
@@ -56,14 +60,15 @@ static td_status make_depthwise_filter(plan *work) {
     TD_TRY(td_kernel_temporary(work->kernel, shares * size, work->element_size,
                                &work->arguments.filter));
     TD_TRY(launch(work, depthwise[TD_CONVOLUTION_FILTER], 0, shares * size));
-    return td_fold_run(work->kernel, &(td_fold){TD_FOLD_TOTAL, TD_FORMULA_add,
-                                                work->convolution->dtype, 1, &copies,
-                                                work->arguments.filter,
-                                                work->convolution->parts[TD_CONVOLUTION_FILTER]});
+    return td_fold_run(work->kernel,
+                       &(td_fold){TD_FOLD_TOTAL, TD_FORMULA_add, work->convolution->dtype, 1,
+                                  &copies, work->arguments.filter,
+                                  work->convolution->parts[TD_CONVOLUTION_FILTER]});
 }
 
 /* Between rows x groups x width and its copy, if it has one, which is groups x rows x width. */
-static td_status regroup(const plan *work, void *matrix, void *copy, int64_t rows, bool is_loading) {
+static td_status regroup(const plan *work, void *matrix, void *copy, int64_t rows,
+                         bool is_loading) {
     int64_t width = work->convolution->width, dims[] = {work->convolution->groups, rows, width};
     td_layout given = {matrix, .strides = {width, work->outputs, 1}};
     td_layout grouped = {copy, .strides = {rows * width, width, 1}};
@@ -113,16 +118,18 @@ static td_status work_batch(plan *work, int64_t first, int64_t count) {
         TD_TRY(regroup(work, rows, work->output, count, true));
     }
     TD_TRY(td_multiply(work->kernel, product));
-    return convolution->result == TD_CONVOLUTION_INPUT    ? scatter_batch(work, first, count)
-           : convolution->result == TD_CONVOLUTION_OUTPUT ? regroup(work, rows, work->output, count, false)
-                                                          : TD_OK;
+    return convolution->result == TD_CONVOLUTION_INPUT ? scatter_batch(work, first, count)
+           : convolution->result == TD_CONVOLUTION_OUTPUT
+               ? regroup(work, rows, work->output, count, false)
+               : TD_OK;
 }
 
 static td_status work_batches(plan *work) {
     const td_convolution *convolution = work->convolution;
     td_kernel *kernel = work->kernel;
     int64_t size = work->arguments.patch_size.value, element_size = work->element_size;
-    int64_t batch = least(work->pixels, 1 + BATCH_BYTES / element_size / size / convolution->groups);
+    int64_t batch =
+        least(work->pixels, 1 + BATCH_BYTES / element_size / size / convolution->groups);
     TD_TRY(td_kernel_temporary(kernel, convolution->groups * batch * size, element_size,
                                &work->arguments.patches));
     if (convolution->groups > 1) {

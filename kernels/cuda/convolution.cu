@@ -59,14 +59,15 @@ template <typename Number> TD_DEVICE void gather_patches(const job &work, int64_
 template <typename Number> TD_DEVICE void scatter_patches(const job &work, int64_t index) {
     int64_t pixel = index, group = td_take_digit(pixel, work.input_image.channels);
     int64_t channel = td_take_digit(group, work.depth);
-    ((Number *)work.input)[index] += sum_over_taps<Number>(work, pixel, [&](int64_t window, int64_t tap) {
-        int64_t place = window - work.first_pixel;
-        if (place < 0 || place >= work.pixels.value) {
-            return (Number)0;
-        }
-        int64_t patch = (group * work.pixels.value + place) * work.patch_size.value;
-        return ((const Number *)work.patches)[patch + tap * work.depth.value + channel];
-    });
+    ((Number *)work.input)[index] +=
+        sum_over_taps<Number>(work, pixel, [&](int64_t window, int64_t tap) {
+            int64_t place = window - work.first_pixel;
+            if (place < 0 || place >= work.pixels.value) {
+                return (Number)0;
+            }
+            int64_t patch = (group * work.pixels.value + place) * work.patch_size.value;
+            return ((const Number *)work.patches)[patch + tap * work.depth.value + channel];
+        });
 }
 
 template <typename Number> TD_DEVICE void depthwise_output(const job &work, int64_t index) {
@@ -86,15 +87,16 @@ template <typename Number> TD_DEVICE void depthwise_output(const job &work, int6
 template <typename Number> TD_DEVICE void depthwise_input(const job &work, int64_t index) {
     int64_t outputs = work.output_image.channels.value, width = work.width.value;
     int64_t pixel = index, first = td_take_digit(pixel, work.input_image.channels) * width;
-    ((Number *)work.input)[index] = sum_over_taps<Number>(work, pixel, [&](int64_t window, int64_t tap) {
-        Number total = 0;
+    ((Number *)work.input)[index] =
+        sum_over_taps<Number>(work, pixel, [&](int64_t window, int64_t tap) {
+            Number total = 0;
 #pragma unroll 1
-        for (int64_t output = first; output < first + width; output++) {
-            total += ((const Number *)work.output)[window * outputs + output] *
-                     ((const Number *)work.filter)[tap * outputs + output];
-        }
-        return total;
-    });
+            for (int64_t output = first; output < first + width; output++) {
+                total += ((const Number *)work.output)[window * outputs + output] *
+                         ((const Number *)work.filter)[tap * outputs + output];
+            }
+            return total;
+        });
 }
 
 /* `filter` has a copy for each share of the windows. */

@@ -4,7 +4,8 @@
 
 /* MEAN, MAXIMUM, LOCATE or PICK. */
 template <typename Number>
-TD_DEVICE void reduce_window(const td_pooling &pooling, td_pixel at, int64_t channel, int64_t index) {
+TD_DEVICE void reduce_window(const td_pooling &pooling, td_pixel at, int64_t channel,
+                             int64_t index) {
     const td_windows &windows = pooling.windows;
     const Number *image = (const Number *)pooling.source +
                           td_input_row(windows, at.image, 0) * windows.channels + channel;
@@ -32,7 +33,8 @@ TD_DEVICE void reduce_window(const td_pooling &pooling, td_pixel at, int64_t cha
         pooling.choices[index] = (int32_t)choice;
     } else {
         Number count = (Number)((rows.end - rows.begin) * (columns.end - columns.begin));
-        ((Number *)pooling.result)[index] = pooling.kind == TD_POOLING_MEAN ? total / count : maximum;
+        ((Number *)pooling.result)[index] =
+            pooling.kind == TD_POOLING_MEAN ? total / count : maximum;
     }
 }
 
@@ -46,7 +48,8 @@ TD_DEVICE Number collect_windows(const td_pooling &pooling, td_pixel at, int64_t
     for (int64_t row = rows.begin; row < rows.end; row++) {
 #pragma unroll 1
         for (int64_t column = columns.begin; column < columns.end; column++) {
-            int64_t index = (td_output_row(windows, at.image, row) + column) * windows.channels + channel;
+            int64_t index =
+                (td_output_row(windows, at.image, row) + column) * windows.channels + channel;
             Number term = ((const Number *)pooling.source)[index];
             if (pooling.kind == TD_POOLING_SHARE) {
                 total += term / (Number)(td_window_length(&windows.rows, row) *

@@ -21,7 +21,7 @@ typedef struct batch {
     td_kernel *kernel;
     td_dtype dtype; /* of the statistics, and of all arithmetic */
     td_shape whole, channels;
-    double count; /* of each channel */
+    double count;  /* of each channel */
     td_array room; /* of the whole's shape, for the steps of a pass */
     union {
         float narrow;
@@ -50,9 +50,13 @@ static td_status describe(td_kernel *kernel, batch *out) {
                           td_dtype_name(td_compute_dtype(stored)), td_dtype_name(dtype));
     }
     int axis = format.data[1] == 'C' ? 1 : shape->rank - 1;
-    int64_t outer = td_shape_span(shape, 0, axis), inner = td_shape_span(shape, axis + 1, shape->rank);
-    *out = (batch){kernel, dtype, {3, {outer, shape->dims[axis], inner}},
-                   {2, {shape->dims[axis], 1}}, (double)(outer * inner)};
+    int64_t outer = td_shape_span(shape, 0, axis),
+            inner = td_shape_span(shape, axis + 1, shape->rank);
+    *out = (batch){kernel,
+                   dtype,
+                   {3, {outer, shape->dims[axis], inner}},
+                   {2, {shape->dims[axis], 1}},
+                   (double)(outer * inner)};
     return TD_OK;
 }
 
@@ -116,7 +120,8 @@ static td_status invert_deviation(batch *work, td_array result, td_array varianc
 static bool has_loops(const batch *work, const td_array *x, const td_array *y, td_array centres,
                       td_channels *out_matrix) {
     const int64_t *dims = work->whole.dims;
-    *out_matrix = (td_channels){work->dtype, dims[0], dims[1], x->data, y ? y->data : NULL, centres.data};
+    *out_matrix =
+        (td_channels){work->dtype, dims[0], dims[1], x->data, y ? y->data : NULL, centres.data};
     return work->kernel->device->backend == TD_BACKEND_CPU && x->stored == work->dtype &&
            dims[1] >= 8 && dims[2] == 1;
 }
@@ -132,8 +137,9 @@ static td_status sum_channels(const batch *work, td_array sums, td_array terms) 
         TD_TRY(COMPUTE(work, work->room, identity, terms));
         terms = work->room;
     }
-    return td_fold_run(work->kernel, &(td_fold){TD_FOLD_TOTAL, TD_FORMULA_add, work->dtype,
-                                                1 << 0 | 1 << 2, &work->whole, terms.data, sums.data});
+    return td_fold_run(work->kernel,
+                       &(td_fold){TD_FOLD_TOTAL, TD_FORMULA_add, work->dtype, 1 << 0 | 1 << 2,
+                                  &work->whole, terms.data, sums.data});
 }
 
 /* As td_channels_sum. With no y, `sums` is only scratch space. */
@@ -242,7 +248,8 @@ static td_status normalise_run(td_kernel *kernel) {
     }
     TD_TRY(invert_deviation(&work, factor, by_channel(&work, &outputs[USED_VARIANCE])));
     TD_TRY(COMPUTE(&work, factor, multiply, factor, by_channel(&work, &inputs[SCALE])));
-    TD_TRY(normalise(&work, whole(&work, &inputs[X]), by_channel(&work, &outputs[USED_MEAN]), factor, by_channel(&work, &inputs[OFFSET])));
+    TD_TRY(normalise(&work, whole(&work, &inputs[X]), by_channel(&work, &outputs[USED_MEAN]),
+                     factor, by_channel(&work, &inputs[OFFSET])));
     return kernel->output_count > UNUSED ? td_fill_value(kernel, &outputs[UNUSED], td_zero_element)
                                          : TD_OK;
 }
@@ -309,12 +316,12 @@ static void normalise_gradient(td_gradient *gradient) {
     const td_attr *attrs = gradient->attrs;
     bool is_mixed =
         td_gradient_dtype(gradient, inputs[X]) != td_gradient_dtype(gradient, inputs[SCALE]);
-    td_edge first = td_emit_with(
-        gradient, is_mixed ? "FusedBatchNormGradV2" : "FusedBatchNormGrad",
-        TD_EDGES(td_emit_upstream(gradient, Y), inputs[X], inputs[SCALE], outputs[USED_MEAN],
-                 outputs[USED_VARIANCE]),
-        TD_ATTRS({"epsilon", attrs[EPSILON]}, {"data_format", attrs[DATA_FORMAT]},
-                 {"is_training", attrs[IS_TRAINING]}));
+    td_edge first =
+        td_emit_with(gradient, is_mixed ? "FusedBatchNormGradV2" : "FusedBatchNormGrad",
+                     TD_EDGES(td_emit_upstream(gradient, Y), inputs[X], inputs[SCALE],
+                              outputs[USED_MEAN], outputs[USED_VARIANCE]),
+                     TD_ATTRS({"epsilon", attrs[EPSILON]}, {"data_format", attrs[DATA_FORMAT]},
+                              {"is_training", attrs[IS_TRAINING]}));
     for (int i = X; i <= OFFSET; i++) {
         gradient->results[i] = td_edge_sibling(first, i);
     }

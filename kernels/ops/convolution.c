@@ -51,13 +51,14 @@ static td_status find_groups(const td_shape *filter, bool is_depthwise,
     int64_t depth = filter->dims[2], outputs = filter->dims[3];
     if (is_depthwise) {
         convolution->groups = channels, convolution->depth = 1, convolution->width = outputs;
-        return depth == channels
-                   ? TD_OK
-                   : td_invalid("the input has %" PRId64 " channels, but the filter %s is for %" PRId64,
-                                channels, td_shape_text(filter).text, depth);
+        return depth == channels ? TD_OK
+                                 : td_invalid("the input has %" PRId64
+                                              " channels, but the filter %s is for %" PRId64,
+                                              channels, td_shape_text(filter).text, depth);
     }
     if (depth == 0 || channels == 0 || channels % depth != 0) {
-        return td_invalid("the input's %" PRId64 " channels must be a positive multiple of the %" PRId64
+        return td_invalid("the input's %" PRId64
+                          " channels must be a positive multiple of the %" PRId64
                           " that the filter %s takes",
                           channels, depth, td_shape_text(filter).text);
     }
@@ -97,9 +98,9 @@ static td_status describe(const td_kernel *kernel, td_convolution *out_convoluti
                                  {input.columns, 0, taps[1], strides.columns, dilations.columns}};
     TD_TRY(find_groups(&shapes[FILTER], form->is_depthwise, &found));
     TD_TRY(td_windows_place(kernel, &kernel->attrs[EXPLICIT_PADDINGS], &found.windows));
-    td_shape output = td_image_shape(kernel, (td_image_sizes){input.batch, found.windows.rows.output,
-                                                              found.windows.columns.output,
-                                                              found.groups * found.width});
+    td_shape output = td_image_shape(
+        kernel, (td_image_sizes){input.batch, found.windows.rows.output,
+                                 found.windows.columns.output, found.groups * found.width});
     if (form->result != TD_CONVOLUTION_OUTPUT && !td_shape_equal(&shapes[OUTPUT], &output)) {
         return td_invalid("out_backprop must have the output's shape %s, not %s",
                           td_shape_text(&output).text, td_shape_text(&shapes[OUTPUT]).text);
@@ -136,7 +137,8 @@ static td_status convolution_run(td_kernel *kernel) {
     td_staged parts[PARTS];
     for (int part = 0; part < PARTS; part++) {
         bool is_result = part == (int)convolution.result;
-        parts[part] = (td_staged){is_result ? kernel->outputs : &kernel->inputs[part], part != FILTER};
+        parts[part] =
+            (td_staged){is_result ? kernel->outputs : &kernel->inputs[part], part != FILTER};
         if (td_value_count(parts[part].value) == 0) {
             return td_fill_value(kernel, &kernel->outputs[0], td_zero_element);
         }
@@ -175,8 +177,9 @@ static void convolution_gradient(td_gradient *gradient) {
         }
         gradient->results[part] = td_emit_with(
             gradient, names[form->is_depthwise][part], (td_edges){inputs, part == OUTPUT ? 2 : 3},
-            TD_ATTRS({"padding", attrs[TD_WINDOW_PADDING]}, {"data_format", attrs[TD_WINDOW_FORMAT]},
-                     {"strides", attrs[STRIDES]}, {"dilations", attrs[DILATIONS]},
+            TD_ATTRS({"padding", attrs[TD_WINDOW_PADDING]},
+                     {"data_format", attrs[TD_WINDOW_FORMAT]}, {"strides", attrs[STRIDES]},
+                     {"dilations", attrs[DILATIONS]},
                      {"explicit_paddings", attrs[EXPLICIT_PADDINGS]}));
     }
 }
@@ -190,16 +193,17 @@ static void convolution_gradient(td_gradient *gradient) {
         name, summary, result##_INPUTS, "output: T",                                               \
             TD_WINDOW_ATTRS ", strides: list of int, dilations: list of int = [1,1,1,1], "         \
                             "explicit_paddings: list of int = [], T: floating",                    \
-            .shape = convolution_shape, .run = TD_ANY_DEVICE(convolution_run), .cost = convolution_cost,        \
-            .gradient = convolution_gradient,                                                      \
+            .shape = convolution_shape, .run = TD_ANY_DEVICE(convolution_run),                     \
+            .cost = convolution_cost, .gradient = convolution_gradient,                            \
             .data = &(const variant){TD_CONVOLUTION_##result, is_depthwise},                       \
     }
 
 static const td_op ops[] = {
-    CONVOLUTION("Conv2D",
-                "Slides a filter of rows x columns x inputs x outputs over images. If they have a "
-                "multiple of its inputs as channels, each such group makes its share of the outputs.",
-                OUTPUT, false),
+    CONVOLUTION(
+        "Conv2D",
+        "Slides a filter of rows x columns x inputs x outputs over images. If they have a "
+        "multiple of its inputs as channels, each such group makes its share of the outputs.",
+        OUTPUT, false),
     CONVOLUTION("Conv2DBackpropInput", "The gradient of Conv2D's input: a transposed convolution.",
                 INPUT, false),
     CONVOLUTION("Conv2DBackpropFilter", "The gradient of Conv2D's filter.", FILTER, false),

@@ -11,7 +11,7 @@ enum { KSIZE = TD_WINDOW_ATTR_COUNT, STRIDES, EXPLICIT_PADDINGS };
 
 typedef struct variant {
     td_pooling_kind kind;
-    int source; /* the input that is pooled, or spread back */
+    int source;                          /* the input that is pooled, or spread back */
     enum { FIXED, PADDED, FED } windows; /* by attributes, explicit_paddings too, or two inputs */
 } variant;
 
@@ -43,10 +43,11 @@ static td_status pool_channels(td_image_sizes size, td_image_sizes strides, td_w
     if (size.rows * size.columns != 1 || strides.rows * strides.columns != 1 ||
         td_input_pixels(windows) != td_output_pixels(windows) ||
         strides.channels != size.channels || windows->channels % size.channels != 0) {
-        return td_fail(TD_UNIMPLEMENTED,
-                       "a window across channels must cover one pixel, equal its stride, and divide "
-                       "the %" PRId64 " channels evenly",
-                       windows->channels);
+        return td_fail(
+            TD_UNIMPLEMENTED,
+            "a window across channels must cover one pixel, equal its stride, and divide "
+            "the %" PRId64 " channels evenly",
+            windows->channels);
     }
     *windows = (td_windows){
         td_input_pixels(windows),
@@ -168,7 +169,8 @@ static td_edge emit_alike(td_gradient *gradient, const char *op, td_edge *inputs
     static const char *const names[] = {"padding", "data_format", "ksize", "strides",
                                         "explicit_paddings"};
     td_named_attr attrs[EXPLICIT_PADDINGS + 1];
-    size_t attr_count = form->windows == FED ? KSIZE : EXPLICIT_PADDINGS + (form->windows == PADDED);
+    size_t attr_count =
+        form->windows == FED ? KSIZE : EXPLICIT_PADDINGS + (form->windows == PADDED);
     for (size_t i = 0; i < attr_count; i++) {
         attrs[i] = (td_named_attr){names[i], gradient->attrs[i]};
     }
@@ -210,7 +212,7 @@ static void share_gradient(td_gradient *gradient) {
 #define POOLING(name, summary, inputs, dtypes, kind, source, windows, differentiate)               \
     {                                                                                              \
         name, summary, inputs, "output: T", windows##_ATTRS ", T: " dtypes,                        \
-            .shape = pooling_shape, .run = TD_ANY_DEVICE(pooling_run), .cost = pooling_cost,                    \
+            .shape = pooling_shape, .run = TD_ANY_DEVICE(pooling_run), .cost = pooling_cost,       \
             .gradient = (differentiate),                                                           \
             .data = &(const variant){TD_POOLING_##kind, source, windows},                          \
     }

@@ -66,7 +66,8 @@ static td_status read_paddings(const td_kernel *kernel, const td_attr *list,
     if (!list || !says(kernel, TD_WINDOW_PADDING, "EXPLICIT")) {
         if (!says(kernel, TD_WINDOW_PADDING, "SAME") && !says(kernel, TD_WINDOW_PADDING, "VALID")) {
             return td_invalid("padding must be %s, not \"%.32s\"",
-                              list ? "\"SAME\", \"VALID\" or \"EXPLICIT\"" : "\"SAME\" or \"VALID\"",
+                              list ? "\"SAME\", \"VALID\" or \"EXPLICIT\""
+                                   : "\"SAME\" or \"VALID\"",
                               kernel->attrs[TD_WINDOW_PADDING].text.data);
         }
         return list && list->list.count > 0
@@ -177,7 +178,8 @@ static td_status transfer(td_kernel *kernel, const td_staged *staged, bool is_lo
         return convert(kernel, staged, td_value_data(value), is_loading);
     }
     void *narrow;
-    TD_TRY(td_kernel_temporary(kernel, td_value_count(value), td_dtype_size(value->dtype), &narrow));
+    TD_TRY(
+        td_kernel_temporary(kernel, td_value_count(value), td_dtype_size(value->dtype), &narrow));
     if (is_loading) {
         TD_TRY(transpose(kernel, value, narrow, true));
     }

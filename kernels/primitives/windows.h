@@ -1,7 +1,8 @@
 /* Where the windows of a convolution or a pooling lie in a batch of images. For C and for kernels.
  *
  * Images are batch x rows x columns x channels. There is a window for each pixel of the output, and
- * a tap is one position within it. No number along an axis, other than `output`, is over INT32_MAX. */
+ * a tap is one position within it. No number along an axis, other than `output`, is over INT32_MAX.
+ */
 #pragma once
 
 #include "kernels/formulas/inline.h"

@@ -13,7 +13,9 @@ from tests.bench.step_tensorflow import make_callable
 v1 = tf.compat.v1
 
 
-def main(target: str, style: str, ops: str, threads: str, data: str, folder: str, *sizes: str) -> None:
+def main(
+    target: str, style: str, ops: str, threads: str, data: str, folder: str, *sizes: str
+) -> None:
     count, batch_size = map(int, sizes)
     v1.disable_eager_execution()
     if style == "ref":
@@ -21,7 +23,9 @@ def main(target: str, style: str, ops: str, threads: str, data: str, folder: str
         v1.disable_control_flow_v2()
     images = example.write_jpegs(target, Path(data), Path(folder), count, 1)
     model = example.Model(images, batch_size)
-    config = v1.ConfigProto(inter_op_parallelism_threads=int(ops), intra_op_parallelism_threads=int(threads))
+    config = v1.ConfigProto(
+        inter_op_parallelism_threads=int(ops), intra_op_parallelism_threads=int(threads)
+    )
     session = v1.Session(target, config=config)
     session.run(v1.global_variables_initializer())
     session.run(model.start_reading)

@@ -5,7 +5,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from docs.examples import image_classifier as example
 
-# An epoch is five steps. Evaluations and the stop come within one, and a pass ends on a short batch.
+# An epoch is five steps. Evaluations and the stop come within one; a pass ends on a short batch.
 SIZES = ["--images=80", "--held-out=40", "--batch=16", "--evaluate-every=4", "--summarise-every=1"]
 STEPS, STOP = 12, 8
 
@@ -19,7 +19,9 @@ def read_events(folder):
     return scalars, [each.histogram_value for each in events.Histograms("logits")]
 
 
-def test_a_resumed_run_has_the_curves_of_tensorflows_whole_one(start_daemon, style, tmp_path, capsys):
+def test_a_resumed_run_has_the_curves_of_tensorflows_whole_one(
+    start_daemon, style, tmp_path, capsys
+):
     for steps in (STOP, STEPS):
         target = start_daemon("--files-root", tmp_path).target
         example.main([target, str(tmp_path), *SIZES, f"--steps={steps}", "--run=ours"])

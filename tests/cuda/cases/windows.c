@@ -3,7 +3,9 @@
 
 #define ITEM(number) TD_INT_ATTR(number)
 #define FOUR(a, b, c, d)                                                                           \
-    { TD_ATTR_INT, true, .list = {(const td_attr[]){ITEM(a), ITEM(b), ITEM(c), ITEM(d)}, 4} }
+    {                                                                                              \
+        TD_ATTR_INT, true, .list = {(const td_attr[]){ITEM(a), ITEM(b), ITEM(c), ITEM(d)}, 4 }     \
+    }
 
 /* Shapes are given as NHWC, with SAME padding. */
 typedef struct placement {
@@ -43,7 +45,8 @@ static void conform_at(const char *op, const placement *at, op_inputs inputs, nu
     const int64_t *size = window.dims, *step = strides.dims, *gap = dilations.dims;
     conform(op, inputs,
             TD_ATTRS({"padding", TD_STRING_ATTR("SAME")},
-                     {"data_format", {TD_ATTR_STRING, .text = {at->is_channels_first ? "NCHW" : "NHWC", 4}}},
+                     {"data_format",
+                      {TD_ATTR_STRING, .text = {at->is_channels_first ? "NCHW" : "NHWC", 4}}},
                      {"ksize", FOUR(size[0], size[1], size[2], size[3])},
                      {"strides", FOUR(step[0], step[1], step[2], step[3])},
                      {"dilations", FOUR(gap[0], gap[1], gap[2], gap[3])}),
@@ -65,7 +68,8 @@ static void convolve_at(const char *op, td_dtype dtype, const placement *at) {
     bool is_depthwise = op[0] == 'D';
     int64_t channels = at->input.dims[3];
     td_shape input = in_format(at, at->input);
-    td_shape filter = SHAPE(at->rows, at->columns, is_depthwise ? channels : at->depth, at->outputs);
+    td_shape filter =
+        SHAPE(at->rows, at->columns, is_depthwise ? channels : at->depth, at->outputs);
     td_shape output = output_of(at, at->outputs * (is_depthwise ? channels : 1));
     td_value *parts[] = {
         strstr(op, "Input") ? sizes_of(input) : whole(dtype, input),
@@ -126,23 +130,23 @@ static void try_batch_norm(const char *op, td_dtype dtype) {
             inputs[1] = sample(dtype, shape, -1, 1);
         }
         conform(op, (op_inputs){inputs, strstr(op, "GradV3") ? 6 : 5},
-                TD_ATTRS({"data_format", {TD_ATTR_STRING, .text = {is_channels_first ? "NCHW" : "NHWC", 4}}},
+                TD_ATTRS({"data_format",
+                          {TD_ATTR_STRING, .text = {is_channels_first ? "NCHW" : "NHWC", 4}}},
                          {"is_training", TD_BOOL_ATTR(mode < 2)},
                          {"exponential_avg_factor", TD_FLOAT_ATTR(0.25F)}),
                 32);
     }
 }
 
-CONFORMANCE_CASES(windows, {"Conv2D", try_convolution}, {"Conv2DBackpropInput", try_convolution},
-                  {"Conv2DBackpropFilter", try_convolution},
-                  {"DepthwiseConv2dNative", try_convolution},
-                  {"DepthwiseConv2dNativeBackpropInput", try_convolution},
-                  {"DepthwiseConv2dNativeBackpropFilter", try_convolution},
-                  {"MaxPool", try_pooling}, {"MaxPoolV2", try_pooling},
-                  {"MaxPoolGrad", try_pooling}, {"MaxPoolGradV2", try_pooling},
-                  {"MaxPoolGradGrad", try_pooling}, {"MaxPoolGradGradV2", try_pooling},
-                  {"AvgPool", try_pooling}, {"AvgPoolGrad", try_pooling},
-                  {"FusedBatchNorm", try_batch_norm}, {"FusedBatchNormV2", try_batch_norm},
-                  {"FusedBatchNormV3", try_batch_norm}, {"FusedBatchNormGrad", try_batch_norm},
-                  {"FusedBatchNormGradV2", try_batch_norm},
-                  {"FusedBatchNormGradV3", try_batch_norm}, {"Conv2DBackpropInput", try_large_convolution}, {"Conv2DBackpropFilter", try_large_convolution});
+CONFORMANCE_CASES(
+    windows, {"Conv2D", try_convolution}, {"Conv2DBackpropInput", try_convolution},
+    {"Conv2DBackpropFilter", try_convolution}, {"DepthwiseConv2dNative", try_convolution},
+    {"DepthwiseConv2dNativeBackpropInput", try_convolution},
+    {"DepthwiseConv2dNativeBackpropFilter", try_convolution}, {"MaxPool", try_pooling},
+    {"MaxPoolV2", try_pooling}, {"MaxPoolGrad", try_pooling}, {"MaxPoolGradV2", try_pooling},
+    {"MaxPoolGradGrad", try_pooling}, {"MaxPoolGradGradV2", try_pooling}, {"AvgPool", try_pooling},
+    {"AvgPoolGrad", try_pooling}, {"FusedBatchNorm", try_batch_norm},
+    {"FusedBatchNormV2", try_batch_norm}, {"FusedBatchNormV3", try_batch_norm},
+    {"FusedBatchNormGrad", try_batch_norm}, {"FusedBatchNormGradV2", try_batch_norm},
+    {"FusedBatchNormGradV3", try_batch_norm}, {"Conv2DBackpropInput", try_large_convolution},
+    {"Conv2DBackpropFilter", try_large_convolution});
