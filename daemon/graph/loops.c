@@ -134,12 +134,24 @@ static td_status place(const search *state, td_node *node) {
     return append(&draft->exits, node);
 }
 
+/* A Merge is bound before the NextIteration that it takes, so binding could not check this. */
+static td_status check_back_edge(const search *state, const td_node *merge, size_t input) {
+    td_edge edge = merge->inputs[input];
+    TD_TRY(td_annotate(td_edge_check(edge), "node \"%s\"", merge->name));
+    td_dtype given = td_edge_type(edge).dtype, wanted = merge->binding.inputs[input].dtype;
+    if (given != wanted) {
+        return td_invalid("node \"%s\" is %s, but the next iteration would get %s from \"%s\"",
+                          merge->name, td_dtype_name(wanted), td_dtype_name(given),
+                          edge.node->name);
+    }
+    td_loop_draft *region = state->regions[merge->position];
+    return region_of(state, edge) == region ? TD_OK
+                                            : mismatch(merge, region, region_of(state, edge));
+}
+
 static td_status check_back_edges(const search *state, const td_node *node) {
-    td_loop_draft *region = state->regions[node->position];
     for (size_t i = 0; i < node->input_count; i++) {
-        if (is_back_edge(state, node->inputs[i]) && region_of(state, node->inputs[i]) != region) {
-            return mismatch(node, region, region_of(state, node->inputs[i]));
-        }
+        TD_TRY(is_back_edge(state, node->inputs[i]) ? check_back_edge(state, node, i) : TD_OK);
     }
     return TD_OK;
 }

@@ -44,6 +44,19 @@ library {
 """
 
 
+# A loop of one iteration. TensorFlow's client leaves the inside of a function unchecked.
+LOOP = """
+    node_def { name: "in" op: "Enter" input: "n" attr { key: "frame_name" value { s: "loop" } } }
+    node_def { name: "merge" op: "Merge" input: "in:output:0" input: "next:output:0" }
+    node_def { name: "never" op: "Less" input: "merge:output:0" input: "merge:output:0" }
+    node_def { name: "switch" op: "Switch" input: "merge:output:0" input: "never:z:0" }
+    node_def { name: "next" op: "NextIteration" input: "switch:output_true:0" }
+    node_def { name: "out" op: "Exit" input: "switch:output_false:0" }
+    ret { key: "m" value: "out:output:0" }
+"""
+RESULT = 'ret { key: "m" value: "add:z:0" }'
+
+
 def import_sum_down(*replacement):
     text = SUM_DOWN.replace(*replacement) if replacement else SUM_DOWN
     return tf.import_graph_def(text_format.Parse(text, tf.GraphDef()), None, ["n:0", "sum:0"])
@@ -118,6 +131,8 @@ def test_a_function_may_call_itself_but_not_without_end(daemon):
         ('op: "OnesLike"', 'op: "Cholesky"', "ops that tensord lacks: Cholesky"),
         ('input: "less:z:0"', 'input: "less:z:0" input: "n"', "takes 1 arguments, not 2"),
         ('key: "m" value: "add', 'key: "other" value: "add', 'result "m": nothing gives it'),
+        (RESULT, LOOP.replace("next:output:0", "next:output:5"), '"next" has no output 5'),
+        (RESULT, LOOP.replace("switch:output_true", "never:z"), "iteration would get bool"),
     ],
 )
 def test_a_faulty_function_fails_only_the_runs_that_call_it(daemon, old, new, phrase):
