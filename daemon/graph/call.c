@@ -3,8 +3,9 @@
 #include "daemon/graph/activation.h"
 #include "handles/variable.h"
 
-/* In nanoseconds: what a call or an iteration takes apart from its steps. */
-enum { CALL_COST = 100 };
+/* In nanoseconds: what a call or an iteration takes apart from its steps, and what each value that
+ * goes in or out adds. A body may pass on thousands of values and have no step at all. */
+enum { CALL_COST = 100, VALUE_COST = 20 };
 
 /* An error names the calls that led to it, but so many would push its cause out of the message. */
 enum { NAMED_DEPTH = 3 };
@@ -40,7 +41,9 @@ void td_callee_end(td_callee *callee) {
 
 static td_status run(td_execution *execution, td_callee *callee, double *budget) {
     TD_TRY(td_cancel_check(execution->cancel));
-    if (budget && (*budget -= CALL_COST) < 0) {
+    const td_plan *plan = callee->activation.plan;
+    size_t cost = CALL_COST + VALUE_COST * (plan->feed_count + plan->fetch_count);
+    if (budget && (*budget -= (double)cost) < 0) {
         return TD_DEFERRED;
     }
     execution->scope.call_depth++;
