@@ -98,7 +98,7 @@ static td_status add_padded(printer *out, td_string text, td_string_list *texts)
 static td_status add_element(printer *out, td_dtype dtype, const void *element,
                              td_string_list *texts) {
     if (dtype == TD_BOOL) {
-        const char *word = *(const bool *)element ? "true" : "false";
+        const char *word = *(const uint8_t *)element ? "true" : "false";
         return td_string_list_add(texts, (td_string){word, strlen(word)});
     }
     if (dtype == TD_STRING) {
