@@ -62,6 +62,12 @@ def test_some_rows_are_left_out(session):
 
 
 @compared()
+def test_some_single_elements_are_left_out(session):
+    value = numbers(6)
+    yield drain(session, tf.train.maybe_batch([value], value % 2 > 0, 1))
+
+
+@compared()
 def test_a_shuffled_batch_has_each_input_once(session):
     batch = tf.train.shuffle_batch(
         [numbers(21, 2)], 4, 12, 6, num_threads=3, allow_smaller_final_batch=True
