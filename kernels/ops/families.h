@@ -58,6 +58,7 @@
     X(string_split) \
     X(string_number) \
     X(sparse) \
+    X(ragged) \
     X(file) \
     X(file_pattern) \
     X(reader) \

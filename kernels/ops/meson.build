@@ -55,6 +55,7 @@ op_sources = files(
   'product.c',
   'queue.c',
   'queue_order.c',
+  'ragged.c',
   'random.c',
   'ranking.c',
   'reader.c',
