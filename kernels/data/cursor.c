@@ -118,6 +118,16 @@ td_status td_effort_judge(const td_effort *effort, td_status status) {
     return is_stop && td_cancel_check(effort->cancel) != TD_OK ? TD_DEFERRED : status;
 }
 
+/* To close one can be long work: it may have thousands of files open, or of windows half full. */
+static bool has_unfinished_input(const td_cursor *cursor) {
+    for (int i = 0; i < cursor->dataset->input_count; i++) {
+        if (cursor->inputs[i] && !cursor->inputs[i]->has_ended) {
+            return true;
+        }
+    }
+    return false;
+}
+
 td_status td_cursor_next(td_cursor *cursor, td_effort *effort, td_buffer **out_element) {
     *out_element = NULL;
     TD_TRY(cursor->site.pipeline->is_abandoned ? TD_DEFERRED
@@ -127,8 +137,10 @@ td_status td_cursor_next(td_cursor *cursor, td_effort *effort, td_buffer **out_e
         cursor->returned = NULL;
         return TD_OK;
     }
-    TD_TRY(cursor->dataset->stage->next(cursor, effort, out_element));
+    TD_TRY(cursor->has_run_out ? TD_OK : cursor->dataset->stage->next(cursor, effort, out_element));
     if (!*out_element) {
+        cursor->has_run_out = true;
+        TD_TRY(has_unfinished_input(cursor) ? td_effort_spend(effort, INFINITY) : TD_OK);
         end(cursor);
     }
     return TD_OK;

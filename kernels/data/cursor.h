@@ -32,6 +32,7 @@ struct td_cursor {
     td_dataset *dataset;
     td_site site;
     td_buffer *returned; /* see td_cursor_put_back */
+    bool has_run_out;    /* its stage has given the end, which a pause may yet hold back */
     bool has_ended;
 
     /* For the stage's use. Closing frees all but what `state` points to. */
