@@ -5,7 +5,7 @@ import tensorflow.compat.v1 as tf
 
 from tests.tensorflow.cases import lists
 from tests.tensorflow.daemon import wait_until
-from tests.tensorflow.programs import connect, error_of, new_session
+from tests.tensorflow.programs import compared, connect, error_of, new_session
 from tests.tensorflow.subgraph import without_control_flow_v2
 
 raw = tf.raw_ops
@@ -89,3 +89,12 @@ def test_the_gradient_of_an_array_follows_later_writes(daemon):
         flow = raw.TensorArrayWriteV3(handle=array, index=1, value=[3.0, 4.0], flow_in=flow)
         zeros = raw.TensorArrayReadV3(handle=gradient, index=1, flow_in=flow, dtype=tf.float32)
         assert session.run(zeros).tolist() == [0, 0]
+
+
+@compared()
+def test_strings_outlive_the_items_that_their_reading_clears(session):
+    words = tf.placeholder(tf.string, [None, 1])
+    stacked, joined = (tf.TensorArray(tf.string, 2).unstack(words) for _ in range(2))
+    for result in (stacked.stack(), joined.concat()):
+        for size in (70, 600, 70_000):
+            yield session.run(result, {words: [["x"], ["0123456789" * (size // 10)]]})
