@@ -83,6 +83,14 @@ TD_CHECKED static inline td_status td_kernel_for(const td_kernel *kernel, int64_
     return td_pool_for(kernel->device->pool, kernel->cancel, count, grain, function, context);
 }
 
+/* The same, where any cut gives the same results: see td_pool_grain. */
+TD_CHECKED static inline td_status td_kernel_share(const td_kernel *kernel, int64_t count,
+                                                   int64_t waking_grain,
+                                                   td_range_function *function, void *context) {
+    int64_t grain = td_pool_grain(kernel->device->pool, count, waking_grain);
+    return td_kernel_for(kernel, count, grain, function, context);
+}
+
 /* A cost function, for a kernel that touches no elements. */
 double td_cost_constant(const td_kernel *kernel);
 /* And one for a kernel that may block, or whose work is unknown until it runs. */

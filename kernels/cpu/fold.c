@@ -143,7 +143,7 @@ static td_status fold_axes(td_kernel *kernel, td_formula formula, td_array input
         if (count > result_count) {
             TD_TRY(td_kernel_temporary(kernel, count, pass.loops.size, &pass.results));
         }
-        TD_TRY(td_kernel_for(kernel, pass.tiling.count, pass.tiling.grain, fold_tiles, &pass));
+        TD_TRY(td_kernel_share(kernel, pass.tiling.count, pass.tiling.grain, fold_tiles, &pass));
         pass.source.data = pass.results;
         pass.source.stored = input.computed;
     }

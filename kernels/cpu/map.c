@@ -263,13 +263,14 @@ void td_block_map_run_here(const td_block_map *map) {
 
 td_status td_block_map_run(const td_block_map *map, const td_kernel *kernel) {
     int64_t count = td_shape_count(map->results[0].shape);
-    if (count <= TD_MAP_GRAIN) {
+    int64_t grain = td_pool_grain(kernel->device->pool, count, TD_MAP_GRAIN);
+    if (count <= grain) {
         td_block_map_run_here(map);
         return TD_OK;
     }
     map_plan plan;
     plan_init(&plan, map);
-    return td_kernel_for(kernel, count, TD_MAP_GRAIN, run_range, &plan);
+    return td_kernel_for(kernel, count, grain, run_range, &plan);
 }
 
 static void convert_range(void *context, int64_t begin, int64_t end) {

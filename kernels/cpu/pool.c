@@ -18,6 +18,7 @@ enum {
     CACHE_LINE = 64,
     MAX_LANES = 256, /* the threads in one loop; each takes a cache line of the caller's stack */
     POLLS_PER_YIELD = 32,
+    WAKING_COST = 16, /* against that of handing work to a thread that is spinning */
 };
 
 /* Covers the gap between kernels, and between the runs of a client that sends one after another.
@@ -382,6 +383,25 @@ static void dismiss(loop *work) {
         }
     }
     wait_for_zero(&work->helpers);
+}
+
+/* Work goes to the first idle worker, so the others do not matter. */
+static bool has_wakeful_helper(const td_pool *pool) {
+    for (const worker *each = pool->workers; each < pool->workers + pool->threads; each++) {
+        if (atomic_load_explicit(&each->mailbox, memory_order_relaxed) == IDLE) {
+            return !atomic_load_explicit(&each->asleep, memory_order_relaxed);
+        }
+    }
+    return false;
+}
+
+int64_t td_pool_grain(const td_pool *pool, int64_t count, int64_t waking_grain) {
+    int64_t least = (waking_grain - 1) / WAKING_COST + 1;
+    if (count < 2 * least || count / pool->threads >= waking_grain || !has_wakeful_helper(pool)) {
+        return waking_grain;
+    }
+    int64_t units = (count - 1) / least + 1;
+    return ((units - 1) / pool->threads + 1) * least;
 }
 
 td_status td_pool_for(td_pool *pool, const td_cancel *cancel, int64_t count, int64_t grain,

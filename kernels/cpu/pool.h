@@ -29,6 +29,10 @@ void td_pool_submit(td_pool *pool, td_task *task);
 
 typedef void td_range_function(void *context, int64_t begin, int64_t end);
 
+/* A grain for a loop whose results do not depend on it, given the least work worth waking a thread
+ * for. A thread that is still awake from the last loop is worth a far smaller share. */
+int64_t td_pool_grain(const td_pool *pool, int64_t count, int64_t waking_grain);
+
 /* Calls `function` on pieces that cover [0, count), from this thread and any helpers, and returns
  * when all are done. Pieces start at multiples of `grain`, the least work worth waking a thread
  * for; a loop of one grain is a plain call. Between pieces it stops if `cancel`, which may be NULL,

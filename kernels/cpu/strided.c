@@ -277,7 +277,7 @@ static td_status run_plan(const td_kernel *kernel, copy_plan *plan) {
         tiles *= plan->axes[axis].size;
     }
     int64_t tile_bytes = plan->tile_rows * plan->tile_columns * plan->element_size;
-    return td_kernel_for(kernel, tiles, divide_up(GRAIN_BYTES, tile_bytes), copy_tiles, plan);
+    return td_kernel_share(kernel, tiles, divide_up(GRAIN_BYTES, tile_bytes), copy_tiles, plan);
 }
 
 td_status td_cpu_strided_copy(const td_kernel *kernel, size_t element_size, int rank,
