@@ -105,6 +105,11 @@ static td_status write_item(td_kernel *kernel, const td_value *item, int64_t off
     return status;
 }
 
+/* The items may be freed before the op ends: by a read that clears them, or by another run. */
+static td_status keep_text(td_value *output) {
+    return output->dtype == TD_STRING ? td_value_gather_strings(output) : TD_OK;
+}
+
 td_status td_items_stack(td_kernel *kernel, const td_container *container,
                          const td_selection *selection, const td_shape *pattern) {
     td_shape shape = container->element_shape;
@@ -122,7 +127,7 @@ td_status td_items_stack(td_kernel *kernel, const td_container *container,
         TD_TRY(write_item(kernel, item, position * span, span));
         TD_TRY(check_cancel(kernel, position));
     }
-    return TD_OK;
+    return keep_text(&kernel->outputs[0]);
 }
 
 /* Narrows `rows`, which has an unknown first axis if it has any, by the rest of `shape`. */
@@ -199,7 +204,7 @@ td_status td_items_concatenate(td_kernel *kernel, const td_container *container,
         offset += sizes[index] * row;
         TD_TRY(check_cancel(kernel, index));
     }
-    return TD_OK;
+    return keep_text(&kernel->outputs[0]);
 }
 
 /* ---- Cutting ---- */

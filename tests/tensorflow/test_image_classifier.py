@@ -1,6 +1,7 @@
 """The manual's image classifier, at a small size."""
 
 import pytest
+import tensorflow.compat.v1 as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from docs.examples import image_classifier as example
@@ -41,3 +42,13 @@ def test_a_resumed_run_has_the_curves_of_tensorflows_whole_one(
     for actual, expected in zip(our_logits, their_logits, strict=True):
         assert actual.num == expected.num == 16 * example.CLASSES
         assert actual.sum_squares == pytest.approx(expected.sum_squares, rel=5e-3)
+
+
+def test_strings_that_a_loop_makes_outlive_their_array(daemon, style):
+    images, _ = example.read_idx(example.DATA, "train", 80)
+    pixels = tf.placeholder(tf.uint8, [None, 28, 28, 1])
+    every = tf.map_fn(tf.image.encode_jpeg, pixels, fn_output_signature=tf.string)
+    first = tf.image.encode_jpeg(pixels[0])
+    with tf.Session(daemon.target) as session:
+        expected = [session.run(first, {pixels: [image]}) for image in images]
+        assert session.run(every, {pixels: images}).tolist() == expected
