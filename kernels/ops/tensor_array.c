@@ -117,12 +117,8 @@ static td_status read_item(td_kernel *kernel, td_guarded *guarded) {
     return TD_OK;
 }
 
-/* Marks the items that output 0 was made from, and fails if any had been cleared. Its strings point
- * into those items, which this frees, or another thread may once the lock is let go. */
-static td_status finish_reading(td_kernel *kernel, td_tensor_array *array,
-                                const td_selection *selection) {
-    td_value *output = &kernel->outputs[0];
-    TD_TRY(output->dtype == TD_STRING ? td_value_gather_strings(output) : TD_OK);
+/* Marks the items that output 0 was made from, and fails if any had been cleared. */
+static td_status finish_reading(td_tensor_array *array, const td_selection *selection) {
     for (int64_t position = 0; position < selection->count; position++) {
         TD_TRY(td_tensor_array_check_readable(array, td_selected(selection, position)));
         td_tensor_array_mark_read(array, td_selected(selection, position));
@@ -137,7 +133,7 @@ static td_status gather(td_kernel *kernel, td_guarded *guarded) {
     TD_TRY(td_selection_read(kernel, 1, &selection));
     TD_TRY(selection.count ? td_tensor_array_check_readable(array, selection.end - 1) : TD_OK);
     TD_TRY(td_items_stack(kernel, &guarded->items, &selection, kernel->attrs[0].shape));
-    return finish_reading(kernel, array, &selection);
+    return finish_reading(array, &selection);
 }
 
 static td_status concatenate(td_kernel *kernel, td_guarded *guarded) {
@@ -151,7 +147,7 @@ static td_status concatenate(td_kernel *kernel, td_guarded *guarded) {
     bool undoes_split = array->is_gradient && array->split_count >= 0;
     td_selection all = td_select_first(undoes_split ? array->split_count : guarded->items.count);
     TD_TRY(td_items_concatenate(kernel, &guarded->items, all.count, &pattern, NULL));
-    return finish_reading(kernel, array, &all);
+    return finish_reading(array, &all);
 }
 
 #define ON_HOST(action) TD_CONTAINER_KERNEL(locked_run), TD_GUARDED_ACTION(action)
