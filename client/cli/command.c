@@ -1,19 +1,60 @@
 #include "client/cli/command.h"
 
 #include "client/cli/json.h"
+#include "client/cli/terminal.h"
 
 #include <fnmatch.h>
+#include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
+#define COMMAND(name) &name##_command,
+const command *const commands[] = {
+#include "client/cli/commands.def"
+    NULL};
+
+static char *own_message;
+
+/* A message may quote what the user gave, so it is escaped. */
+__attribute__((format(printf, 1, 0))) static char *message_text(const char *format,
+                                                                va_list arguments) {
+    char *raw;
+    int length = vasprintf(&raw, format, arguments);
+    char *text = escaped(allocated(length < 0 ? NULL : raw), length, false);
+    free(raw);
+    return text;
+}
+
+td_status failure(td_status status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *message = message_text(format, arguments);
+    va_end(arguments);
+    free(own_message);
+    own_message = message;
+    return status;
+}
+
+const char *failure_message(void) {
+    return own_message ? own_message : td_error_message();
+}
+
 exit_code complain(td_status status) {
-    fprintf(stderr, "tensorctl: %s\n", td_error_message());
+    bool is_interrupt = status == TD_CANCELLED && was_interrupted();
+    if (!is_interrupt) {
+        fflush(stdout);
+        fprintf(stderr, "%stensorctl:%s %s\n", colour(stderr, COLOUR_RED),
+                colour(stderr, COLOUR_PLAIN), failure_message());
+    }
+    free(own_message);
+    own_message = NULL;
     switch (status) {
     case TD_NOT_FOUND:
         return EXIT_NOT_FOUND;
     case TD_UNAVAILABLE:
         return EXIT_NO_DAEMON;
     default:
-        return EXIT_FAILED;
+        return is_interrupt ? EXIT_INTERRUPTED : EXIT_FAILED;
     }
 }
 
@@ -27,8 +68,28 @@ exit_code conclude(const invocation *call, td_status status) {
     return complain(status);
 }
 
-bool matches_pattern(const invocation *call, const char *text) {
+exit_code refuse(const invocation *call, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *message = message_text(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "%stensorctl:%s %s\nRun 'tensorctl %s%s--help' for usage.\n",
+            colour(stderr, COLOUR_RED), colour(stderr, COLOUR_PLAIN), message,
+            call->chosen ? call->chosen->name : "", call->chosen ? " " : "");
+    free(message);
+    return EXIT_USAGE;
+}
+
+bool fits_pattern(const char *pattern, const char *text) {
     /* A name may itself hold the characters that a pattern gives a meaning. */
-    return call->operand_count == 0 || strcmp(call->operands[0], text) == 0 ||
-           fnmatch(call->operands[0], text, 0) == 0;
+    return strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0;
+}
+
+bool matches_pattern(const invocation *call, const char *text) {
+    for (int i = 0; i < call->operand_count; i++) {
+        if (fits_pattern(call->operands[i], text)) {
+            return true;
+        }
+    }
+    return call->operand_count == 0;
 }

@@ -49,11 +49,17 @@ static td_status visit_stat(void *context, const char *name, uint64_t value) {
     return TD_OK;
 }
 
-exit_code command_stats(const invocation *call) {
+static exit_code run_stats(const invocation *call) {
     static const column columns[] = {{"COUNTER"}, {"VALUE", true}};
     report made = {call, TABLE_OF(columns), json_object()};
     return finish_report(&made, td_list_stats(call->session, visit_stat, &made));
 }
+
+const command stats_command = {
+    .name = "stats",
+    .summary = "Print the daemon's counters",
+    .run = run_stats,
+};
 
 /* ---- devices ---- */
 
@@ -74,7 +80,7 @@ static td_status visit_device(void *context, const td_device_info *device) {
     return TD_OK;
 }
 
-exit_code command_devices(const invocation *call) {
+static exit_code run_devices(const invocation *call) {
     static const column columns[] = {
         {"DEVICE"}, {"KIND"}, {"IN USE", true}, {"LIMIT", true}, {"DESCRIPTION"}};
     report made = report_of_list(call, TABLE_OF(columns), "devices");
@@ -89,6 +95,12 @@ exit_code command_devices(const invocation *call) {
     return code;
 }
 
+const command devices_command = {
+    .name = "devices",
+    .summary = "List the devices and their memory",
+    .run = run_devices,
+};
+
 /* ---- health ---- */
 
 static td_status visit_fault(void *faults, const td_device_info *device) {
@@ -99,7 +111,7 @@ static td_status visit_fault(void *faults, const td_device_info *device) {
     return TD_OK;
 }
 
-exit_code command_health(const invocation *call) {
+static exit_code run_health(const invocation *call) {
     static const column columns[2];
     report made = report_of_list(call, TABLE_OF(columns), "faults");
     td_status status = td_list_devices(call->session, visit_fault, made.list);
@@ -119,6 +131,13 @@ exit_code command_health(const invocation *call) {
     }
     return code == EXIT_OK && !is_healthy ? EXIT_FAILED : code;
 }
+
+const command health_command = {
+    .name = "health",
+    .summary = "Check that the daemon answers, and that its devices work",
+    .details = "The exit status is 1 if a device has failed.",
+    .run = run_health,
+};
 
 /* ---- ops ---- */
 
@@ -143,7 +162,7 @@ static td_status visit_op(void *context, const td_op_info *op) {
     if (!matches_pattern(made->call, op->name)) {
         return TD_OK;
     }
-    add_op_rows(&made->rows, op, made->call->all);
+    add_op_rows(&made->rows, op, option_given(made->call, "all"));
     json_t *record =
         json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:b}", "name", text_json(op->name), "summary",
                   text_json(op->summary), "inputs", text_json(op->inputs), "outputs",
@@ -153,12 +172,27 @@ static td_status visit_op(void *context, const td_op_info *op) {
     return TD_OK;
 }
 
-exit_code command_ops(const invocation *call) {
+static exit_code run_ops(const invocation *call) {
     static const column brief[] = {{"OP"}, {"GRADIENT"}, {"SUMMARY"}}, full[2];
-    report made = report_of_list(call, call->all ? TABLE_OF(full) : TABLE_OF(brief), "ops");
+    report made = report_of_list(call, option_given(call, "all") ? TABLE_OF(full) : TABLE_OF(brief), "ops");
     td_status status = td_list_ops(call->session, visit_op, &made);
-    if (!call->all) {
+    if (!option_given(call, "all")) {
         table_sort(&made.rows, 0);
     }
     return finish_report(&made, status);
 }
+
+const command ops_command = {
+    .name = "ops",
+    .operands = "[PATTERN]",
+    .most_operands = 1,
+    .completes = {VALUE_OP},
+    .summary = "List the ops that a graph can hold",
+    .details = "PATTERN is a shell pattern for ops' names, such as 'Assign*'.",
+    .options =
+        (const option[]){
+            {"all", 'a', NULL, "also print inputs, outputs and attributes, as --json does"},
+            {0},
+        },
+    .run = run_ops,
+};

@@ -1,5 +1,7 @@
 #include "client/cli/json.h"
 
+#include "client/cli/command.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -69,7 +71,7 @@ json_t *shape_json(int rank, const int64_t *shape) {
 }
 
 json_t *error_json(td_status status) {
-    json_t *message = text_json(td_error_message());
+    json_t *message = text_json(failure_message());
     return json_pack("{s:s, s:o}", "status", td_status_name(status), "message", message);
 }
 

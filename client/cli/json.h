@@ -15,7 +15,7 @@ json_t *optional_text_json(const char *text);
 json_t *bytes_json(const char *bytes, size_t size);
 json_t *count_json(uint64_t count);
 json_t *shape_json(int rank, const int64_t *shape);
-/* The status and message of the library's latest failed call. */
+/* The status and message of the latest failure. */
 json_t *error_json(td_status status);
 
 /* `flags` are jansson's, beyond those that all output has. */

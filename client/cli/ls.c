@@ -85,7 +85,7 @@ static void add_mapped(table *rows, const td_entry_info *entry) {
 static td_status visit_entry(void *context, const td_entry_info *entry) {
     listing *list = context;
     const invocation *call = list->call;
-    if ((entry->is_member && !is_mapping(entry) && !call->all) ||
+    if ((entry->is_member && !is_mapping(entry) && !option_given(call, "all")) ||
         !(matches_pattern(call, entry->name) || matches_pattern(call, entry->handle))) {
         return TD_OK;
     }
@@ -118,7 +118,7 @@ static void print_tables(listing *list) {
     }
 }
 
-exit_code command_ls(const invocation *call) {
+static exit_code run_ls(const invocation *call) {
     listing list = {call, TABLE_OF(resident_columns), TABLE_OF(resource_columns),
                     TABLE_OF(mapped_columns)};
     record_list_init(&list.records, "entries");
@@ -132,3 +132,14 @@ exit_code command_ls(const invocation *call) {
     table_deinit(&list.mapped);
     return conclude(call, status);
 }
+
+const command ls_command = {
+    .name = "ls",
+    .operands = "[PATTERN]",
+    .most_operands = 1,
+    .completes = {VALUE_NAME},
+    .summary = "List what is resident, and who holds or maps it",
+    .details = "PATTERN is a shell pattern for names and handles, such as 'model*'.",
+    .options = (const option[]){{"all", 'a', NULL, "also list the members of bundles"}, {0}},
+    .run = run_ls,
+};

@@ -84,7 +84,7 @@ static td_status show_tensor(const invocation *call, const char *name) {
     if (status == TD_OK && call->json) {
         print_tensor_json(name, tensor, &view);
     } else if (status == TD_OK) {
-        print_tensor(name, tensor, &view, call->all);
+        print_tensor(name, tensor, &view, option_given(call, "all"));
     }
     td_view_unmap(&view);
     td_tensor_release(tensor);
@@ -120,7 +120,7 @@ static void print_bundle_json(const char *name, const td_bundle *bundle) {
                          "version", count_json(td_bundle_version(bundle)), "members", members));
 }
 
-exit_code command_show(const invocation *call) {
+static exit_code run_show(const invocation *call) {
     const char *name = call->operands[0];
     td_bundle *bundle;
     if (td_get_bundle(call->session, name, &bundle) == TD_OK) {
@@ -136,3 +136,14 @@ exit_code command_show(const invocation *call) {
     }
     return conclude(call, status);
 }
+
+const command show_command = {
+    .name = "show",
+    .operands = "NAME",
+    .least_operands = 1,
+    .most_operands = 1,
+    .completes = {VALUE_NAME},
+    .summary = "Print a tensor's values, or describe what else has that name",
+    .options = (const option[]){{"all", 'a', NULL, "print every value"}, {0}},
+    .run = run_show,
+};

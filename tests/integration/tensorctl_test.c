@@ -95,7 +95,7 @@ START_TEST(a_mistake_in_usage_is_named) {
         {"ls", "--address", "a value must follow '--address'"},
         {"show", NULL, "must follow 'show'"},
         {"stop", "now", "unexpected argument 'now'"},
-        {"rm", "--all", "--all does not go with 'rm'"},
+        {"rm", "--all", "unknown option '--all'"},
         {"\x1b[2J", NULL, "'\\x1b[2J'"},
     };
     for (size_t i = 0; i < sizeof mistakes / sizeof *mistakes; i++) {
