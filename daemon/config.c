@@ -1,5 +1,6 @@
 #include "daemon/config.h"
 
+#include "daemon/cgroup.h"
 #include "kernels/device.h"
 #include "proto/base/clock.h"
 #include "proto/base/error.h"
@@ -95,6 +96,12 @@ static const option options[] = {
      parse_text, FIELD(files_root)},
     {"memory-limit", "SIZE", "most bytes of tensors; K, M, G, T are powers of 1024 (default: 80%)",
      parse_size, FIELD(memory_limit)},
+    {"session-memory-limit", "SIZE", "most bytes that one session may allocate (default: no limit)",
+     parse_size, FIELD(session_memory_limit)},
+    {"session-handle-limit", "N", "most handles that one session may hold (default: no limit)",
+     parse_count, FIELD(session_handle_limit), INT32_MAX},
+    {"session-graph-limit", "SIZE", "most bytes of one session's graphs (default: no limit)",
+     parse_size, FIELD(session_graph_limit)},
     {"gpu-memory-fraction", "F", "most of each GPU's memory to take, as needed (default: 0.9)",
      parse_fraction, FIELD(gpu_memory_fraction)},
     {"threads", "N", "compute threads (default: one for each usable core)", parse_count,
@@ -119,8 +126,8 @@ static const option options[] = {
 };
 
 static td_config defaults(void) {
-    uint64_t memory = uv_get_total_memory(), allowed = uv_get_constrained_memory();
-    memory = allowed && allowed < memory ? allowed : memory;
+    uint64_t memory = uv_get_total_memory(), allowed = td_cgroup_memory_limit("");
+    memory = allowed < memory ? allowed : memory;
     cpu_set_t cores;
     int threads = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
     return (td_config){.memory_limit = memory / 5 * 4,

@@ -11,6 +11,8 @@ typedef struct td_config {
     const char *socket;     /* NULL for the default */
     const char *files_root; /* NULL if file ops are off */
     size_t memory_limit;
+    size_t session_memory_limit, session_graph_limit; /* 0 for none */
+    int session_handle_limit;                         /* likewise */
     double gpu_memory_fraction;
     int threads;
     int cpu_devices;

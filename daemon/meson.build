@@ -36,6 +36,7 @@ graph = declare_dependency(
   dependencies: [kernels, proto])
 
 tensord_program = executable('tensord',
+  'cgroup.c',
   'config.c',
   'log.c',
   'main.c',

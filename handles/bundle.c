@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { EMPTY_MAP_SIZE = 640 }; /* what a td_map allocates for its first entry */
+
 void td_bundle_version_destroy(td_store *store, td_bundle_version *bundle, bool revoke) {
     for (size_t i = 0; i < bundle->count; i++) {
         td_map_remove(&bundle->by_key, &bundle->members[i].by_key);
@@ -16,6 +18,7 @@ void td_bundle_version_destroy(td_store *store, td_bundle_version *bundle, bool 
             td_name_detach(store, bundle->members[i].handle, revoke);
         }
     }
+    td_memory_refund_record(store->host, bundle->record_size);
     td_scratch_deinit(&bundle->keys);
     free(bundle);
 }
@@ -33,6 +36,14 @@ static td_status add_key(td_bundle_version *bundle, const char *key) {
     }
     TD_TRY(td_map_insert(&bundle->by_key, &member->by_key, member->key, size));
     bundle->count++;
+    return TD_OK;
+}
+
+static td_status charge(td_store *store, td_bundle_version *bundle) {
+    size_t size = sizeof *bundle + bundle->count * sizeof *bundle->members + bundle->keys.total +
+                  EMPTY_MAP_SIZE;
+    TD_TRY(td_memory_charge_record(store->host, size));
+    bundle->record_size = size;
     return TD_OK;
 }
 
@@ -59,6 +70,7 @@ static td_status install(td_store *store, const td_publication *publication,
         return td_fail(TD_ABORTED, "it is at version %" PRIu64 ", not %" PRIu64, version,
                        publication->expected_version);
     }
+    TD_TRY(charge(store, bundle));
     for (size_t i = 0; i < bundle->count; i++) {
         TD_TRY(td_handle_create(store, &publication->values[i], &bundle->members[i].handle));
         bundle->bytes += publication->values[i].buffer->size;

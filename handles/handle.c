@@ -3,13 +3,20 @@
 
 #include "proto/base/clock.h"
 #include "proto/base/error.h"
+#include "proto/base/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-td_status td_handle_create(td_store *store, const td_value *value, td_handle **out_handle) {
+enum { HOLD_RECORD_SIZE = sizeof(td_hold) + TD_RECORD_OVERHEAD };
+
+static size_t record_size(int rank) {
+    return sizeof(td_handle) + rank * sizeof(int64_t) + TD_RECORD_OVERHEAD + TD_BUFFER_OVERHEAD;
+}
+
+static td_status create(td_store *store, const td_value *value, td_handle **out_handle) {
     size_t dims_size = value->shape.rank * sizeof(int64_t);
     td_handle *handle = malloc(sizeof *handle + dims_size);
     if (!handle) {
@@ -28,10 +35,20 @@ td_status td_handle_create(td_store *store, const td_value *value, td_handle **o
     return TD_OK;
 }
 
+td_status td_handle_create(td_store *store, const td_value *value, td_handle **out_handle) {
+    TD_TRY(td_memory_charge_record(store->host, record_size(value->shape.rank)));
+    td_status status = create(store, value, out_handle);
+    if (status != TD_OK) {
+        td_memory_refund_record(store->host, record_size(value->shape.rank));
+    }
+    return status;
+}
+
 void td_handle_collect(td_store *store, td_handle *handle) {
     if (!handle->name && td_list_is_empty(&handle->holds)) {
         td_slots_remove(&store->handles, handle->number);
         td_buffer_release(handle->buffer);
+        td_memory_refund_record(store->host, record_size(handle->rank));
         free(handle);
     }
 }
@@ -43,6 +60,9 @@ static void destroy_hold(td_store *store, td_hold *hold) {
     td_list_remove(&hold->in_handle);
     td_list_remove(&hold->in_holder);
     td_slots_remove(&store->holds, hold->number);
+    hold->holder->handle_count--;
+    hold->holder->held_bytes -= hold->handle->buffer->size;
+    td_memory_refund_record(store->host, HOLD_RECORD_SIZE);
     free(hold);
 }
 
@@ -69,22 +89,38 @@ td_hold *td_handle_hold_of(const td_handle *handle, const td_holder *holder) {
     return NULL;
 }
 
+static td_status create_hold(td_store *store, td_handle *handle, td_holder *holder,
+                             td_hold **out_hold) {
+    if (holder->handle_limit && holder->handle_count >= holder->handle_limit) {
+        return td_fail(TD_RESOURCE_EXHAUSTED,
+                       "this session, of process %d (%s), is at its limit of %zu handles, which "
+                       "hold %s; release some or raise --session-handle-limit",
+                       holder->process.pid, holder->process.command, holder->handle_limit,
+                       td_size_text(holder->held_bytes).text);
+    }
+    TD_TRY(td_memory_charge_record(store->host, HOLD_RECORD_SIZE));
+    td_hold *hold = calloc(1, sizeof *hold);
+    td_status status = hold ? td_slots_add(&store->holds, hold, &hold->number) : td_out_of_memory();
+    if (status != TD_OK) {
+        td_memory_refund_record(store->host, HOLD_RECORD_SIZE);
+        free(hold);
+        return status;
+    }
+    hold->handle = handle;
+    hold->holder = holder;
+    td_list_append(&handle->holds, &hold->in_handle);
+    td_list_append(&holder->holds, &hold->in_holder);
+    holder->handle_count++;
+    holder->held_bytes += handle->buffer->size;
+    *out_hold = hold;
+    return TD_OK;
+}
+
 static td_status add_hold(td_store *store, td_handle *handle, td_holder *holder,
                           uint64_t *out_number) {
     td_hold *hold = td_handle_hold_of(handle, holder);
     if (!hold) {
-        hold = malloc(sizeof *hold);
-        if (!hold) {
-            return td_out_of_memory();
-        }
-        *hold = (td_hold){.handle = handle, .holder = holder};
-        td_status status = td_slots_add(&store->holds, hold, &hold->number);
-        if (status != TD_OK) {
-            free(hold);
-            return status;
-        }
-        td_list_append(&handle->holds, &hold->in_handle);
-        td_list_append(&holder->holds, &hold->in_holder);
+        TD_TRY(create_hold(store, handle, holder, &hold));
     }
     hold->count++;
     *out_number = hold->number;
@@ -173,7 +209,7 @@ void td_store_close(td_store *store, td_holder *holder, td_found *found) {
 }
 
 void td_holder_init(td_holder *holder, td_process process) {
-    holder->process = process;
+    *holder = (td_holder){.process = process};
     td_list_init(&holder->holds);
 }
 

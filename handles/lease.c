@@ -16,6 +16,8 @@ typedef struct pin {
     td_found found; /* a draft has no dtype until it is committed */
 } pin;
 
+enum { RECORD_SIZE = sizeof(pin) + TD_RECORD_OVERHEAD };
+
 static bool is_draft(const pin *record) {
     return record->found.value.dtype == TD_NO_DTYPE;
 }
@@ -24,8 +26,8 @@ static bool is_on_host(const pin *record) {
     return td_value_is_on_host(&record->found.value);
 }
 
-void td_pins_init(td_pins *pins) {
-    *pins = (td_pins){.mutex = PTHREAD_MUTEX_INITIALIZER};
+void td_pins_init(td_pins *pins, td_memory *host) {
+    *pins = (td_pins){.mutex = PTHREAD_MUTEX_INITIALIZER, .host = host};
 }
 
 void td_pins_deinit(td_pins *pins) {
@@ -71,10 +73,21 @@ td_status td_pins_list(td_pins *pins, td_store *store, uint32_t *cursor, td_list
     return status;
 }
 
+bool td_pins_visit(td_pins *pins, uint32_t *cursor, size_t most, td_pin_visitor *visit,
+                   void *context) {
+    pthread_mutex_lock(&pins->mutex);
+    for (const pin *record; most > 0 && (record = td_slots_next(&pins->all, cursor)); most--) {
+        visit(context, record->lease, &record->found);
+    }
+    pthread_mutex_unlock(&pins->mutex);
+    return most == 0;
+}
+
 void td_lease_init(td_lease *lease, td_pins *pins, td_process process) {
     *lease = (td_lease){.pins = pins, .process = process};
 }
 
+/* The limit does not stop this: a forked child must get its pins, for it has the mappings. */
 static td_status add(td_lease *lease, uint64_t number, const td_found *found) {
     if (lease->has_ended) {
         return td_fail(TD_FAILED_PRECONDITION, "the session's lease is closed");
@@ -92,7 +105,8 @@ static td_status add(td_lease *lease, uint64_t number, const td_found *found) {
     if (status != TD_OK) {
         goto unlist;
     }
-    td_buffer_retain(found->value.buffer);
+    lease->pinned_bytes += td_buffer_retain(found->value.buffer)->size;
+    td_memory_impose_record(lease->pins->host, RECORD_SIZE);
     return TD_OK;
 
 unlist:
@@ -110,6 +124,8 @@ static pin *find(const td_lease *lease, uint64_t number) {
 static void drop(td_lease *lease, pin *record) {
     td_map_remove(&lease->by_number, &record->by_number);
     td_slots_remove(&lease->pins->all, record->list_number);
+    lease->pinned_bytes -= record->found.value.buffer->size;
+    td_memory_refund_record(lease->pins->host, RECORD_SIZE);
     td_value_deinit(&record->found.value);
     free(record);
 }
@@ -143,7 +159,14 @@ size_t td_lease_count(td_lease *lease) {
     return count;
 }
 
+static td_status check_room(const td_pins *pins) {
+    TD_TRY(td_memory_charge_record(pins->host, RECORD_SIZE));
+    td_memory_refund_record(pins->host, RECORD_SIZE);
+    return TD_OK;
+}
+
 td_status td_lease_pin(td_lease *lease, const td_found *found, uint64_t *out_pin) {
+    TD_TRY(check_room(lease->pins));
     pthread_mutex_lock(&lease->pins->mutex);
     *out_pin = ++lease->last_number;
     td_status status = add(lease, *out_pin, found);

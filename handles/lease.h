@@ -13,9 +13,11 @@
 typedef struct td_pins {
     pthread_mutex_t mutex;
     td_slots all;
+    td_memory *host;
 } td_pins;
 
-void td_pins_init(td_pins *pins);
+/* Their records count against `host`. */
+void td_pins_init(td_pins *pins, td_memory *host);
 void td_pins_deinit(td_pins *pins);
 size_t td_pins_count(td_pins *pins);
 /* See td_store_list_handles. */
@@ -28,7 +30,14 @@ typedef struct td_lease {
     td_map by_number;
     uint64_t last_number;
     bool has_ended;
+    atomic_size_t pinned_bytes; /* read with no lock; a buffer counts for each of its pins */
 } td_lease;
+
+/* Called with the lock of the pins. It may take the store's. */
+typedef void td_pin_visitor(void *context, const td_lease *lease, const td_found *found);
+/* Visits up to `most` pins, from a cursor that starts at 0. False once it has reached the end. */
+bool td_pins_visit(td_pins *pins, uint32_t *cursor, size_t most, td_pin_visitor *visit,
+                   void *context);
 
 void td_lease_init(td_lease *lease, td_pins *pins, td_process process);
 /* Drops every pin, and refuses new ones. The bytes of a GPU's uncommitted draft are not reused. */

@@ -1,25 +1,75 @@
 #include "handles/memory.h"
 
+#include "handles/account.h"
 #include "handles/allowance.h"
 #include "proto/base/error.h"
 #include "proto/base/text.h"
 
-static td_status charge(td_quota *quota, size_t size) {
+#include <stdio.h>
+
+enum {
+    FREE_RECORDS = 4 << 20, /* bytes that take nothing from tensors: part of the daemon itself */
+    /* What records may take past the limit. Reading or dequeuing needs a hold, a pin or a plan. */
+    RECORD_RESERVE = 4 << 20,
+    LEAST_SESSION_COST = 256,
+};
+
+static size_t counted(size_t records) {
+    return records > FREE_RECORDS ? records - FREE_RECORDS : 0;
+}
+
+static bool fits(size_t size, size_t taken, size_t limit) {
+    return taken <= limit && size <= limit - taken;
+}
+
+static td_status refuse(const td_memory *memory, size_t size) {
+    const td_quota *quota = memory->quota;
+    size_t records = counted(quota->records);
+    char share[96] = "";
+    if (records) {
+        snprintf(share, sizeof share, ", %s of it by graphs and the records of handles",
+                 td_size_text(records).text);
+    }
+    td_error_format(
+        "cannot allocate %s: %s of the memory limit of %s is in use%s; delete tensors or raise %s",
+        td_size_text(size).text, td_size_text(quota->used + records).text,
+        td_size_text(quota->limit).text, share, quota->flag);
+    td_shortage_note(memory);
+    return TD_RESOURCE_EXHAUSTED;
+}
+
+static td_status charge(const td_memory *memory, size_t size) {
+    td_quota *quota = memory->quota;
     size_t used = atomic_load_explicit(&quota->used, memory_order_relaxed);
     do {
-        if (size > quota->limit - used) {
-            return td_fail(TD_RESOURCE_EXHAUSTED,
-                           "cannot allocate %s: %s of the memory limit of %s is in use; delete "
-                           "tensors or raise %s",
-                           td_size_text(size).text, td_size_text(used).text,
-                           td_size_text(quota->limit).text, quota->flag);
+        if (!fits(size, used + counted(quota->records), quota->limit)) {
+            return refuse(memory, size);
         }
     } while (!atomic_compare_exchange_weak(&quota->used, &used, used + size));
     return TD_OK;
 }
 
+td_status td_memory_charge_record(td_memory *host, size_t size) {
+    td_quota *quota = host->quota;
+    size_t records = atomic_load_explicit(&quota->records, memory_order_relaxed);
+    do {
+        if (!fits(counted(records + size), quota->used, quota->limit + RECORD_RESERVE)) {
+            return refuse(host, size);
+        }
+    } while (!atomic_compare_exchange_weak(&quota->records, &records, records + size));
+    return TD_OK;
+}
+
+void td_memory_impose_record(td_memory *host, size_t size) {
+    host->quota->records += size;
+}
+
+void td_memory_refund_record(td_memory *host, size_t size) {
+    host->quota->records -= size;
+}
+
 td_status td_memory_charge(td_memory *memory, size_t size) {
-    TD_TRY(charge(memory->quota, size));
+    TD_TRY(charge(memory, size));
     memory->used += size;
     return TD_OK;
 }
@@ -29,18 +79,40 @@ void td_memory_refund(td_memory *memory, size_t size) {
     memory->quota->used -= size;
 }
 
-static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buffer **out_buffer) {
-    TD_TRY(charge(memory->quota, size));
-    td_buffer *buffer;
-    td_status status = memory->interface->allocate(memory, size, shareable, &buffer);
+/* A session pays at least what a tensor's records take, so tiny ones too are bounded. */
+static size_t session_cost(size_t size) {
+    return size < LEAST_SESSION_COST ? LEAST_SESSION_COST : size;
+}
+
+static td_status obtain(td_memory *memory, size_t size, bool shareable, td_buffer **out_buffer) {
+    TD_TRY(charge(memory, size));
+    td_status status = memory->interface->allocate(memory, size, shareable, out_buffer);
     if (status != TD_OK) {
         memory->quota->used -= size;
+    }
+    if (status == TD_RESOURCE_EXHAUSTED) {
+        td_shortage_note(memory);
+    }
+    return status;
+}
+
+static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buffer **out_buffer) {
+    if (size > memory->quota->limit) { /* so no size that a client chose can overflow a count */
+        return refuse(memory, size);
+    }
+    td_account *account = td_account_current();
+    TD_TRY(td_account_charge(account, memory, session_cost(size)));
+    td_buffer *buffer;
+    td_status status = obtain(memory, size, shareable, &buffer);
+    if (status != TD_OK) {
+        td_account_refund(account, memory, session_cost(size));
         return status;
     }
     atomic_init(&buffer->references, 1);
     atomic_init(&buffer->is_frozen, false);
     atomic_init(&buffer->replica, NULL);
     atomic_init(&buffer->allowance, NULL);
+    buffer->account = account;
     buffer->memory = memory;
     buffer->size = size;
     memory->used += size;
@@ -66,6 +138,7 @@ void td_buffer_release(td_buffer *buffer) {
     if (buffer->allowance) {
         td_allowance_refund(buffer);
     }
+    td_account_refund(buffer->account, memory, session_cost(size));
     memory->interface->free(buffer);
     td_memory_refund(memory, size);
 }

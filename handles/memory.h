@@ -10,6 +10,7 @@
 #include <tensord/status.h>
 
 typedef struct td_memory td_memory;
+typedef struct td_account td_account;
 typedef struct td_allowance td_allowance;
 
 enum { TD_MAX_GPUS = 16 };
@@ -17,21 +18,23 @@ enum { TD_MAX_GPUS = 16 };
 /* Bytes that several owners may share. Only a sole owner may write them. */
 typedef struct td_buffer {
     atomic_int references;
+    atomic_bool is_frozen; /* see td_buffer_freeze */
     td_memory *memory;
     void *data; /* an address on its device, aligned to at least 16 bytes */
     size_t size;
     void *block; /* the memory's own record of it */
 
-    atomic_bool is_frozen;               /* see td_buffer_freeze */
+    td_account *account;                 /* of the session that allocated it, if one did */
     _Atomic(struct td_buffer *) replica; /* a frozen copy on a GPU, which may have its own */
     _Atomic(td_allowance *) allowance;   /* that it is charged to, if any */
 } td_buffer;
 
-/* A bound on the bytes of live buffers, shared by the memories that draw on the same hardware. */
+/* A bound on live buffers and records, shared by the memories that draw on the same hardware. */
 typedef struct td_quota {
     size_t limit;
     const char *flag; /* that sets it */
     atomic_size_t used;
+    atomic_size_t records; /* not part of `used`: see td_memory_charge_record */
 } td_quota;
 
 /* Where another process finds a buffer. */
@@ -102,7 +105,18 @@ enum { TD_BUFFER_OVERHEAD = sizeof(td_buffer) + 16 };
 TD_CHECKED td_status td_memory_charge(td_memory *memory, size_t size);
 void td_memory_refund(td_memory *memory, size_t size);
 
-/* The contents are undefined. Fails with ResourceExhausted, before allocating, past the quota. */
+/* The same for the daemon's own records, of handles, names, pins and graphs. They share the quota,
+ * but are counted apart, and have a little room beyond it so that a full daemon can be emptied. */
+TD_CHECKED td_status td_memory_charge_record(td_memory *host, size_t size);
+/* For a record that must not be refused. */
+void td_memory_impose_record(td_memory *host, size_t size);
+void td_memory_refund_record(td_memory *host, size_t size);
+
+/* What a record takes beyond its structure: malloc's header, and its place in a growing table. */
+enum { TD_RECORD_OVERHEAD = 48 };
+
+/* The contents are undefined. Fails with ResourceExhausted, before allocating, past the quota or
+ * the limit of this thread's account. */
 TD_CHECKED td_status td_buffer_allocate(td_memory *memory, size_t size, td_buffer **out_buffer);
 TD_CHECKED td_status td_buffer_allocate_shareable(td_memory *memory, size_t size,
                                                   td_buffer **out_buffer);

@@ -14,6 +14,9 @@
 /* Freeing this many takes under a millisecond. A barrier's incomplete items show only as bytes. */
 enum { MOST_ITEMS_FREED_AT_ONCE = 4096, BYTES_PER_ITEM = 256 };
 
+/* About what an empty variable, table or queue takes. */
+enum { RESOURCE_RECORD_SIZE = 512 };
+
 td_status td_name_check(const char *what, const char *text) {
     size_t size = strlen(text);
     if (size == 0) {
@@ -49,17 +52,26 @@ static td_status name_in_use(const td_name *name) {
                    td_article(td_name_kind_text(name)), td_name_kind_text(name));
 }
 
+static size_t record_size(td_name_kind kind, const char *text) {
+    size_t size = strlen(text) + 1;
+    return sizeof(td_name) + size + TD_RECORD_OVERHEAD +
+           (kind == TD_NAMES_RESOURCE ? RESOURCE_RECORD_SIZE + size : 0);
+}
+
 static td_status create(td_store *store, td_namespace *space, const char *text, td_name_kind kind,
                         td_name **out_name) {
     size_t size = strlen(text);
+    TD_TRY(td_memory_charge_record(store->host, record_size(kind, text)));
     td_name *name = malloc(sizeof *name + size + 1);
     if (!name) {
+        td_memory_refund_record(store->host, record_size(kind, text));
         return td_out_of_memory();
     }
     *name = (td_name){.space = space, .kind = kind, .created = td_now(), .expiry = TD_NEVER};
     memcpy(name->text, text, size + 1);
     td_status status = td_map_insert(&space->names, &name->by_text, name->text, size);
     if (status != TD_OK) {
+        td_memory_refund_record(store->host, record_size(kind, text));
         free(name);
         return status;
     }
@@ -154,6 +166,7 @@ void td_name_remove(td_store *store, td_name *name, bool revoke) {
     }
     td_map_remove(&name->space->names, &name->by_text);
     store->name_counts[name->kind]--;
+    td_memory_refund_record(store->host, record_size(name->kind, name->text));
     free(name);
 }
 

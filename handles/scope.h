@@ -27,6 +27,7 @@ typedef struct td_scope {
     int call_depth; /* of the functions and loops that are running */
     td_copies *copies;
     td_wakeup wakeup; /* has the run go on after it has parked */
+    double *budget;   /* see td_invoke. Only while the run's steps are being taken. */
 
     /* The run's holds on the handles that it made. They end with it, so a handle survives only if
      * the reply took a hold of its own: a run that fails leaves none. */

@@ -14,7 +14,7 @@
 #include <string.h>
 #include <sys/random.h>
 
-td_status td_store_create(td_wakeup wakeup, td_store **out_store) {
+td_status td_store_create(td_memory *host, td_wakeup wakeup, td_store **out_store) {
     uint64_t nonce;
     if (getrandom(&nonce, sizeof nonce, 0) != sizeof nonce) {
         return td_fail_errno(TD_INTERNAL, "cannot get random bytes");
@@ -23,7 +23,8 @@ td_status td_store_create(td_wakeup wakeup, td_store **out_store) {
     if (!store) {
         return td_out_of_memory();
     }
-    *store = (td_store){.wakeup = wakeup, .mutex = PTHREAD_MUTEX_INITIALIZER, .id = nonce};
+    *store =
+        (td_store){.host = host, .wakeup = wakeup, .mutex = PTHREAD_MUTEX_INITIALIZER, .id = nonce};
     snprintf(store->id_prefix, sizeof store->id_prefix, "%012" PRIx64 "-", nonce >> 16);
     td_list_init(&store->watchers);
     *out_store = store;

@@ -12,8 +12,8 @@ enum { TD_MAX_NAME_SIZE = 1024, TD_MAX_MEMBERS = 1 << 16 };
 
 typedef struct td_store td_store;
 
-/* `wakeup` asks for a call to td_store_expire. */
-TD_CHECKED td_status td_store_create(td_wakeup wakeup, td_store **out_store);
+/* Its records count against `host`. `wakeup` asks for a call to td_store_expire. */
+TD_CHECKED td_status td_store_create(td_memory *host, td_wakeup wakeup, td_store **out_store);
 /* Every holder and namespace must have ended. */
 void td_store_destroy(td_store *store);
 
@@ -30,6 +30,9 @@ int64_t td_store_expire(td_store *store, int64_t now);
 typedef struct td_holder {
     td_process process;
     td_list holds;
+    size_t handle_limit; /* 0, as td_holder_init leaves it, for none */
+    /* Read with no lock. A buffer that several of its handles share counts for each. */
+    atomic_size_t handle_count, held_bytes;
 } td_holder;
 
 void td_holder_init(td_holder *holder, td_process process);

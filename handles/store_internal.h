@@ -43,6 +43,7 @@ typedef struct td_bundle_member {
 typedef struct td_bundle_version {
     uint64_t number;
     size_t bytes;
+    size_t record_size; /* what has been charged for it */
     td_map by_key;
     td_scratch keys;
     size_t count;
@@ -80,6 +81,7 @@ typedef struct td_expiries {
 struct td_store {
     uint64_t id;
     char id_prefix[16]; /* from `id`: so no handle of another daemon, or an earlier one, is ours */
+    td_memory *host;
     td_wakeup wakeup;
 
     pthread_mutex_t mutex;

@@ -91,7 +91,10 @@ static td_status settle_fetch(td_execution *execution, size_t position) {
 td_status td_execution_continue(td_execution *execution, double *budget) {
     td_agenda *agenda = &execution->top.agenda;
     execution->scope.may_block = !budget;
-    TD_TRY(td_activation_continue(execution, &execution->top, budget));
+    execution->scope.budget = budget;
+    td_status status = td_activation_continue(execution, &execution->top, budget);
+    execution->scope.budget = NULL;
+    TD_TRY(status);
     /* Fetches come first: then a step and its download are one batch, and one wait. */
     for (; agenda->next_fetch < agenda->fetch_count; agenda->next_fetch++) {
         TD_TRY(settle_fetch(execution, td_agenda_position(agenda, agenda->next_fetch)));

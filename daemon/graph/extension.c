@@ -1,6 +1,7 @@
 #include "daemon/graph/extension.h"
 
 #include "daemon/graph/library.h"
+#include "daemon/graph/plan_cache.h"
 #include "proto/base/grow.h"
 #include "proto/base/text.h"
 
@@ -30,6 +31,7 @@ td_status td_extension_end(td_extension *extension, td_status status) {
         td_constants_deinit(extension->constants);
         td_scratch_deinit(&extension->scratch);
     }
+    td_graph_charge_set(&program->charge, td_program_size(program));
     free(extension->nodes);
     pthread_mutex_unlock(&program->mutex);
     return status;
@@ -52,14 +54,15 @@ static td_status check_name(const td_program *program, const char *name, size_t 
 }
 
 td_status td_extension_check_size(const td_extension *extension) {
-    const td_program *program = extension->program;
+    td_program *program = extension->program;
     const td_library *library = program->library;
     if (td_map_count(&program->nodes) + library->node_count > TD_MAX_NODES ||
         program->scratch.total + extension->scratch.total + library->size > TD_MAX_GRAPH_SIZE) {
         return td_fail(TD_RESOURCE_EXHAUSTED, "the graph is over its limit of %d nodes or %s",
                        TD_MAX_NODES, td_size_text(TD_MAX_GRAPH_SIZE).text);
     }
-    return TD_OK;
+    return td_plan_cache_make_room(program, &program->charge,
+                                   td_program_size(program) + extension->scratch.total);
 }
 
 td_status td_extension_add(td_extension *extension, const char *name, const char *op,

@@ -29,5 +29,5 @@ TD_CHECKED td_status td_extension_bind(td_extension *extension, td_node *node, t
 TD_CHECKED td_status td_extension_add_constant(td_extension *extension, const char *name,
                                                const td_value *value, td_node **out_node);
 
-/* Fails once the program is over its limits. */
+/* Charges for what has been added. Fails once the program, or its session, is over a limit. */
 TD_CHECKED td_status td_extension_check_size(const td_extension *extension);

@@ -49,6 +49,7 @@ void td_library_release(td_library *library) {
         td_library_truncate(library, 0);
         td_constants_deinit(library->constants);
         td_scratch_deinit(&library->nodes);
+        td_graph_charge_deinit(&library->charge);
         free(library);
     }
 }

@@ -28,6 +28,7 @@ struct td_library {
     /* The graph's, once it has ended, since outlines borrow its nodes. */
     td_scratch nodes;
     td_constant *constants;
+    td_graph_charge charge;
 };
 
 static inline td_definition *td_definition_of(td_function *function) {

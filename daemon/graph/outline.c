@@ -1,6 +1,7 @@
 #include "daemon/graph/outline.h"
 
 #include "daemon/graph/library.h"
+#include "daemon/graph/plan_cache.h"
 
 static td_status keep_edges(td_edges *edges, td_scratch *scratch) {
     edges->items =
@@ -46,7 +47,7 @@ static td_status fill(td_program *program, td_definition *definition, const td_e
     for (size_t i = 0; i < plan->step_count; i++) {
         definition->writes_nothing &= !td_step_may_write(plan->steps[i]);
     }
-    return TD_OK;
+    return td_plan_charge(program, plan);
 }
 
 td_status td_outline_define(td_extension *extension, const char *name, const td_ends *ends,

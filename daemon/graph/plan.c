@@ -298,6 +298,7 @@ void td_plan_release(td_plan *plan) {
         td_frame_destroy(plan->spare_frame, plan);
         td_constants_deinit(plan->constants);
         td_scratch_deinit(&plan->scratch);
+        td_graph_charge_deinit(&plan->charge);
         free(plan);
     }
 }

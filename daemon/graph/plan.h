@@ -85,6 +85,7 @@ typedef struct td_plan {
 
     td_map_entry by_key; /* the cache's */
     td_list by_use;
+    td_graph_charge charge;
 } td_plan;
 
 /* These need the program's lock. */

@@ -48,6 +48,21 @@ static void evict_oldest(td_program *program) {
     td_plan_release(plan);
 }
 
+td_status td_plan_cache_make_room(td_program *program, td_graph_charge *charge, size_t size) {
+    td_status status;
+    while ((status = td_graph_charge_raise(charge, size)) != TD_OK && program->plans.head) {
+        evict_oldest(program);
+    }
+    return status;
+}
+
+td_status td_plan_charge(td_program *program, td_plan *plan) {
+    td_graph_charge_init(&plan->charge, program->charge.host, program->charge.account);
+    return td_annotate(
+        td_plan_cache_make_room(program, &plan->charge, sizeof *plan + footprint(plan)),
+        "the plan");
+}
+
 /* On success the cache has the plan's reference. */
 static td_status insert(td_program *program, td_plan *plan, td_string key) {
     const char *kept = td_scratch_copy(&plan->scratch, key.data, key.size);
@@ -58,6 +73,7 @@ static td_status insert(td_program *program, td_plan *plan, td_string key) {
                                    program->plans_size + footprint(plan) > MAX_PLANS_SIZE)) {
         evict_oldest(program);
     }
+    TD_TRY(td_plan_charge(program, plan));
     TD_TRY(td_map_insert(&program->plans, &plan->by_key, kept, key.size));
     program->plans_size += footprint(plan);
     return TD_OK;

@@ -8,7 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static td_status create(td_runtime *runtime, td_process owner, td_program **out_program) {
+/* What its library and its empty tables take. */
+enum { PROGRAM_OVERHEAD = 2048 };
+
+size_t td_program_size(const td_program *program) {
+    return sizeof *program + PROGRAM_OVERHEAD + program->scratch.total;
+}
+
+static td_status create(td_runtime *runtime, td_process owner, td_account *account,
+                        td_program **out_program) {
     td_program *program = malloc(sizeof *program);
     if (!program) {
         return td_out_of_memory();
@@ -20,13 +28,21 @@ static td_status create(td_runtime *runtime, td_process owner, td_program **out_
                             .view = TD_EVERY_DEVICE,
                             .mutex = PTHREAD_MUTEX_INITIALIZER};
     td_list_init(&program->plans_by_use);
+    td_graph_charge_init(&program->charge, &runtime->devices.all[0].memory, account);
+    td_status status = td_graph_charge_raise(&program->charge, td_program_size(program));
+    if (status != TD_OK) {
+        td_graph_charge_deinit(&program->charge);
+        free(program);
+        return status;
+    }
     *out_program = program;
     return TD_OK;
 }
 
 td_status td_program_create(td_runtime *runtime, td_process owner, td_program **out_program) {
     td_library *library = td_library_create();
-    td_status status = library ? create(runtime, owner, out_program) : td_out_of_memory();
+    td_status status =
+        library ? create(runtime, owner, td_account_current(), out_program) : td_out_of_memory();
     if (status == TD_OK) {
         (*out_program)->library = library;
     } else {
@@ -36,7 +52,7 @@ td_status td_program_create(td_runtime *runtime, td_process owner, td_program **
 }
 
 td_status td_program_create_body(const td_program *owner, td_program **out_body) {
-    TD_TRY(create(owner->runtime, owner->private_names.owner, out_body));
+    TD_TRY(create(owner->runtime, owner->private_names.owner, owner->charge.account, out_body));
     (*out_body)->library = owner->library;
     (*out_body)->is_body = true;
     (*out_body)->view = owner->view;
@@ -59,9 +75,11 @@ void td_program_release(td_program *program) {
         td_namespace_deinit(&program->private_names, program->runtime->store);
         td_scratch_adopt(&program->library->nodes, &program->scratch);
         program->library->constants = program->constants;
+        program->library->charge = program->charge;
         td_library_release(program->library);
     } else {
         td_constants_deinit(program->constants);
+        td_graph_charge_deinit(&program->charge);
     }
     td_allowance_release(program->rules.allowance);
     td_scratch_deinit(&program->scratch);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/graph/node.h"
+#include "handles/account.h"
 #include "handles/scope.h"
 #include "kernels/registry.h"
 
@@ -47,12 +48,14 @@ typedef struct td_program {
     td_scratch scratch;
     td_constant *constants;
     uint64_t last_mark;
+    td_graph_charge charge; /* for itself and its scratch */
 
     td_map plans;
     td_list plans_by_use; /* the most recent last */
     size_t plans_size;
 } td_program;
 
+/* It counts against this thread's account. */
 TD_CHECKED td_status td_program_create(td_runtime *runtime, td_process owner,
                                        td_program **out_program);
 TD_CHECKED td_status td_program_create_body(const td_program *owner, td_program **out_body);
@@ -61,6 +64,9 @@ td_program *td_program_retain(td_program *program);
 void td_program_release(td_program *program);
 
 /* These need the lock. */
+
+/* What to charge for it, its plans and functions aside. */
+size_t td_program_size(const td_program *program);
 
 TD_CHECKED td_status td_program_find_node(td_program *program, const char *name,
                                           td_node **out_node);

@@ -124,6 +124,7 @@ static void tear_down(td_task *task) {
                              TD_CONTAINER(client->graphs.head, graph_entry, by_number)->number);
     }
     td_holder_deinit(&client->holder, client->service->runtime.store);
+    td_account_close(client->account);
     td_lease_socket_release(client->lease);
     td_service_end_session(client->service);
     td_connection_destroy(client->connection);
@@ -165,10 +166,15 @@ td_status td_client_admit(void *context, int socket, td_process peer) {
                           .teardown.run = tear_down,
                           .mutex = PTHREAD_MUTEX_INITIALIZER};
     td_holder_init(&client->holder, peer);
+    client->holder.handle_limit = service->session_limits.handles;
     td_job_group_init(&client->jobs);
-    td_status status = td_connection_create(service->loop, socket, td_service_host_memory(service),
-                                            &handler, client, &client->connection);
+    td_status status = td_account_open(&service->session_limits, peer, &client->account);
+    if (status == TD_OK) {
+        status = td_connection_create(service->loop, socket, td_service_host_memory(service),
+                                      &handler, client, &client->connection);
+    }
     if (status != TD_OK) {
+        td_account_close(client->account);
         free(client);
         return status;
     }

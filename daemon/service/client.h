@@ -13,6 +13,7 @@ typedef struct td_client {
     td_service *service;
     td_connection *connection;
     td_holder holder;
+    td_account *account;
     td_job_group jobs; /* the requests that have detached */
     td_list link;
     td_task teardown;

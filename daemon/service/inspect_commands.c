@@ -124,6 +124,7 @@ td_status td_command_stats(td_request *request) {
         {"sessions", service->sessions},
         {"pins", td_pins_count(&service->pins)},
         {"bytes_in_use", service->host.quota.used},
+        {"record_bytes", service->host.quota.records},
         {"bytes_cached", td_host_pool_warm_bytes(service->host.pool)},
         {"memory_limit", service->host.quota.limit},
         {"gpu_bytes_in_use", gpus.bytes_in_use},

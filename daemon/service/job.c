@@ -1,5 +1,7 @@
 #include "daemon/service/job.h"
 
+#include "handles/census.h"
+
 /* In nanoseconds. Up to this, a run costs less than waking a thread on another core and back. */
 enum { LOOP_BUDGET = 60 * 1000 };
 
@@ -94,6 +96,28 @@ void td_job_init(td_job *job, const td_job_type *type, td_service *service, uint
 
 void td_job_start(td_job *job) {
     attempt(job);
+}
+
+static td_status explain_refusal(td_job *job) {
+    TD_TRY(td_job_leave_loop(job));
+    td_status status = td_error_raise(&job->refusal);
+    td_error_deinit(&job->refusal);
+    td_census_explain(job->service->runtime.store, &job->service->pins, job->shortage);
+    return status;
+}
+
+td_status td_job_work(td_job *job, td_account *account, td_status (*work)(td_job *job)) {
+    if (job->refusal.status == TD_OK) {
+        td_shortage_take();
+        td_account *previous = td_account_enter(account);
+        td_status status = work(job);
+        td_account_enter(previous);
+        if (status != TD_RESOURCE_EXHAUSTED || !(job->shortage = td_shortage_take()).memory) {
+            return status;
+        }
+        td_error_keep(&job->refusal, status);
+    }
+    return explain_refusal(job);
 }
 
 void td_job_set_timeout(td_job *job, uint64_t timeout) {

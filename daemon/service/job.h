@@ -56,11 +56,17 @@ struct td_job {
     int64_t began;
     td_alarm *alarm;
     atomic_int sleep;
+    td_error refusal; /* on its way to a worker, which will explain it */
+    td_shortage shortage;
 };
 
 void td_job_init(td_job *job, const td_job_type *type, td_service *service, uint32_t number);
 /* Makes the first attempt. Loop thread. */
 void td_job_start(td_job *job);
+
+/* For an attempt: calls `work` in `account`, which may be NULL. If that is refused for want of
+ * memory, this adds who holds it. That takes a worker, and so one more attempt, without `work`. */
+TD_CHECKED td_status td_job_work(td_job *job, td_account *account, td_status (*work)(td_job *job));
 
 /* Fails if the group is full. Does nothing the second time. */
 TD_CHECKED td_status td_job_join(td_job *job, td_job_group *group);

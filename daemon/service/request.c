@@ -46,7 +46,8 @@ static td_status unpack(td_request *request) {
     return TD_OK;
 }
 
-static td_status dispatch(td_request *request) {
+static td_status dispatch(td_job *job) {
+    td_request *request = (td_request *)job;
     if (!request->message) {
         TD_TRY(unpack(request));
     }
@@ -74,7 +75,7 @@ td_status td_request_detach(td_request *request) {
 
 static td_status attempt(td_job *job) {
     td_request *request = (td_request *)job;
-    td_status status = dispatch(request);
+    td_status status = td_job_work(job, request->client->account, dispatch);
     if (status == TD_DEFERRED || status == TD_PARKED) {
         td_request_undo_reply(request);
     }

@@ -23,8 +23,10 @@ static int64_t do_chores(void *context, int64_t now) {
 
 td_status td_service_init(td_service *service, td_loop *loop, const td_config *config) {
     *service = (td_service){.loop = loop, .started = td_now()};
+    service->session_limits = (td_session_limits){
+        config->session_memory_limit, config->session_handle_limit, config->session_graph_limit};
     td_list_init(&service->clients);
-    td_pins_init(&service->pins);
+    td_pins_init(&service->pins, &service->runtime.devices.all[0].memory);
     td_janitor_init(&service->janitor, do_chores, service);
     td_wakeup wakeup = td_janitor_wakeup(&service->janitor);
     td_status status = td_pool_create(config->threads, &service->pool);
@@ -32,7 +34,8 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
     TD_TRY(status);
     td_background_open(service->pool);
     TD_TRY(td_host_init(&service->host, config->memory_limit, wakeup));
-    TD_TRY(td_store_create(wakeup, &service->runtime.store));
+    TD_TRY(
+        td_store_create(&service->runtime.devices.all[0].memory, wakeup, &service->runtime.store));
     TD_TRY(td_registry_init(&service->runtime.registry));
     td_devices_add_cpus(&service->runtime.devices, config->cpu_devices, &service->host,
                         service->pool);

@@ -11,6 +11,7 @@ typedef struct td_service {
     td_loop *loop;
     td_pool *pool;
     td_host host;
+    td_session_limits session_limits;
     td_runtime runtime;
     td_pins pins;
     td_lease_sockets leases;

@@ -1,5 +1,6 @@
 #include "kernels/containers/container.h"
 
+#include "handles/account.h"
 #include "kernels/containers/variant.h"
 #include "kernels/ops/state.h"
 
@@ -18,16 +19,18 @@ td_status td_container_create(const td_kernel *kernel, const td_resource_type *t
                               td_value *out_value) {
     td_memory *memory = kernel->device->host_memory;
     size_t own_size = size + strlen(kernel->node);
-    TD_TRY(td_memory_charge(memory, own_size));
+    td_account *account = td_account_current();
+    TD_TRY(td_account_charge_both(account, memory, own_size));
     td_container *container = calloc(1, size);
     if (!container || td_resource_init(&container->resource, type, kernel->node) != TD_OK) {
-        td_memory_refund(memory, own_size);
+        td_account_refund_both(account, memory, own_size);
         free(container);
         return td_out_of_memory();
     }
     container->element_shape.rank = TD_UNKNOWN_SIZE;
     container->limit = -1;
     container->memory = memory;
+    container->account = account;
     container->own_size = own_size;
     *out_value = (td_value){TD_RESOURCE, .resource = &container->resource};
     return TD_OK;
@@ -36,7 +39,8 @@ td_status td_container_create(const td_kernel *kernel, const td_resource_type *t
 void td_container_destroy(td_resource *resource) {
     td_container *container = (td_container *)resource;
     td_container_resize(container, 0);
-    td_memory_refund(container->memory, container->own_size + container->capacity * ITEM_SIZE);
+    td_account_refund_both(container->account, container->memory,
+                           container->own_size + container->capacity * ITEM_SIZE);
     free(container->window);
     free(container);
 }
@@ -62,10 +66,10 @@ static td_status widen(const td_kernel *kernel, td_container *container, int64_t
     TD_TRY(kernel ? td_state_afford(kernel, (double)capacity * TD_ITEM_COST) : TD_OK);
     assert(capacity > 0);
     size_t growth = (capacity - container->capacity) * ITEM_SIZE;
-    TD_TRY(td_memory_charge(container->memory, growth));
+    TD_TRY(td_account_charge_both(container->account, container->memory, growth));
     td_item *window = calloc(capacity, sizeof *window);
     if (!window) {
-        td_memory_refund(container->memory, growth);
+        td_account_refund_both(container->account, container->memory, growth);
         return td_out_of_memory();
     }
     if (container->window) {

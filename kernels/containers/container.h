@@ -37,6 +37,7 @@ typedef struct td_container {
     int nesting;
 
     td_memory *memory; /* that it is charged to */
+    td_account *account;
     size_t own_size;
 } td_container;
 

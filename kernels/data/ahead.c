@@ -180,6 +180,7 @@ static td_status make_unaided(ahead *self, td_effort *effort, td_buffer **out_el
 
 static void work(void *context) {
     ahead *self = context;
+    td_account *previous = td_account_enter(self->site.pipeline->account);
     pthread_mutex_lock(&self->mutex);
     td_effort effort = {&self->cancel, .may_block = true, .call_depth = self->call_depth};
     while (can_pull(self)) {
@@ -189,6 +190,7 @@ static void work(void *context) {
         wake_consumer(self);
     }
     pthread_mutex_unlock(&self->mutex);
+    td_account_enter(previous);
 }
 
 /* The input's wakeup. */

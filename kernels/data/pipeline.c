@@ -14,6 +14,7 @@ td_status td_pipeline_create(const td_scope *maker, int stage_count, td_pipeline
     pipeline->store = maker->store;
     pipeline->rules = maker->rules;
     td_allowance_retain(pipeline->rules.allowance);
+    pipeline->account = td_account_retain(td_account_current());
     pipeline->private_names.owner = maker->private_names->owner;
     td_holder_init(&pipeline->holder, pipeline->private_names.owner);
     *out_pipeline = pipeline;
@@ -30,6 +31,7 @@ void td_pipeline_release(td_pipeline *pipeline) {
         td_namespace_deinit(&pipeline->private_names, pipeline->store);
         td_holder_deinit(&pipeline->holder, pipeline->store);
         td_allowance_release(pipeline->rules.allowance);
+        td_account_release(pipeline->account);
         free(pipeline);
     }
 }

@@ -4,6 +4,7 @@
  * a scope of their own, and reach that session's resources only by capturing them. */
 #pragma once
 
+#include "handles/account.h"
 #include "handles/scope.h"
 
 typedef struct td_pipeline {
@@ -11,6 +12,7 @@ typedef struct td_pipeline {
     atomic_bool is_abandoned; /* its elements are no longer wanted */
     td_store *store;
     td_scope_rules rules;
+    td_account *account; /* its maker's, for the work that it does ahead */
     td_holder holder;
     td_namespace private_names;
     _Atomic uint64_t passes[]; /* for each stage: see td_site */

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 enum {
@@ -11,6 +13,11 @@ enum {
     ZLIB_STATE_BYTES = 40 << 10, /* what zlib allocates itself */
     GZIP_WINDOW_BITS = MAX_WBITS + 16,
 };
+
+/* Streams keep at most one in this many of the process's descriptors. Sessions need the rest. */
+enum { DESCRIPTOR_SHARE = 4 };
+
+static atomic_size_t descriptors_kept;
 
 typedef struct td_inflater {
     z_stream state;
@@ -47,10 +54,53 @@ static td_status start_inflater(td_stream *stream, bool is_gzip) {
     return TD_OK;
 }
 
+static bool may_keep_descriptor(void) {
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (++descriptors_kept <= limit.rlim_cur / DESCRIPTOR_SHARE) {
+        return true;
+    }
+    descriptors_kept--;
+    return false;
+}
+
+static td_status open_file(td_stream *stream, const td_path *path) {
+    TD_TRY(td_file_open(&stream->file, path));
+    stream->keeps_file_open = may_keep_descriptor();
+    if (!stream->keeps_file_open) {
+        struct stat facts = {0};
+        fstat(stream->file.descriptor, &facts);
+        stream->device = facts.st_dev;
+        stream->inode = facts.st_ino;
+        td_file_close(&stream->file);
+    }
+    return TD_OK;
+}
+
+static td_status reopen_and_read(const td_stream *stream, void *data, size_t size,
+                                 const td_cancel *cancel) {
+    td_file file;
+    td_status status = td_file_open(&file, &stream->file.path);
+    struct stat facts;
+    if (status == TD_NOT_FOUND ||
+        (status == TD_OK && (fstat(file.descriptor, &facts) != 0 ||
+                             facts.st_dev != stream->device || facts.st_ino != stream->inode))) {
+        status = td_fail(TD_DATA_LOSS,
+                         "\"%s\" was replaced or removed while it was being read, and too many "
+                         "files were open to keep it: raise the daemon's `ulimit -n`",
+                         stream->file.path.text);
+    }
+    if (status == TD_OK) {
+        status = td_file_read(&file, stream->offset, data, size, cancel);
+    }
+    td_file_close(&file);
+    return status;
+}
+
 td_status td_stream_init(td_stream *stream, const td_path *path, td_compression compression,
                          td_memory *memory) {
     *stream = (td_stream){.memory = memory};
-    TD_TRY(td_file_open(&stream->file, path));
+    TD_TRY(open_file(stream, path));
     bool is_small = compression == TD_UNCOMPRESSED && stream->file.size < WINDOW_BYTES;
     td_status status = td_buffer_allocate(memory, is_small ? stream->file.size + 1 : WINDOW_BYTES,
                                           &stream->buffer);
@@ -73,6 +123,7 @@ void td_stream_deinit(td_stream *stream) {
     }
     td_buffer_release(stream->buffer);
     td_file_close(&stream->file);
+    descriptors_kept -= stream->keeps_file_open;
 }
 
 /* Moves the window to the start of its buffer, or of a larger one if it fills over half. */
@@ -91,7 +142,9 @@ static td_status read_file(td_stream *stream, void *data, size_t room, const td_
                            size_t *out_size) {
     uint64_t left = stream->file.size - stream->offset;
     *out_size = left < room ? left : room;
-    TD_TRY(td_file_read(&stream->file, stream->offset, data, *out_size, cancel));
+    TD_TRY(stream->keeps_file_open || *out_size == 0
+               ? td_file_read(&stream->file, stream->offset, data, *out_size, cancel)
+               : reopen_and_read(stream, data, *out_size, cancel));
     stream->offset += *out_size;
     return TD_OK;
 }

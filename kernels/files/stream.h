@@ -1,10 +1,15 @@
 /* A window that slides over the bytes of a file, which are inflated first if it is compressed.
  * One thread at a time. Bytes leave only when they are consumed, so a call that is cancelled or
- * finds no memory loses nothing. */
+ * finds no memory loses nothing.
+ *
+ * Clients decide how many streams there are, so only some keep a descriptor. The rest open their
+ * file again for each read. */
 #pragma once
 
 #include "handles/memory.h"
 #include "kernels/files/root.h"
+
+#include <sys/types.h>
 
 typedef enum td_compression {
     TD_UNCOMPRESSED,
@@ -24,6 +29,9 @@ typedef struct td_stream {
 
     /* Private. */
     uint64_t offset; /* in the file */
+    bool keeps_file_open;
+    dev_t device; /* with `inode`, tells the file from another at its path */
+    ino_t inode;
     td_memory *memory;
     td_buffer *buffer;
     struct td_inflater *inflater;

@@ -49,5 +49,12 @@ td_status td_state_from(const td_kernel *kernel, const td_resource_type *type, v
 }
 
 td_status td_state_afford(const td_kernel *kernel, double nanoseconds) {
-    return nanoseconds <= SHORT_WORK || kernel->scope->may_block ? TD_OK : TD_DEFERRED;
+    const td_scope *scope = kernel->scope;
+    if (nanoseconds > SHORT_WORK) {
+        return scope->may_block ? TD_OK : TD_DEFERRED;
+    }
+    if (scope && scope->budget) { /* if this spends the last of it, the next step moves the run */
+        *scope->budget = nanoseconds < *scope->budget ? *scope->budget - nanoseconds : 0;
+    }
+    return TD_OK;
 }

@@ -21,5 +21,6 @@ TD_CHECKED td_status td_state_from(const td_kernel *kernel, const td_resource_ty
                                    void *out_resource);
 
 /* For a kernel that finds that it has about this many nanoseconds of work, or bytes to copy: it
- * returns TD_DEFERRED if that is too much for the thread that it is on. */
+ * returns TD_DEFERRED if that is too much for the thread that it is on, and otherwise draws it from
+ * the run's budget. */
 TD_CHECKED td_status td_state_afford(const td_kernel *kernel, double nanoseconds);

@@ -1,5 +1,6 @@
 /* Tapes: what a loop or a branch records for its gradient. A tape is a stack that never changes:
  * each record refers to the one before, and the first holds nothing. */
+#include "handles/account.h"
 #include "handles/resource.h"
 #include "kernels/kernel.h"
 #include "kernels/ops/families.h"
@@ -11,6 +12,7 @@ typedef struct record {
     struct record *earlier;
     struct record *next_to_free;
     td_memory *memory; /* which is charged for it */
+    td_account *account;
     size_t count;
     td_value values[];
 } record;
@@ -34,7 +36,7 @@ static void destroy_record(td_resource *resource) {
         waiting = doomed->next_to_free;
         td_values_deinit(doomed->values, doomed->count);
         td_resource_release((td_resource *)doomed->earlier);
-        td_memory_refund(doomed->memory, charge_for(doomed->count));
+        td_account_refund_both(doomed->account, doomed->memory, charge_for(doomed->count));
         free(doomed);
     }
     is_freeing = false;
@@ -53,15 +55,17 @@ static td_status tape_of(const td_kernel *kernel, record **out_record) {
 static td_status add_record(td_kernel *kernel, record *earlier, const td_value *values,
                             size_t count) {
     td_memory *memory = kernel->device->host_memory;
-    TD_TRY(td_memory_charge(memory, charge_for(count)));
+    td_account *account = td_account_current();
+    TD_TRY(td_account_charge_both(account, memory, charge_for(count)));
     record *added = calloc(1, sizeof *added + count * sizeof *values);
     if (!added || td_resource_init(&added->resource, &tape_type, "") != TD_OK) {
-        td_memory_refund(memory, charge_for(count));
+        td_account_refund_both(account, memory, charge_for(count));
         free(added);
         return td_out_of_memory();
     }
     added->earlier = earlier ? (record *)td_resource_retain(&earlier->resource) : NULL;
     added->memory = memory;
+    added->account = account;
     added->count = count;
     for (size_t i = 0; i < count; i++) {
         added->values[i] = td_value_share(&values[i]);

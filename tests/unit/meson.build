@@ -21,3 +21,7 @@ test('store', executable('store_test', 'store_test.c', dependencies: [test_main,
   suite: 'unit', timeout: 600)
 test('table', executable('table_test', 'table_test.c', dependencies: [test_main, handles]),
   suite: 'unit', timeout: 600)
+test('cgroup',
+  executable('cgroup_test', 'cgroup_test.c', '../../daemon/cgroup.c',
+    dependencies: [test_main, base]),
+  suite: 'unit', timeout: 600)

@@ -26,6 +26,7 @@ static void setup(void) {
 
 static void teardown(void) {
     ck_assert_uint_eq(host.quota.used, 0);
+    ck_assert_uint_eq(host.quota.records, 0);
     td_host_deinit(&host);
 }
 
@@ -100,7 +101,7 @@ START_TEST(names_expire_in_order_however_they_were_replaced_or_deleted) {
     td_store *store;
     td_holder holder;
     td_value value;
-    assert_ok(td_store_create((td_wakeup){count_wakeup}, &store));
+    assert_ok(td_store_create(&memory, (td_wakeup){count_wakeup}, &store));
     td_holder_init(&holder, (td_process){0});
     assert_ok(td_value_init(&value, &memory, TD_INT8, &(td_shape){0}));
     int64_t expiries[COUNT] = {0};

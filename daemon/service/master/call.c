@@ -40,11 +40,12 @@ td_status td_master_call_open(td_master_call *call, const char *session, int64_t
     }
     TD_TRY(td_master_find(call->master, session, call->stream->connection, &call->job.cancel,
                           &call->session));
+    td_account_enter(call->session->account);
     TD_TRY(td_master_session_check_request(call->session, request_id));
     return td_job_join(&call->job, &call->session->jobs);
 }
 
-static td_status attempt(td_job *job) {
+static td_status dispatch(td_job *job) {
     td_master_call *call = (td_master_call *)job;
     if (!call->request) {
         td_packet *bytes = call->stream->request;
@@ -56,6 +57,11 @@ static td_status attempt(td_job *job) {
     }
     call->response = td_message_create(call->method->response, &call->scratch);
     return call->response ? call->method->function(call) : td_out_of_memory();
+}
+
+static td_status attempt(td_job *job) {
+    const td_master_session *session = ((td_master_call *)job)->session;
+    return td_job_work(job, session ? session->account : NULL, dispatch);
 }
 
 td_status td_master_check_response_size(size_t size) {

@@ -58,6 +58,7 @@ static void tear_down(td_task *task) {
     destroy_all(&session->partial_runs);
     td_program_release(session->program);
     td_holder_deinit(&session->holder, service->runtime.store);
+    td_account_close(session->account);
     td_job_group_deinit(&session->jobs);
     pthread_mutex_destroy(&session->mutex);
     free(session);
@@ -86,6 +87,10 @@ static td_status configure(td_master_session *session, const Td__ConfigProto *co
              random[1]);
     session->timeout = td_milliseconds(config->operation_timeout_in_ms);
     session->logs_placement = config->log_device_placement;
+    const td_session_limits *limits = &master->service->session_limits;
+    session->holder.handle_limit = limits->handles;
+    TD_TRY(td_account_open(limits, session->holder.process, &session->account));
+    td_account_enter(session->account);
     TD_TRY(
         td_program_create(&master->service->runtime, session->holder.process, &session->program));
     td_program *program = session->program;

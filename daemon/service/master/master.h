@@ -36,6 +36,7 @@ typedef struct td_master_session {
     td_master *master;
     char name[33];
     td_holder holder;
+    td_account *account;
     td_program *program;
     td_job_group jobs;
     uint64_t timeout; /* of a run that sets none */
@@ -66,7 +67,8 @@ int64_t td_master_expire(td_master *master, int64_t now);
 /* Starts the grace time of the sessions that were last heard from on that connection. */
 void td_master_disconnected(td_master *master, uint64_t connection);
 
-/* No one else can find the session until td_master_add. `config` may be NULL. */
+/* No one else can find the session until td_master_add. `config` may be NULL. For a job, whose
+ * thread it leaves in the session's account. */
 TD_CHECKED td_status td_master_session_create(td_master *master, const Td__ConfigProto *config,
                                               td_process peer, td_master_session **out_session);
 /* Accepts NULL. Ending a session can take long, so a caller that may not block leaves that to a
