@@ -1,6 +1,7 @@
 #include "daemon/config.h"
 
 #include "daemon/cgroup.h"
+#include "daemon/config_file.h"
 #include "kernels/device.h"
 #include "proto/base/clock.h"
 #include "proto/base/error.h"
@@ -18,7 +19,7 @@ enum { MAX_THREADS = 1024 };
 
 typedef struct option {
     const char *name;
-    const char *argument; /* NULL if it takes none */
+    const char *argument; /* NULL if it takes none; PATH, DIR and FILE mark a path */
     const char *help;
     td_status (*parse)(const struct option *option, const char *text, void *field);
     size_t offset;
@@ -27,8 +28,7 @@ typedef struct option {
 
 static td_status parse_switch(const option *self, const char *text, void *field) {
     (void)self;
-    (void)text;
-    *(bool *)field = true;
+    *(bool *)field = !text || strcmp(text, "true") == 0; /* only a file gives it a value */
     return TD_OK;
 }
 
@@ -87,11 +87,36 @@ static td_status parse_fraction(const option *self, const char *text, void *fiel
     return TD_OK;
 }
 
+static td_status parse_log_level(const option *self, const char *text, void *field) {
+    (void)self;
+    for (td_log_level level = TD_LOG_DEBUG; level <= TD_LOG_ERROR; level++) {
+        if (strcasecmp(text, td_log_level_name(level)) == 0) {
+            *(td_log_level *)field = level;
+            return TD_OK;
+        }
+    }
+    return td_invalid("\"%s\" is not debug, info, warning or error", text);
+}
+
+static td_status parse_log_format(const option *self, const char *text, void *field) {
+    (void)self;
+    bool is_json = strcasecmp(text, "json") == 0;
+    if (!is_json && strcasecmp(text, "text") != 0) {
+        return td_invalid("\"%s\" is not text or json", text);
+    }
+    *(td_log_format *)field = is_json ? TD_LOG_JSON : TD_LOG_TEXT;
+    return TD_OK;
+}
+
 #define FIELD(name) offsetof(td_config, name)
 
 static const option options[] = {
+    {"config", "FILE", "read settings from a JSON object with these names; flags win", parse_text,
+     FIELD(file)},
     {"socket", "PATH", "where to listen (default: $TENSORD_ADDRESS, then a private socket)",
      parse_text, FIELD(socket)},
+    {"socket-group", "GROUP", "also admit that group's members (default: only this user and root)",
+     parse_text, FIELD(socket_group)},
     {"files-root", "DIR", "the folder that checkpoints and other file ops may use (default: off)",
      parse_text, FIELD(files_root)},
     {"memory-limit", "SIZE", "most bytes of tensors; K, M, G, T are powers of 1024 (default: 80%)",
@@ -121,6 +146,11 @@ static const option options[] = {
     {"exit-when-idle", "SECONDS",
      "exit after that long with no sessions, pins or names (default: never)", parse_seconds,
      FIELD(idle_limit)},
+    {"metrics", "HOST:PORT", "serve /metrics and /healthz over HTTP there (default: off)",
+     parse_text, FIELD(metrics)},
+    {"log-level", "LEVEL", "debug, info, warning or error (default: info)", parse_log_level,
+     FIELD(log_level)},
+    {"log-format", "FORMAT", "text or json (default: text)", parse_log_format, FIELD(log_format)},
     {"version", NULL, "print the version", parse_switch, FIELD(wants_version)},
     {"help", NULL, "print this text", parse_switch, FIELD(wants_help)},
 };
@@ -135,8 +165,11 @@ static td_config defaults(void) {
                        .threads = threads,
                        .cpu_devices = 1,
                        .grpc_grace = 300 * TD_SECOND,
+                       .log_level = TD_LOG_INFO,
                        .idle_limit = TD_NEVER};
 }
+
+/* ---- Flags ---- */
 
 static const option *find_option(const char *word) {
     size_t size = strcspn(word, "=");
@@ -149,8 +182,7 @@ static const option *find_option(const char *word) {
     return NULL;
 }
 
-td_status td_config_parse(int count, char *const *arguments, td_config *out_config) {
-    *out_config = defaults();
+static td_status apply_flags(int count, char *const *arguments, td_config *config) {
     for (int i = 1; i < count; i++) {
         const option *found = find_option(strcmp(arguments[i], "-h") ? arguments[i] : "--help");
         if (!found) {
@@ -161,10 +193,104 @@ td_status td_config_parse(int count, char *const *arguments, td_config *out_conf
         if (!text != !found->argument) {
             return td_invalid("--%s takes %s", found->name, text ? "no value" : found->argument);
         }
-        TD_TRY(td_annotate(found->parse(found, text, (char *)out_config + found->offset), "--%s",
+        TD_TRY(td_annotate(found->parse(found, text, (char *)config + found->offset), "--%s",
                            found->name));
     }
     return TD_OK;
+}
+
+/* ---- The file ---- */
+
+static bool is_only_a_flag(const option *self) {
+    return self->offset == FIELD(file) || self->offset == FIELD(wants_help) ||
+           self->offset == FIELD(wants_version);
+}
+
+static bool is_path(const option *self) {
+    return strcmp(self->argument, "PATH") == 0 || strcmp(self->argument, "DIR") == 0 ||
+           strcmp(self->argument, "FILE") == 0;
+}
+
+/* Whether `key` is the name with other case or punctuation: "memory_limit", "--memoryLimit". */
+static bool resembles(const char *key, const char *name) {
+    for (;; key++, name++) {
+        key += strspn(key, "-_ ");
+        name += strspn(name, "-");
+        if (!*name || tolower((unsigned char)*key) != *name) {
+            return !*name && !*key;
+        }
+    }
+}
+
+static td_status find_key(const char *key, const option **out_option) {
+    for (const option *at = options; at < options + TD_LENGTH(options); at++) {
+        if (!resembles(key, at->name)) {
+            continue;
+        }
+        *out_option = at;
+        return is_only_a_flag(at) ? td_invalid("\"%s\" is only for the command line", key)
+               : strcmp(key, at->name) == 0
+                   ? TD_OK
+                   : td_invalid("unknown key \"%s\": write \"%s\"", key, at->name);
+    }
+    return td_invalid("unknown key \"%s\"", key);
+}
+
+static td_status check_type(const option *self, const json_t *value) {
+    bool is_number =
+        self->parse == parse_count || self->parse == parse_seconds || self->parse == parse_fraction;
+    bool is_either = self->parse == parse_size || self->offset == FIELD(socket_group);
+    bool fits = !self->argument ? json_is_boolean(value)
+                                : (json_is_number(value) && (is_number || is_either)) ||
+                                      (json_is_string(value) && !is_number);
+    const char *wanted = !self->argument ? "true or false"
+                         : is_number     ? "a number"
+                         : is_either     ? "a string or a number"
+                                         : "a string";
+    return fits ? TD_OK
+                : td_invalid("it takes %s, not %s", wanted, td_config_file_type_name(value));
+}
+
+/* Each value becomes the text that its flag would take, and the settings keep that text. */
+static td_status apply_setting(const option *self, json_t *value, td_config *config) {
+    TD_TRY(check_type(self, value));
+    if (!json_is_string(value)) {
+        value = td_config_file_spell(value);
+        if (json_object_set_new(config->settings, self->name, value) != 0) {
+            return td_out_of_memory();
+        }
+    } else if (is_path(self)) {
+        TD_TRY(td_config_file_anchor(config->file, value));
+    }
+    return self->parse(self, json_string_value(value), (char *)config + self->offset);
+}
+
+static td_status apply_file(td_config *config) {
+    TD_TRY(td_config_file_read(config->file, &config->settings));
+    const char *key;
+    json_t *value;
+    json_object_foreach (config->settings, key, value) {
+        const option *found;
+        TD_TRY(find_key(key, &found));
+        TD_TRY(td_annotate(apply_setting(found, value, config), "\"%s\"", key));
+    }
+    return TD_OK;
+}
+
+/* The flags are applied twice: first to find the file, and then to override it. */
+td_status td_config_parse(int count, char *const *arguments, td_config *out_config) {
+    *out_config = defaults();
+    TD_TRY(apply_flags(count, arguments, out_config));
+    if (!out_config->file || out_config->wants_help) {
+        return TD_OK;
+    }
+    td_status status = td_annotate(apply_file(out_config), "%s", out_config->file);
+    TD_TRY(apply_flags(count, arguments, out_config));
+    return status;
+}
+
+void td_config_deinit(td_config *config) {
+    json_decref(config->settings);
 }
 
 void td_config_print_help(FILE *stream) {

@@ -1,5 +1,7 @@
-/* The daemon's settings, from its command line. */
+/* The daemon's settings, from its command line and the file that --config names. */
 #pragma once
+
+#include "daemon/log.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -8,8 +10,9 @@
 #include <tensord/status.h>
 
 typedef struct td_config {
-    const char *socket;     /* NULL for the default */
-    const char *files_root; /* NULL if file ops are off */
+    const char *socket;       /* NULL for the default */
+    const char *socket_group; /* NULL for none */
+    const char *files_root;   /* NULL if file ops are off */
     size_t memory_limit;
     size_t session_memory_limit, session_graph_limit; /* 0 for none */
     int session_handle_limit;                         /* likewise */
@@ -20,11 +23,19 @@ typedef struct td_config {
     bool grpc_insecure;
     int64_t grpc_grace; /* nanoseconds */
     bool share_default_container;
-    int64_t idle_limit; /* nanoseconds, or TD_NEVER */
+    int64_t idle_limit;  /* nanoseconds, or TD_NEVER */
+    const char *metrics; /* NULL for none */
+    td_log_level log_level;
+    td_log_format log_format;
     bool wants_help, wants_version;
+
+    const char *file;        /* NULL for none */
+    struct json_t *settings; /* from the file, which keep their strings */
 } td_config;
 
-/* The result borrows from `arguments`. */
+/* The result borrows from `arguments`. After a failure it still says how to log. */
 TD_CHECKED td_status td_config_parse(int count, char *const *arguments, td_config *out_config);
+/* Also after a failure. */
+void td_config_deinit(td_config *config);
 
 void td_config_print_help(FILE *stream);

@@ -3,9 +3,11 @@
 #include "daemon/log.h"
 #include "daemon/net/grpc_door.h"
 #include "daemon/net/unix_door.h"
+#include "daemon/notify.h"
 #include "daemon/service/client.h"
 #include "daemon/service/idle.h"
 #include "daemon/service/master/master.h"
+#include "daemon/service/metrics.h"
 #include "kernels/cpu/isa.h"
 #include "kernels/files/root.h"
 #include "proto/base/text.h"
@@ -25,34 +27,75 @@ static void raise_descriptor_limit(void) {
     }
 }
 
-static td_status serve_natively(td_service *service, const td_config *config) {
+static void log_devices(const td_devices *devices) {
+    for (const td_device *at = devices->all; at < devices->all + devices->count; at++) {
+        td_log(at->backend == TD_BACKEND_CPU ? TD_LOG_DEBUG : TD_LOG_INFO, "%s:%d is %s", at->kind,
+               at->index, at->description);
+    }
+    if (devices->gpu_absence[0]) {
+        td_log(TD_LOG_DEBUG, "GPUs: %s", devices->gpu_absence);
+    }
+}
+
+/* Each of these opens a door, calls the one above it, and closes the door. The Unix socket opens
+ * last, so whoever finds it listening can use the others, and read their ports in the log. */
+
+static td_status serve_natively(td_service *service, const td_config *config, gid_t group) {
     static td_unix_door door;
     static td_idle_watch idle_watch;
-    TD_TRY(td_unix_door_open(&door, service->loop, config->socket, td_client_admit, service));
+    td_log_flush();
+    TD_TRY(
+        td_unix_door_open(&door, service->loop, config->socket, group, td_client_admit, service));
     td_log(TD_LOG_INFO, "listening on %s, with %d thread%s and a memory limit of %s",
            door.file.address.local.sun_path, config->threads, config->threads == 1 ? "" : "s",
            td_size_text(config->memory_limit).text);
+    td_log_flush();
     td_idle_watch_open(&idle_watch, service, config->idle_limit);
+    td_notify("READY=1");
     td_loop_run(service->loop);
+    td_notify("STOPPING=1");
     td_idle_watch_close(&idle_watch);
     td_log(TD_LOG_INFO, "stopping");
     td_unix_door_close(&door);
     return TD_OK;
 }
 
-/* The Unix socket opens last, so whoever finds it listening can use the other door too. */
-static td_status listen_until_stopped(td_service *service, const td_config *config) {
+static td_status serve_tensorflow(td_service *service, const td_config *config) {
     static td_grpc_door door;
-    if (config->grpc) {
-        TD_TRY(td_grpc_door_open(&door, &service->master->server, config->grpc,
-                                 config->grpc_insecure));
-        td_log(TD_LOG_INFO, "serving TensorFlow clients on grpc://%s", door.address);
+    gid_t group;
+    TD_TRY(td_annotate(td_admission_find_group(config->socket_group, &group), "--socket-group"));
+    if (!config->grpc) {
+        return serve_natively(service, config, group);
     }
+    td_grpc_door_options options = {config->grpc, config->grpc_insecure, group, service->pool};
+    TD_TRY(td_grpc_door_open(&door, &service->master->server, options));
+    td_log(TD_LOG_INFO, "serving TensorFlow clients on grpc://%s", door.tcp.address);
     td_error outcome = {0};
-    td_error_keep(&outcome, serve_natively(service, config));
-    if (config->grpc) {
-        td_grpc_door_close(&door);
+    td_error_keep(&outcome, serve_natively(service, config, group));
+    td_grpc_door_close(&door);
+    td_status status = td_error_raise(&outcome);
+    td_error_deinit(&outcome);
+    return status;
+}
+
+static td_status serve_metrics(td_service *service, const td_config *config) {
+    static td_http_server server;
+    if (!config->metrics) {
+        return serve_tensorflow(service, config);
     }
+    TD_TRY(td_annotate(
+        td_http_server_open(&server, service->loop, config->metrics, td_metrics_pages, service),
+        "cannot serve metrics on %s", config->metrics));
+    td_log(TD_LOG_INFO, "serving metrics on http://%s/metrics", server.tcp.address);
+    td_status status = serve_tensorflow(service, config);
+    td_http_server_close(&server);
+    return status;
+}
+
+static td_status listen_until_stopped(td_service *service, const td_config *config) {
+    log_devices(&service->runtime.devices);
+    td_error outcome = {0};
+    td_error_keep(&outcome, serve_metrics(service, config));
     td_service_close(service);
     td_loop_drain(service->loop);
     td_status status = td_error_raise(&outcome);
@@ -80,17 +123,21 @@ static td_status serve(const td_config *config) {
 
 int main(int count, char **arguments) {
     td_config config;
-    if (td_config_parse(count, arguments, &config) != TD_OK) {
+    td_status status = td_config_parse(count, arguments, &config);
+    td_log_open(config.log_level, config.log_format);
+    int code = EXIT_SUCCESS;
+    if (status != TD_OK) {
         td_log(TD_LOG_ERROR, "%s; see `tensord --help`", td_error_message());
-        return EXIT_USAGE;
-    }
-    if (config.wants_help) {
+        code = EXIT_USAGE;
+    } else if (config.wants_help) {
         td_config_print_help(stdout);
     } else if (config.wants_version) {
         puts("tensord " TD_VERSION);
     } else if (serve(&config) != TD_OK) {
         td_log(TD_LOG_ERROR, "%s", td_error_message());
-        return EXIT_FAILURE;
+        code = EXIT_FAILURE;
     }
-    return EXIT_SUCCESS;
+    td_config_deinit(&config);
+    td_log_flush();
+    return code;
 }

@@ -1,3 +1,5 @@
+http_parser = cc.find_library('http_parser', has_headers: 'http_parser.h')
+jansson = dependency('jansson', version: '>=2.11')
 libuv = dependency('libuv')
 nghttp2 = dependency('libnghttp2')
 
@@ -38,21 +40,27 @@ graph = declare_dependency(
 tensord_program = executable('tensord',
   'cgroup.c',
   'config.c',
+  'config_file.c',
   'log.c',
   'main.c',
+  'net/admission.c',
   'net/connection.c',
   'net/grpc.c',
   'net/grpc_door.c',
   'net/grpc_stream.c',
+  'net/http_server.c',
   'net/lease_socket.c',
   'net/listener.c',
   'net/loop.c',
   'net/outbox.c',
   'net/peer.c',
   'net/socket_file.c',
+  'net/tcp_listener.c',
   'net/unix_door.c',
+  'notify.c',
   'service/bundle_commands.c',
   'service/client.c',
+  'service/counters.c',
   'service/graph_commands.c',
   'service/idle.c',
   'service/inspect_commands.c',
@@ -66,6 +74,8 @@ tensord_program = executable('tensord',
   'service/master/session_methods.c',
   'service/master/step_methods.c',
   'service/master/step_stats.c',
+  'service/metrics.c',
+  'service/outcomes.c',
   'service/partial_run.c',
   'service/request.c',
   'service/run_commands.c',
@@ -74,8 +84,12 @@ tensord_program = executable('tensord',
   'service/tensor_commands.c',
   'service/tracer.c',
   'service/transfer.c',
-  dependencies: [graph, libuv, nghttp2],
+  dependencies: [graph, http_parser, jansson, libuv, nghttp2],
   build_rpath: ':'.join(cuda_library_path),
   install_rpath: ':'.join(cuda_library_path),
   install_dir: programs_folder,
   install: true)
+
+if not get_option('wheel')
+  subdir('systemd')
+endif

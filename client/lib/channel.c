@@ -45,7 +45,8 @@ static td_status explain_connect_failure(const td_address *address) {
                        address->is_private ? "" : path);
     case EACCES:
         return td_fail(TD_PERMISSION_DENIED,
-                       "not allowed to connect to %s: run as the user who started the daemon",
+                       "not allowed to connect to %s: run as the user who started the daemon, "
+                       "or as a member of its --socket-group",
                        path);
     case EAGAIN:
         return td_fail(TD_UNAVAILABLE, "the daemon at %s is not accepting connections", path);

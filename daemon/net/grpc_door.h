@@ -2,21 +2,27 @@
  * whom the Unix socket would; on any other address, everyone. Loop thread. */
 #pragma once
 
+#include "daemon/net/admission.h"
 #include "daemon/net/grpc.h"
-#include "daemon/net/listener.h"
+#include "daemon/net/tcp_listener.h"
 
-#include <netdb.h>
+typedef struct td_grpc_door_options {
+    const char *address; /* HOST:PORT */
+    bool is_insecure;    /* the address may be other than loopback */
+    gid_t group;         /* also admitted; or TD_NO_GROUP */
+    td_pool *pool;       /* where to look up a user's groups */
+} td_grpc_door_options;
 
 typedef struct td_grpc_door {
-    td_listener listener;
+    td_tcp_listener tcp;
     td_grpc_server *server;
-    bool is_loopback;
-    int64_t quiet_until;                                /* when it may next log a refusal */
-    char address[INET6_ADDRSTRLEN + sizeof "[]:65535"]; /* with the port that it got */
+    td_grpc_door_options options;
+    bool is_loopback, is_closed;
+    int inquiries;       /* under way, into the groups of a peer's user */
+    int64_t quiet_until; /* when it may next log a refusal */
 } td_grpc_door;
 
-/* `address` is HOST:PORT, and port 0 picks one. Anything but loopback needs `is_insecure`. */
 TD_CHECKED td_status td_grpc_door_open(td_grpc_door *door, td_grpc_server *server,
-                                       const char *address, bool is_insecure);
+                                       td_grpc_door_options options);
 /* Also hangs up on the server's connections. The storage must last until the loop is drained. */
 void td_grpc_door_close(td_grpc_door *door);

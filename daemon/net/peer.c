@@ -1,5 +1,6 @@
 #include "daemon/net/peer.h"
 
+#include "daemon/net/tcp_listener.h"
 #include "proto/base/error.h"
 #include "proto/base/text.h"
 
@@ -18,16 +19,8 @@
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 
-td_status td_peer_check_user(uid_t user) {
-    if (user != geteuid() && user != 0) {
-        return td_fail(TD_PERMISSION_DENIED, "this daemon serves user %u, not user %u", geteuid(),
-                       user);
-    }
-    return TD_OK;
-}
-
 td_process td_peer_describe(pid_t pid) {
-    td_process process = {pid};
+    td_process process = {pid, "unknown"};
     char path[32], name[sizeof process.command];
     snprintf(path, sizeof path, "/proc/%d/comm", pid);
     int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -39,13 +32,7 @@ td_process td_peer_describe(pid_t pid) {
     return process;
 }
 
-typedef union inet_address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-} inet_address;
-
-static void split_address(const inet_address *address, __be16 *out_port, __be32 *out_host) {
+static void split_address(const td_inet_address *address, __be16 *out_port, __be32 *out_host) {
     if (address->any.sa_family == AF_INET) {
         *out_port = address->v4.sin_port;
         memcpy(out_host, &address->v4.sin_addr, sizeof address->v4.sin_addr);
@@ -56,7 +43,7 @@ static void split_address(const inet_address *address, __be16 *out_port, __be32 
 }
 
 /* False sets errno. */
-static bool diagnose(const inet_address *from, const inet_address *to,
+static bool diagnose(const td_inet_address *from, const td_inet_address *to,
                      struct inet_diag_msg *out_facts) {
     struct {
         struct nlmsghdr header;
@@ -93,7 +80,7 @@ static bool diagnose(const inet_address *from, const inet_address *to,
 }
 
 td_status td_peer_of_tcp(int socket, td_tcp_peer *out_peer) {
-    inet_address theirs = {0}, ours = {0};
+    td_inet_address theirs = {0}, ours = {0};
     struct inet_diag_msg facts;
     if (getpeername(socket, &theirs.any, &(socklen_t){sizeof theirs}) != 0 ||
         getsockname(socket, &ours.any, &(socklen_t){sizeof ours}) != 0 ||

@@ -1,13 +1,11 @@
-/* Who is at the other end of a socket, and whether they may come in. Any thread. */
+/* Who is at the other end of a socket. Any thread. */
 #pragma once
 
 #include "handles/summary.h"
 
 #include <sys/types.h>
 
-/* Admits the daemon's own user, and root. */
-TD_CHECKED td_status td_peer_check_user(uid_t user);
-
+/* A process outside the daemon's pid namespace has the pid 0, and the command "unknown". */
 td_process td_peer_describe(pid_t pid);
 
 typedef struct td_tcp_peer {

@@ -1,5 +1,6 @@
 #include "daemon/net/socket_file.h"
 
+#include "daemon/net/admission.h"
 #include "proto/base/error.h"
 
 #include <errno.h>
@@ -57,7 +58,20 @@ static td_status remove_if_stale(const struct sockaddr_un *address) {
                : td_fail_errno(TD_FAILED_PRECONDITION, "cannot remove the stale socket");
 }
 
-static td_status start_listening(td_socket_file *file) {
+/* The group first, so that no other can open the socket even for a moment. */
+static td_status share(const char *path, gid_t group) {
+    if (lchown(path, (uid_t)-1, group) != 0) {
+        return errno == EPERM
+                   ? td_fail(TD_PERMISSION_DENIED,
+                             "--socket-group: the daemon's user must itself be in group %u", group)
+                   : td_fail_errno(TD_FAILED_PRECONDITION, "cannot give it to group %u", group);
+    }
+    return chmod(path, S_IRUSR | S_IWUSR | S_IRGRP | S_IWGRP) == 0
+               ? TD_OK
+               : td_fail_errno(TD_FAILED_PRECONDITION, "cannot open it to group %u", group);
+}
+
+static td_status start_listening(td_socket_file *file, gid_t group) {
     const struct sockaddr_un *address = &file->address.local;
     TD_TRY(remove_if_stale(address));
     int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -66,26 +80,31 @@ static td_status start_listening(td_socket_file *file) {
     }
     /* On Linux, bind gives the file the socket's own mode: it is private from the start. */
     if (fchmod(listener, S_IRUSR | S_IWUSR) != 0 ||
-        bind(listener, (const struct sockaddr *)address, sizeof *address) != 0 ||
-        listen(listener, SOMAXCONN) != 0) {
+        bind(listener, (const struct sockaddr *)address, sizeof *address) != 0) {
         td_status status = td_fail_errno(TD_FAILED_PRECONDITION, "bind");
         close(listener);
         return status;
     }
     file->socket = listener;
-    return TD_OK;
+    TD_TRY(group == TD_NO_GROUP ? TD_OK : share(address->sun_path, group));
+    return listen(listener, SOMAXCONN) == 0 ? TD_OK
+                                            : td_fail_errno(TD_FAILED_PRECONDITION, "listen");
 }
 
-td_status td_socket_file_open(td_socket_file *file, const char *path) {
+td_status td_socket_file_open(td_socket_file *file, const char *path, gid_t group) {
     *file = (td_socket_file){.socket = -1, .lock = -1};
     TD_TRY(td_address_resolve(path, &file->address));
+    if (file->address.is_private && group != TD_NO_GROUP) {
+        return td_invalid("no other user can reach the private socket: with --socket-group, give "
+                          "--socket a path in a directory that the group may enter");
+    }
     td_status status =
         file->address.is_private ? td_address_make_private_directory(&file->address) : TD_OK;
     if (status == TD_OK) {
         status = take_lock(file);
     }
     if (status == TD_OK) {
-        status = start_listening(file);
+        status = start_listening(file, group);
     }
     if (status != TD_OK) {
         td_socket_file_close(file);

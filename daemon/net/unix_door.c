@@ -1,6 +1,7 @@
 #include "daemon/net/unix_door.h"
 
 #include "daemon/log.h"
+#include "daemon/net/admission.h"
 #include "daemon/net/peer.h"
 #include "proto/frame.h"
 #include "proto/socket.h"
@@ -25,11 +26,11 @@ static void refuse(int socket, td_status status) {
 
 static td_status let_in(const td_unix_door *door, int socket) {
     struct ucred peer;
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0) {
-        return td_fail_errno(TD_PERMISSION_DENIED, "cannot tell the peer's user");
-    }
-    TD_TRY(td_peer_check_user(peer.uid));
-    return door->admit(door->context, socket, td_peer_describe(peer.pid));
+    TD_TRY(td_admission_check_process(socket, door->group, &peer));
+    td_process process = td_peer_describe(peer.pid);
+    td_log(TD_LOG_DEBUG, "process %d (%s) of user %u connected", process.pid, process.command,
+           peer.uid);
+    return door->admit(door->context, socket, process);
 }
 
 static void on_accept(void *door, int socket, td_status status) {
@@ -41,10 +42,10 @@ static void on_accept(void *door, int socket, td_status status) {
     }
 }
 
-td_status td_unix_door_open(td_unix_door *door, td_loop *loop, const char *path,
+td_status td_unix_door_open(td_unix_door *door, td_loop *loop, const char *path, gid_t group,
                             td_admit_function *admit, void *context) {
-    *door = (td_unix_door){.admit = admit, .context = context};
-    TD_TRY(td_socket_file_open(&door->file, path));
+    *door = (td_unix_door){.group = group, .admit = admit, .context = context};
+    TD_TRY(td_socket_file_open(&door->file, path, group));
     td_status status = td_listener_open(&door->listener, loop, door->file.socket, on_accept, door);
     if (status != TD_OK) {
         td_socket_file_close(&door->file);

@@ -1,8 +1,7 @@
 /* The calls that only look. */
 #include "daemon/graph/gradients.h"
 #include "daemon/service/commands.h"
-#include "handles/line.h"
-#include "kernels/cuda/device.h"
+#include "daemon/service/counters.h"
 #include "proto/message.h"
 
 enum { PAGE_SIZE = 1024 };
@@ -85,77 +84,22 @@ td_status td_command_list(td_request *request) {
     return TD_OK;
 }
 
-/* Of all the GPUs together. */
-typedef struct gpu_totals {
-    uint64_t bytes_in_use, bytes_uploaded, bytes_downloaded, bytes_from_peers, launches, replays;
-    uint64_t fused_launches, compilations, failed_compilations;
-} gpu_totals;
-
-static gpu_totals sum_gpus(const td_devices *devices) {
-    gpu_totals sum = {0};
-    for (const td_device *device = devices->all; device < devices->all + devices->count; device++) {
-        sum.bytes_in_use += device->backend == TD_BACKEND_CUDA ? device->memory.used : 0;
-        sum.bytes_uploaded += device->counters.bytes_uploaded;
-        sum.bytes_downloaded += device->counters.bytes_downloaded;
-        sum.bytes_from_peers += device->counters.bytes_from_peers;
-        sum.launches += device->counters.launches;
-        sum.replays += device->counters.replays;
-        sum.fused_launches += device->counters.fused_launches;
-        sum.compilations += device->counters.compilations;
-        sum.failed_compilations += device->counters.failed_compilations;
-    }
-    return sum;
-}
-
 td_status td_command_stats(td_request *request) {
     TD_TRY(td_command_ping(request));
-    td_service *service = request->job.service;
-    td_store_counts counts = td_store_count(service->runtime.store);
-    gpu_totals gpus = sum_gpus(&service->runtime.devices);
-    const struct {
-        char *name;
-        uint64_t value;
-    } counters[] = {
-        {"handles", counts.handles},
-        {"names", counts.names},
-        {"bundles", counts.bundles},
-        {"variables", counts.variables},
-        {"resources", counts.other_resources},
-        {"sessions", service->sessions},
-        {"pins", td_pins_count(&service->pins)},
-        {"bytes_in_use", service->host.quota.used},
-        {"record_bytes", service->host.quota.records},
-        {"bytes_cached", td_host_pool_warm_bytes(service->host.pool)},
-        {"memory_limit", service->host.quota.limit},
-        {"gpu_bytes_in_use", gpus.bytes_in_use},
-        {"gpu_bytes_cached", td_devices_cached_gpu_bytes(&service->runtime.devices)},
-        {"gpu_bytes_uploaded", gpus.bytes_uploaded},
-        {"gpu_bytes_downloaded", gpus.bytes_downloaded},
-        {"gpu_bytes_from_peers", gpus.bytes_from_peers},
-        {"gpu_launches", gpus.launches},
-        {"gpu_graph_replays", gpus.replays},
-        {"gpu_fused_launches", gpus.fused_launches},
-        {"gpu_compilations", gpus.compilations},
-        {"gpu_failed_compilations", gpus.failed_compilations},
-        {"runs", service->runs},
-        {"plans_compiled", service->runtime.plans_compiled},
-        {"calls_under_way", service->calls_under_way},
-        {"waiters", td_waiter_count()},
-        {"threads", td_pool_threads(service->pool)},
-        {"uptime_seconds", (td_now() - service->started) / TD_SECOND},
-    };
+    td_counter counters[TD_MAX_COUNTERS];
+    size_t count = td_counters_read(request->job.service, counters);
     Td__Stats *result = td_request_result(request, TD__REPLY__RESULT_STATS);
-    Td__Stats__Counter **items = td_message_create_array(&td__stats__counter__descriptor,
-                                                         TD_LENGTH(counters), &request->scratch);
+    Td__Stats__Counter **items =
+        td_message_create_array(&td__stats__counter__descriptor, count, &request->scratch);
     if (!result || !items) {
         return td_out_of_memory();
     }
-    for (size_t i = 0; i < TD_LENGTH(counters); i++) {
-        items[i]->name = counters[i].name;
+    for (size_t i = 0; i < count; i++) {
+        items[i]->name = (char *)counters[i].name;
         items[i]->value = counters[i].value;
     }
     result->counters = items;
-    result->n_counters = TD_LENGTH(counters);
+    result->n_counters = count;
     return TD_OK;
 }
 

@@ -80,6 +80,7 @@ static void attempt(td_job *job) {
     } else if (status == TD_PARKED) {
         park(job);
     } else {
+        td_outcomes_note(&job->service->outcomes, status, job->is_run, job->began);
         job->type->finish(job, status);
     }
 }
@@ -268,6 +269,7 @@ static void wake_job(void *job) {
 }
 
 td_status td_job_compute(td_job *job, td_execution *execution) {
+    job->is_run = true;
     execution->scope.wakeup = (td_wakeup){wake_job, job};
     td_status status = compute(job, execution);
     if (td_is_failure(status)) { /* a partial run outlives the job that its waiters would wake */

@@ -54,6 +54,7 @@ struct td_job {
     bool is_held_up; /* its last try parked only to let work that is under way end */
     td_task task;
     int64_t began;
+    bool is_run;
     td_alarm *alarm;
     atomic_int sleep;
     td_error refusal; /* on its way to a worker, which will explain it */

@@ -5,6 +5,7 @@
 #include "daemon/graph/program.h"
 #include "daemon/net/lease_socket.h"
 #include "daemon/service/janitor.h"
+#include "daemon/service/outcomes.h"
 #include "handles/host_memory.h"
 
 typedef struct td_service {
@@ -21,6 +22,7 @@ typedef struct td_service {
 
     int64_t started;
     _Atomic uint64_t sessions, runs, calls_under_way;
+    td_outcomes outcomes;
 } td_service;
 
 TD_CHECKED td_status td_service_init(td_service *service, td_loop *loop, const td_config *config);

@@ -24,6 +24,11 @@ needed=$(find "$stage" -type f -executable -exec readelf -d {} + | grep NEEDED)
 [[ $needed == *libuv* && ! $needed =~ lib(cu|nv) ]]
 [[ -z $(find "$stage" -name 'libcu*' -o -name 'libnv*' -o -name '*standin*') ]]
 
+# The unit starts the daemon from where it was installed, as a user that is declared with it.
+grep -F "ExecStart=\"${programs#"$stage"}/tensord\"" "${programs%/*}/lib/systemd/system/tensord.service"
+mkdir etc
+systemd-sysusers --root "$stage" --dry-run "${programs%/*}/lib/sysusers.d/tensord.conf"
+
 c++ -std=c++11 -o version -x c++ - "${flags[@]}" <<'END'
 #include <cstdio>
 #include <tensord/tensord.h>

@@ -3,6 +3,7 @@
 import pytest
 import tensorflow.compat.v1 as tf
 
+from tests.tensorflow.daemon import wait_until
 from tests.tensorflow.programs import TASK, TWO_DEVICES, compared, connect, error_of, initialize
 
 
@@ -92,6 +93,7 @@ def test_the_daemon_logs_placements_when_asked(daemon, style, is_logged):
         y = tf.square(x, name="squared")
     with connect(daemon, log_device_placement=is_logged, **TWO_DEVICES) as session:
         assert session.run(y, {x: 3}) == 9
+    wait_until(lambda: "squared" in daemon.log() or not is_logged)
     lines = [line for line in daemon.log().splitlines() if "squared" in line]
     assert len(lines) == is_logged
     assert all("Square" in line and f"{TASK}/device:CPU:1" in line for line in lines)

@@ -1,6 +1,8 @@
 """The gRPC door itself: whom it admits, what it bounds, and what a lost connection does."""
 
+import grp
 import os
+import pwd
 import re
 import signal
 import socket
@@ -14,7 +16,7 @@ import h2.events
 import pytest
 import tensorflow.compat.v1 as tf
 
-from tests.tensorflow.daemon import BUILD, wait_until
+from tests.tensorflow.daemon import BUILD, Daemon, wait_until
 from tests.tensorflow.relay import Relay, port_of
 from tests.tensorflow.schemas import message_class
 from tests.tools.private_daemon import PATIENCE_SECONDS
@@ -84,6 +86,21 @@ def test_another_user_on_loopback_is_told_no(daemon):
     with Relay(daemon, user=65534) as relay, tf.Graph().as_default(), refused:
         tf.Session(relay.target).run(tf.constant(1))
     assert daemon.stat("runs") == 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_loopback_admits_the_users_of_the_socket_group():
+    member = pwd.getpwnam("nobody")
+    daemon = Daemon("--socket-group", grp.getgrgid(member.pw_gid).gr_name)
+    try:
+        with Relay(daemon, user=member.pw_uid) as relay, tf.Graph().as_default():
+            assert tf.Session(relay.target).run(tf.constant(1)) == 1
+        for outsider in pwd.getpwnam("daemon").pw_uid, 61002:
+            refused = pytest.raises(tf.errors.PermissionDeniedError, match=f"not user {outsider}")
+            with Relay(daemon, user=outsider) as relay, tf.Graph().as_default(), refused:
+                tf.Session(relay.target).run(tf.constant(1))
+    finally:
+        daemon.stop()
 
 
 def test_a_handle_is_listed_under_its_process(daemon):
@@ -283,4 +300,5 @@ def test_refusals_do_not_flood_the_log(daemon):
     finally:
         daemon.process.send_signal(signal.SIGCONT)
     Master(daemon.target).call("ListDevices")
+    wait_until(lambda: "a gRPC connection" in daemon.log())
     assert daemon.log().count("a gRPC connection") == 1

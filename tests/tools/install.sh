@@ -35,6 +35,26 @@ need_packages() {
         die "could not install the packages. $advice"
 }
 
+# Puts Prometheus's promtool on the PATH. Its package is only unpacked, into the user's cache,
+# because installing it can start a Prometheus server.
+need_promtool() {
+    local folder=${XDG_CACHE_HOME:-$HOME/.cache}/tensord/promtool package=prometheus
+    PATH=$PATH:$folder/usr/bin
+    command -v promtool >/dev/null && return
+    command -v apt-get >/dev/null || die "the tests need promtool, from Prometheus, on the PATH"
+    # Later releases give it a package of its own.
+    ! apt-cache show promtool &>/dev/null || package=promtool
+    say "unpacking promtool from the package $package, into $folder"
+    rm -rf "$folder"
+    mkdir -p "$folder"
+    (
+        cd "$folder" || exit
+        download=(apt-get -q -o APT::Sandbox::User=root download "$package")
+        "${download[@]}" || { ((EUID == 0)) && apt-get -q update && "${download[@]}"; } || exit
+        dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool && rm ./*.deb
+    ) || die "could not get promtool. As root, run: apt-get update"
+}
+
 # cached_venv REQUIREMENTS prints where the environment with those requirements belongs.
 cached_venv() {
     local key
