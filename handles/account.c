@@ -72,11 +72,15 @@ td_account *td_account_current(void) {
     return current;
 }
 
+static bool fits(size_t size, size_t used, size_t limit) {
+    return !limit || (used <= limit && size <= limit - used);
+}
+
 /* Gives the count from before, whether or not `size` fits. */
 static bool add_within(atomic_size_t *count, size_t size, size_t limit, size_t *out_before) {
     *out_before = atomic_load_explicit(count, memory_order_relaxed);
     do {
-        if (limit && (*out_before > limit || size > limit - *out_before)) {
+        if (!fits(size, *out_before, limit)) {
             return false;
         }
     } while (!atomic_compare_exchange_weak(count, out_before, *out_before + size));
@@ -89,19 +93,24 @@ static int place_of(const td_memory *memory) {
     return td_memory_is_host(memory) ? HOST : 1 + memory->index;
 }
 
+static td_status refuse(const td_account *account, const td_memory *memory, size_t size,
+                        size_t used) {
+    latest_shortage = (td_shortage){memory, account, account->process.pid};
+    return td_fail(TD_RESOURCE_EXHAUSTED,
+                   "cannot allocate %s: %s of this session's limit of %s is in use%s; delete "
+                   "tensors or raise --session-memory-limit",
+                   td_size_text(size).text, td_size_text(used).text,
+                   td_size_text(account->limits.bytes).text,
+                   td_memory_is_host(memory) ? "" : " on that GPU");
+}
+
 td_status td_account_charge(td_account *account, const td_memory *memory, size_t size) {
     size_t before;
     if (!account) {
         return TD_OK;
     }
     if (!add_within(&account->bytes[place_of(memory)], size, account->limits.bytes, &before)) {
-        latest_shortage = (td_shortage){memory, account, account->process.pid};
-        return td_fail(TD_RESOURCE_EXHAUSTED,
-                       "cannot allocate %s: %s of this session's limit of %s is in use%s; delete "
-                       "tensors or raise --session-memory-limit",
-                       td_size_text(size).text, td_size_text(before).text,
-                       td_size_text(account->limits.bytes).text,
-                       td_memory_is_host(memory) ? "" : " on that GPU");
+        return refuse(account, memory, size, before);
     }
     if (before == 0) {
         account->references++;
@@ -115,11 +124,17 @@ void td_account_refund(td_account *account, const td_memory *memory, size_t size
     }
 }
 
+/* A session past its quota must not take from the others even for a moment. Nor may the account be
+ * charged first, or the memory's refusal would report bytes that were never given. */
 td_status td_account_charge_both(td_account *account, td_memory *memory, size_t size) {
-    TD_TRY(td_account_charge(account, memory, size));
-    td_status status = td_memory_charge(memory, size);
+    size_t used = account ? account->bytes[place_of(memory)] : 0;
+    if (account && !fits(size, used, account->limits.bytes)) {
+        return refuse(account, memory, size, used);
+    }
+    TD_TRY(td_memory_charge(memory, size));
+    td_status status = td_account_charge(account, memory, size);
     if (status != TD_OK) {
-        td_account_refund(account, memory, size);
+        td_memory_refund(memory, size);
     }
     return status;
 }

@@ -34,8 +34,14 @@ static td_status refuse(const td_memory *memory, size_t size) {
         "cannot allocate %s: %s of the memory limit of %s is in use%s; delete tensors or raise %s",
         td_size_text(size).text, td_size_text(quota->used + records).text,
         td_size_text(quota->limit).text, share, quota->flag);
-    td_shortage_note(memory);
     return TD_RESOURCE_EXHAUSTED;
+}
+
+static td_status noted(const td_memory *memory, td_status status) {
+    if (status == TD_RESOURCE_EXHAUSTED) {
+        td_shortage_note(memory);
+    }
+    return status;
 }
 
 static td_status charge(const td_memory *memory, size_t size) {
@@ -54,7 +60,7 @@ td_status td_memory_charge_record(td_memory *host, size_t size) {
     size_t records = atomic_load_explicit(&quota->records, memory_order_relaxed);
     do {
         if (!fits(counted(records + size), quota->used, quota->limit + RECORD_RESERVE)) {
-            return refuse(host, size);
+            return noted(host, refuse(host, size));
         }
     } while (!atomic_compare_exchange_weak(&quota->records, &records, records + size));
     return TD_OK;
@@ -69,7 +75,7 @@ void td_memory_refund_record(td_memory *host, size_t size) {
 }
 
 td_status td_memory_charge(td_memory *memory, size_t size) {
-    TD_TRY(charge(memory, size));
+    TD_TRY(noted(memory, charge(memory, size)));
     memory->used += size;
     return TD_OK;
 }
@@ -90,15 +96,12 @@ static td_status obtain(td_memory *memory, size_t size, bool shareable, td_buffe
     if (status != TD_OK) {
         memory->quota->used -= size;
     }
-    if (status == TD_RESOURCE_EXHAUSTED) {
-        td_shortage_note(memory);
-    }
     return status;
 }
 
 static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buffer **out_buffer) {
     if (size > memory->quota->limit) { /* so no size that a client chose can overflow a count */
-        return refuse(memory, size);
+        return noted(memory, refuse(memory, size));
     }
     td_account *account = td_account_current();
     TD_TRY(td_account_charge(account, memory, session_cost(size)));
@@ -106,7 +109,7 @@ static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buf
     td_status status = obtain(memory, size, shareable, &buffer);
     if (status != TD_OK) {
         td_account_refund(account, memory, session_cost(size));
-        return status;
+        return noted(memory, status);
     }
     atomic_init(&buffer->references, 1);
     atomic_init(&buffer->is_frozen, false);

@@ -2,6 +2,7 @@
 #include "handles/accumulator.h"
 #include "handles/scope.h"
 #include "kernels/invoke.h"
+#include "kernels/ops/state.h"
 #include "kernels/registry.h"
 #include "tests/ops/harness.h"
 
@@ -151,11 +152,22 @@ START_TEST(sparse_ops_that_run_out_of_memory_change_nothing) {
     assert_same(&taken[3], NUMBER(2));
 }
 
+START_TEST(short_work_draws_on_the_budget_of_its_run) {
+    double budget = 25000;
+    td_kernel kernel = {.scope = &(td_scope){.budget = &budget}};
+    assert_ok(td_state_afford(&kernel, 15000));
+    ck_assert(budget == 10000);
+    ck_assert(td_state_afford(&kernel, 1e6) == TD_DEFERRED && budget == 10000);
+    assert_ok(td_state_afford(&kernel, 15000)); /* an op that has begun may finish */
+    ck_assert(budget == 0);
+}
+
 Suite *test_suite(void) {
     return SUITE_OF("accumulator ops", ops_setup, ops_teardown,
                     a_dense_mean_needs_no_buffer_but_the_first_gradients,
                     sorted_rows_pass_through_with_no_copy,
                     a_ready_take_goes_before_a_later_gradient,
                     a_gradient_that_held_back_for_a_cancelled_take_counts,
-                    sparse_ops_that_run_out_of_memory_change_nothing);
+                    sparse_ops_that_run_out_of_memory_change_nothing,
+                    short_work_draws_on_the_budget_of_its_run);
 }
