@@ -1,5 +1,7 @@
 jansson = dependency('jansson', version: '>=2.10')
 
+subdir('files')
+
 tensorctl_program = executable('tensorctl',
   'command.c',
   'describe.c',
@@ -17,8 +19,9 @@ tensorctl_program = executable('tensorctl',
   'terminal.c',
   'text.c',
   'values.c',
+  files_sources,
   include_directories: root,
-  dependencies: [libtensord, jansson, maths],
+  dependencies: [libtensord, jansson, libzip, maths],
   # Finds the library under any prefix, and before ldconfig has run.
   install_rpath: get_option('wheel') ? '' : get_option('prefix') / get_option('libdir'),
   install_dir: programs_folder,
