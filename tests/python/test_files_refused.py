@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from tests.python.files import npy_bytes, npy_of, safetensors_bytes, running_tensorctl, saved
+from tests.python.files import npy_bytes, npy_of, running_tensorctl, safetensors_bytes, saved
 from tests.python.support import LARGE, wait_until
 
 GOOD = npy_of("<f4", (LARGE,), bytes(4 * LARGE))

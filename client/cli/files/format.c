@@ -14,22 +14,14 @@ static const struct {
 static const struct {
     const char *npy, *safetensors;
 } codes[] = {
-    [TD_BOOL] = {"b1", "BOOL"},
-    [TD_INT8] = {"i1", "I8"},
-    [TD_INT16] = {"i2", "I16"},
-    [TD_INT32] = {"i4", "I32"},
-    [TD_INT64] = {"i8", "I64"},
-    [TD_UINT8] = {"u1", "U8"},
-    [TD_UINT16] = {"u2", "U16"},
-    [TD_UINT32] = {"u4", "U32"},
-    [TD_UINT64] = {"u8", "U64"},
-    [TD_FLOAT8_E4M3FN] = {NULL, "F8_E4M3"},
-    [TD_FLOAT8_E5M2] = {NULL, "F8_E5M2"},
-    [TD_BFLOAT16] = {NULL, "BF16"},
-    [TD_FLOAT16] = {"f2", "F16"},
-    [TD_FLOAT32] = {"f4", "F32"},
-    [TD_FLOAT64] = {"f8", "F64"},
-    [TD_COMPLEX64] = {"c8", "C64"},
+    [TD_BOOL] = {"b1", "BOOL"},           [TD_INT8] = {"i1", "I8"},
+    [TD_INT16] = {"i2", "I16"},           [TD_INT32] = {"i4", "I32"},
+    [TD_INT64] = {"i8", "I64"},           [TD_UINT8] = {"u1", "U8"},
+    [TD_UINT16] = {"u2", "U16"},          [TD_UINT32] = {"u4", "U32"},
+    [TD_UINT64] = {"u8", "U64"},          [TD_FLOAT8_E4M3FN] = {NULL, "F8_E4M3"},
+    [TD_FLOAT8_E5M2] = {NULL, "F8_E5M2"}, [TD_BFLOAT16] = {NULL, "BF16"},
+    [TD_FLOAT16] = {"f2", "F16"},         [TD_FLOAT32] = {"f4", "F32"},
+    [TD_FLOAT64] = {"f8", "F64"},         [TD_COMPLEX64] = {"c8", "C64"},
     [TD_COMPLEX128] = {"c16", NULL},
 };
 

@@ -64,7 +64,7 @@ static td_status group_by_shard(shard_set *shards, const json_t *index) {
     }
     TD_TRY(check_member_count(json_object_size(map)));
     const char *key;
-    json_object_foreach(map, key, shard) {
+    json_object_foreach (map, key, shard) {
         TD_TRY(within(assign(shards, key, json_string_value(shard)), "tensor", key));
     }
     return TD_OK;
@@ -73,7 +73,7 @@ static td_status group_by_shard(shard_set *shards, const json_t *index) {
 static td_status check_keys(const safetensors_header *header, json_t *keys) {
     const char *key;
     json_t *unused;
-    json_object_foreach(keys, key, unused) {
+    json_object_foreach (keys, key, unused) {
         if (!json_object_get(header->document, key) || strcmp(key, METADATA_KEY) == 0) {
             return DAMAGED("it lacks \"%.200s\", which the index puts there", key);
         }
@@ -122,7 +122,7 @@ static td_status open_shard(const char *path, FILE **out_file) {
 static td_status visit_shards(shard_set *shards, shard_visitor *visit) {
     const char *name;
     json_t *keys;
-    json_object_foreach(shards->keys_of, name, keys) {
+    json_object_foreach (shards->keys_of, name, keys) {
         char *path = formatted("%s%s", shards->folder, name);
         FILE *file = NULL;
         td_status status = open_shard(path, &file);

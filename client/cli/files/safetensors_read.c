@@ -11,7 +11,8 @@ static bool is_size(const json_t *value) {
 }
 
 static td_status parse_layout(const json_t *fields, array_layout *layout) {
-    const json_t *dtype = json_object_get(fields, "dtype"), *shape = json_object_get(fields, "shape");
+    const json_t *dtype = json_object_get(fields, "dtype"),
+                 *shape = json_object_get(fields, "shape");
     if (!json_is_string(dtype) || !json_is_array(shape)) {
         return DAMAGED("it lacks a dtype or a shape");
     }
@@ -39,8 +40,8 @@ static td_status parse_entry(const json_t *fields, safetensors_entry *entry) {
     entry->end = json_integer_value(end);
     uint64_t size = entry->layout.count * td_dtype_size(entry->layout.dtype);
     if (entry->begin + size != entry->end) {
-        return DAMAGED("its dtype and shape take %" PRIu64 " bytes, and its data_offsets are %" PRIu64
-                       " to %" PRIu64,
+        return DAMAGED("its dtype and shape take %" PRIu64
+                       " bytes, and its data_offsets are %" PRIu64 " to %" PRIu64,
                        size, entry->begin, entry->end);
     }
     return TD_OK;
@@ -53,7 +54,7 @@ static td_status parse_metadata(json_t *metadata, safetensors_header *header) {
     bool is_text = json_is_object(metadata);
     const char *key;
     json_t *value;
-    json_object_foreach(metadata, key, value) {
+    json_object_foreach (metadata, key, value) {
         is_text &= json_is_string(value);
     }
     header->metadata = metadata;
@@ -66,7 +67,7 @@ static td_status parse_entries(safetensors_header *header) {
     TD_TRY(check_member_count(count));
     header->entries = allocate(count * sizeof *header->entries);
     const char *key;
-    json_object_foreach(header->document, key, fields) {
+    json_object_foreach (header->document, key, fields) {
         if (strcmp(key, METADATA_KEY) != 0) {
             safetensors_entry *entry = &header->entries[header->count];
             *entry = (safetensors_entry){.key = key, .place = header->count++};
@@ -167,7 +168,7 @@ td_status safetensors_offer_metadata(json_t *metadata, tensor_sink *sink) {
     td_string *next = elements;
     const char *key;
     json_t *value;
-    json_object_foreach(metadata, key, value) {
+    json_object_foreach (metadata, key, value) {
         *next++ = (td_string){key, strlen(key)};
         *next++ = (td_string){json_string_value(value), json_string_length(value)};
     }
