@@ -104,6 +104,10 @@ static td_status refuse(const td_account *account, const td_memory *memory, size
                    td_memory_is_host(memory) ? "" : " on that GPU");
 }
 
+size_t td_account_bytes(const td_account *account, const td_memory *memory) {
+    return account ? account->bytes[place_of(memory)] : 0;
+}
+
 td_status td_account_charge(td_account *account, const td_memory *memory, size_t size) {
     size_t before;
     if (!account) {

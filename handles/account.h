@@ -29,6 +29,9 @@ void td_account_release(td_account *account);
 td_account *td_account_enter(td_account *account);
 td_account *td_account_current(void);
 
+/* What counts against it there. Every host memory gives the same. */
+size_t td_account_bytes(const td_account *account, const td_memory *memory);
+
 /* `size` is above 0. The account lasts until that is refunded. */
 TD_CHECKED td_status td_account_charge(td_account *account, const td_memory *memory, size_t size);
 void td_account_refund(td_account *account, const td_memory *memory, size_t size);

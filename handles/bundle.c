@@ -84,6 +84,7 @@ static td_status install(td_store *store, const td_publication *publication,
     bundle->number = version + 1;
     name->bundle = bundle;
     td_name_set_expiry(store, name, publication->expiry);
+    td_name_report(store, name, "publish");
     notify_watchers(store, name);
     return TD_OK;
 }

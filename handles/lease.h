@@ -27,6 +27,7 @@ TD_CHECKED td_status td_pins_list(td_pins *pins, td_store *store, uint32_t *curs
 typedef struct td_lease {
     td_pins *pins;
     td_process process;
+    uint64_t session; /* 0 for a forked child's; set before its first pin */
     td_map by_number;
     uint64_t last_number;
     bool has_ended;

@@ -159,6 +159,8 @@ void td_name_clear(td_store *store, td_name *name, bool revoke) {
 }
 
 void td_name_remove(td_store *store, td_name *name, bool revoke) {
+    bool has_expired = name->expiry != TD_NEVER && name->expiry <= td_now();
+    td_name_report(store, name, has_expired ? "expire" : "delete");
     td_name_clear(store, name, revoke);
     td_name_set_expiry(store, name, TD_NEVER);
     if (name->number) {
@@ -191,6 +193,7 @@ static td_status open_resource(td_store *store, td_namespace *space, const char 
             return status;
         }
         store->variable_count += recipe->type == &td_variable_type;
+        td_name_report(store, name, "create");
     } else if (name->resource->type != recipe->type) {
         return name_in_use(name);
     } else if (recipe->check) {

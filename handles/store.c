@@ -27,6 +27,7 @@ td_status td_store_create(td_memory *host, td_wakeup wakeup, td_store **out_stor
         (td_store){.host = host, .wakeup = wakeup, .mutex = PTHREAD_MUTEX_INITIALIZER, .id = nonce};
     snprintf(store->id_prefix, sizeof store->id_prefix, "%012" PRIx64 "-", nonce >> 16);
     td_list_init(&store->watchers);
+    td_journal_init(&store->journal);
     *out_store = store;
     return TD_OK;
 }
@@ -46,6 +47,7 @@ void td_store_destroy(td_store *store) {
     td_slots_deinit(&store->holds);
     td_slots_deinit(&store->listed_names);
     free(store->expiries.names);
+    td_journal_deinit(&store->journal);
     pthread_mutex_destroy(&store->mutex);
     free(store);
 }
@@ -69,6 +71,7 @@ static td_status put(td_store *store, td_holder *holder, const td_value *value, 
     }
     handle->creator = td_handle_hold_of(handle, holder);
     if (!text) {
+        td_handle_report(store, handle, "put");
         return TD_OK;
     }
     td_name *name;
@@ -81,6 +84,7 @@ static td_status put(td_store *store, td_holder *holder, const td_value *value, 
     name->handle = handle;
     handle->name = name;
     td_name_set_expiry(store, name, expiry);
+    td_name_report(store, name, "put");
     return TD_OK;
 }
 
@@ -191,6 +195,7 @@ static td_status delete_referent(td_store *store, const char *reference) {
     } else if (meant.handle->name) {
         td_name_remove(store, meant.handle->name, true);
     } else {
+        td_handle_report(store, meant.handle, "delete");
         td_handle_revoke(store, meant.handle);
     }
     return TD_OK;
@@ -201,4 +206,11 @@ td_status td_store_delete(td_store *store, const char *reference) {
     td_status status = delete_referent(store, reference);
     pthread_mutex_unlock(&store->mutex);
     return status;
+}
+
+bool td_store_has_handle(td_store *store, uint64_t number) {
+    pthread_mutex_lock(&store->mutex);
+    bool lives = td_slots_find(&store->handles, number) != NULL;
+    pthread_mutex_unlock(&store->mutex);
+    return lives;
 }

@@ -155,6 +155,9 @@ TD_CHECKED td_status td_store_list_handles(td_store *store, uint32_t *cursor, td
 /* Bundles and resources. A named tensor is listed with its handle. */
 TD_CHECKED td_status td_store_list_names(td_store *store, uint32_t *cursor, td_listing *listing);
 
+/* Whether the handle with this number still lives. */
+bool td_store_has_handle(td_store *store, uint64_t number);
+
 /* Fills in `handle`, `name` and `is_deleted` for something that came from a handle. */
 TD_CHECKED td_status td_store_identify(td_store *store, const td_found *found, td_scratch *scratch,
                                        td_summary *summary);

@@ -1,6 +1,7 @@
 /* What the files that implement the store share. Every function here needs the store's lock. */
 #pragma once
 
+#include "handles/journal.h"
 #include "handles/store.h"
 #include "proto/base/slots.h"
 
@@ -83,6 +84,7 @@ struct td_store {
     char id_prefix[16]; /* from `id`: so no handle of another daemon, or an earlier one, is ours */
     td_memory *host;
     td_wakeup wakeup;
+    td_journal journal;
 
     pthread_mutex_t mutex;
     td_slots handles, holds, listed_names;
@@ -142,6 +144,13 @@ void td_name_detach(td_store *store, td_handle *handle, bool revoke);
 TD_CHECKED td_status td_expiries_reserve(td_expiries *expiries);
 /* Also starts the name's age anew. */
 void td_name_set_expiry(td_store *store, td_name *name, int64_t expiry);
+
+/* store_events.c: each does nothing unless someone watches. */
+
+/* Does nothing if the name stands for nothing. */
+void td_name_report(td_store *store, const td_name *name, const char *action);
+/* For a handle that has no name. */
+void td_handle_report(td_store *store, const td_handle *handle, const char *action);
 
 /* bundle.c */
 

@@ -110,6 +110,8 @@ static td_status heed(td_connection *connection, const Td__Reply *notice) {
         td_error_format("the daemon at %s refused the session: %s",
                         connection->channel.address.local.sun_path, notice->message);
         td_connection_end_with(connection, notice->status, td_error_message());
+    } else if (notice->status == TD_ABORTED) {
+        td_connection_end(connection, notice->message); /* the session was killed */
     } else if (notice->status != TD_OK) {
         return td_fail(TD_UNAVAILABLE, "%s", notice->message);
     } else if (notice->result_case == TD__REPLY__RESULT_ARENA) {

@@ -124,9 +124,11 @@ static void tear_down(td_task *task) {
                              TD_CONTAINER(client->graphs.head, graph_entry, by_number)->number);
     }
     td_holder_deinit(&client->holder, client->service->runtime.store);
-    td_account_close(client->account);
+    td_journal_stop(td_store_journal(client->service->runtime.store), &client->watch);
     td_lease_socket_release(client->lease);
     td_service_end_session(client->service);
+    td_roster_leave(&client->service->roster, &client->entry);
+    td_account_close(client->account);
     td_connection_destroy(client->connection);
     td_job_group_deinit(&client->jobs);
     pthread_mutex_destroy(&client->mutex);
@@ -154,8 +156,14 @@ static void on_closed(void *context) {
     td_client_release(client);
 }
 
+static void kill_client(td_roster_entry *entry) {
+    td_client_send_failure(TD_CONTAINER(entry, td_client, entry), 0,
+                           td_roster_blame_killer(entry, TD_ABORTED));
+}
+
 td_status td_client_admit(void *context, int socket, td_process peer) {
     static const td_connection_handler handler = {on_frame, on_refused, on_closed};
+    static const td_session_kind kind = {"native", kill_client};
     td_service *service = context;
     td_client *client = malloc(sizeof *client);
     if (!client) {
@@ -180,5 +188,10 @@ td_status td_client_admit(void *context, int socket, td_process peer) {
     }
     td_list_append(&service->clients, &client->link);
     service->sessions++;
+    status = td_roster_join(&service->roster, &client->entry, &kind, &client->holder,
+                            client->account, &client->jobs);
+    if (status != TD_OK) {
+        td_client_send_failure(client, 0, status);
+    }
     return TD_OK;
 }

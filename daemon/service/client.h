@@ -15,6 +15,8 @@ typedef struct td_client {
     td_holder holder;
     td_account *account;
     td_job_group jobs; /* the requests that have detached */
+    td_roster_entry entry;
+    td_journal_reader watch;
     td_list link;
     td_task teardown;
 

@@ -9,3 +9,5 @@ td_command td_command_publish, td_command_wait;
 td_command td_command_extend, td_command_gradients, td_command_drop_graph;
 td_command td_command_run, td_command_open_partial, td_command_drop_partial;
 td_command td_command_list, td_command_stats, td_command_devices, td_command_ops;
+td_command td_command_sessions, td_command_kill;
+td_command td_command_watch, td_command_next_events, td_command_unwatch, td_command_record;

@@ -44,8 +44,17 @@ void td_job_cancel(td_job *job) {
     td_job_wake(job);
 }
 
-static void on_deadline(void *job) {
+static void wake_job(void *job) {
     td_job_wake(job);
+}
+
+td_wakeup td_job_wakeup(td_job *job) {
+    return (td_wakeup){wake_job, job};
+}
+
+void td_job_init_sleeper(td_job *job, td_sleeper *sleeper) {
+    sleeper->wakeup = td_job_wakeup(job);
+    td_list_init(&sleeper->link);
 }
 
 /* Only the loop thread can set an alarm, so a worker sends the job there to try again. */
@@ -63,7 +72,7 @@ static void park(td_job *job) {
     }
     job->task.run = continue_on_loop;
     if (!job->may_block && deadline != TD_NEVER &&
-        td_alarm_create(loop, deadline, on_deadline, job, &job->alarm) != TD_OK) {
+        td_alarm_create(loop, deadline, wake_job, job, &job->alarm) != TD_OK) {
         td_job_cancel(job);
     }
     if (job->may_block || !atomic_compare_exchange_strong(&job->sleep, &(int){AWAKE}, ASLEEP)) {
@@ -72,12 +81,20 @@ static void park(td_job *job) {
 }
 
 static void attempt(td_job *job) {
+    if (job->is_blocked) {
+        job->is_blocked = false;
+        job->group->blocked_count--;
+    }
     job->is_held_up = false;
     td_status status = job->type->attempt(job);
     if (status == TD_DEFERRED) {
         job->task.run = continue_on_worker;
         td_pool_submit(job->service->pool, &job->task);
     } else if (status == TD_PARKED) {
+        if (job->group && !job->is_held_up && !job->is_onlooker) {
+            job->is_blocked = true;
+            job->group->blocked_count++;
+        }
         park(job);
     } else {
         td_outcomes_note(&job->service->outcomes, status, job->is_run, job->began);
@@ -264,14 +281,30 @@ static td_status compute(td_job *job, td_execution *execution) {
     return proceed(job, execution, NULL);
 }
 
-static void wake_job(void *job) {
-    td_job_wake(job);
+/* Counts the run, and lets those who watch or record its session see it. */
+static td_status compute_in_view(td_job *job, td_execution *execution) {
+    td_roster_entry *session = job->group->session;
+    td_recorder *recorder = &job->service->recorder;
+    job->run = job->run ? job->run : ++session->runs;
+    const td_actor *previous = td_act_as(&session->actor);
+    td_tap tap;
+    bool is_tapped = td_tap_attach(&tap, recorder, execution, &session->actor, job->run);
+    td_status status = compute(job, execution);
+    if (is_tapped) {
+        td_tap_detach(&tap);
+    }
+    td_act_as(previous);
+    if (status != TD_DEFERRED && status != TD_PARKED && !job->has_computed) {
+        job->has_computed = true;
+        td_recorder_end_run(recorder, &session->actor, job->run, job->began);
+    }
+    return status;
 }
 
 td_status td_job_compute(td_job *job, td_execution *execution) {
     job->is_run = true;
-    execution->scope.wakeup = (td_wakeup){wake_job, job};
-    td_status status = compute(job, execution);
+    execution->scope.wakeup = td_job_wakeup(job);
+    td_status status = compute_in_view(job, execution);
     if (td_is_failure(status)) { /* a partial run outlives the job that its waiters would wake */
         td_frame_stop_waiting(execution->top.frame, execution->top.plan);
     }

@@ -19,10 +19,11 @@ enum {
 typedef struct td_job_group {
     pthread_mutex_t mutex;
     td_list jobs;
-    size_t count;
+    atomic_size_t count, blocked_count; /* may be read with no lock */
     td_list line; /* of those that wait for a turn to compute */
     int turns_taken;
     bool is_closed;
+    td_roster_entry *session; /* set before any job joins */
 } td_job_group;
 
 void td_job_group_init(td_job_group *group);
@@ -46,12 +47,15 @@ struct td_job {
     td_cancel cancel;
     int64_t patience; /* a deadline that counts only if the job has to park */
     bool may_block;
+    bool is_onlooker;    /* it waits to see what others do, which is not being blocked */
     td_job_group *group; /* NULL until it joins one */
 
     /* Private. */
     td_list link, in_line;
     bool has_turn;   /* these three need the group's lock */
     bool is_held_up; /* its last try parked only to let work that is under way end */
+    bool is_blocked, has_computed;
+    uint64_t run; /* its place among its session's, once it computes */
     td_task task;
     int64_t began;
     bool is_run;
@@ -82,6 +86,10 @@ void td_job_set_patience(td_job *job, uint64_t timeout);
 /* Any thread, as long as the job cannot end meanwhile. */
 void td_job_wake(td_job *job);
 void td_job_cancel(td_job *job);
+/* A call of td_job_wake. */
+td_wakeup td_job_wakeup(td_job *job);
+/* Makes a sleeper, in no list yet, that stands for the job. */
+void td_job_init_sleeper(td_job *job, td_sleeper *sleeper);
 
 /* For work that grows with the data: TD_TRY(td_job_leave_loop(job)). */
 TD_CHECKED static inline td_status td_job_leave_loop(const td_job *job) {

@@ -32,6 +32,12 @@ static td_command *const commands[] = {
     [TD__REQUEST__CALL_DEVICES] = td_command_devices,
     [TD__REQUEST__CALL_OPS] = td_command_ops,
     [TD__REQUEST__CALL_STOP] = td_command_stop,
+    [TD__REQUEST__CALL_SESSIONS] = td_command_sessions,
+    [TD__REQUEST__CALL_KILL] = td_command_kill,
+    [TD__REQUEST__CALL_WATCH] = td_command_watch,
+    [TD__REQUEST__CALL_NEXT_EVENTS] = td_command_next_events,
+    [TD__REQUEST__CALL_UNWATCH] = td_command_unwatch,
+    [TD__REQUEST__CALL_RECORD] = td_command_record,
 };
 
 static td_status unpack(td_request *request) {
@@ -75,7 +81,9 @@ td_status td_request_detach(td_request *request) {
 
 static td_status attempt(td_job *job) {
     td_request *request = (td_request *)job;
+    const td_actor *previous = td_act_as(&request->client->entry.actor);
     td_status status = td_job_work(job, request->client->account, dispatch);
+    td_act_as(previous);
     if (status == TD_DEFERRED || status == TD_PARKED) {
         td_request_undo_reply(request);
     }

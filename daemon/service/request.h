@@ -37,6 +37,7 @@ typedef struct td_request {
     td_partial_run *partial_run; /* entered, if the run is a round: that has the execution */
     td_tracer tracer;
     td_watcher watcher;
+    void *state; /* of any other kind, in the scratch */
 
     /* Private. */
     bool has_paused;

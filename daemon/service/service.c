@@ -36,6 +36,8 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
     TD_TRY(td_host_init(&service->host, config->memory_limit, wakeup));
     TD_TRY(
         td_store_create(&service->runtime.devices.all[0].memory, wakeup, &service->runtime.store));
+    td_roster_init(&service->roster, td_store_journal(service->runtime.store));
+    td_recorder_init(&service->recorder);
     TD_TRY(td_registry_init(&service->runtime.registry));
     td_devices_add_cpus(&service->runtime.devices, config->cpu_devices, &service->host,
                         service->pool);

@@ -6,6 +6,8 @@
 #include "daemon/net/lease_socket.h"
 #include "daemon/service/janitor.h"
 #include "daemon/service/outcomes.h"
+#include "daemon/service/recorder.h"
+#include "daemon/service/roster.h"
 #include "handles/host_memory.h"
 
 typedef struct td_service {
@@ -17,6 +19,8 @@ typedef struct td_service {
     td_pins pins;
     td_lease_sockets leases;
     td_janitor janitor;
+    td_roster roster;
+    td_recorder recorder;
     struct td_master *master; /* TensorFlow's sessions */
     td_list clients;          /* that are connected; the loop thread's */
 

@@ -25,6 +25,7 @@ td_status td_command_hello(td_request *request) {
     if (lease >= 0) {
         TD_TRY(td_lease_socket_open(&request->job.service->leases, lease, client->holder.process,
                                     &client->lease));
+        td_lease_socket_lease(client->lease)->session = client->entry.actor.session;
     }
     client->is_greeted = true;
     return TD_OK;

@@ -2,7 +2,16 @@
 #pragma once
 
 #include "daemon/graph/execution.h"
+#include "proto/frame.h"
 #include "proto/tensord.pb-c.h"
+
+/* Encoded sizes, from above. The rest of the message is left for the fetches. */
+enum { TD_TRACE_EVENT_SIZE = 128, TD_MAX_TRACE_SIZE = TD_MAX_MESSAGE_SIZE / 4 * 3 };
+
+size_t td_trace_step_size(const td_step *step);
+/* All but its times. NULL if memory runs out. */
+Td__TraceEvent *td_trace_describe_step(const td_step *step, const td_kernel *kernel,
+                                       td_scratch *scratch);
 
 typedef struct td_tracer {
     td_observer observer; /* first, so that it can find the rest */

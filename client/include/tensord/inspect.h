@@ -1,4 +1,4 @@
-/* Looking at a daemon without changing it.
+/* Looking at a daemon, and at its other sessions.
  *
  * Each function calls a visitor for each item. The item lasts for that call, and later versions may
  * add fields at its end. A visitor may call the library; if it fails, so does the walk. Strings are
@@ -21,8 +21,8 @@ typedef struct td_process_info {
 } td_process_info;
 
 typedef struct td_entry_info {
-    /* "tensor", "bundle", "variable", "table", "accumulator", "sparse accumulator", "queue" or
-     * "barrier"; "pin" or "draft" for bytes that a process has mapped. */
+    /* "tensor", "bundle", "variable", "table", "accumulator", "sparse accumulator", "queue",
+     * "barrier", "reader" or "iterator"; "pin" or "draft" for bytes that a process has mapped. */
     const char *kind;
     const char *name;   /* of a bundle's member: "bundle/key" */
     const char *handle; /* of a pin: the handle that was mapped, if there was one */
@@ -86,6 +86,74 @@ TD_API TD_CHECKED td_status td_list_stats(td_session *session, td_stat_visitor *
                                           void *context);
 /* One of them, or NotFound. */
 TD_API TD_CHECKED td_status td_get_stat(td_session *session, const char *name, uint64_t *out_value);
+
+/* ---- Sessions ---- */
+
+typedef struct td_memory_info {
+    const char *device; /* the first CPU stands for them all */
+    uint64_t bytes;
+} td_memory_info;
+
+typedef struct td_session_info {
+    uint64_t id; /* counts up from 1; 0 for views that a forked child inherited */
+    /* "native" or "tensorflow". "views" is no session, but a process's views that belong to none:
+     * it has only an id, a process and pinned bytes. */
+    const char *kind;
+    const td_process_info *process; /* its pid is 0 if it is not known */
+    double age;
+    size_t memory_count;
+    const td_memory_info *const *memory; /* that it allocated and that is still in use */
+    uint64_t handle_count, bytes_held;
+    uint64_t bytes_pinned;
+    uint64_t bytes_pinned_deleted; /* those of them whose handles are gone */
+    uint64_t run_count;
+    uint64_t call_count;   /* under way */
+    uint64_t waiter_count; /* those of them that wait for a resource or a bundle */
+    bool is_caller;
+} td_session_info;
+
+typedef td_status td_session_visitor(void *context, const td_session_info *session);
+
+TD_API TD_CHECKED td_status td_list_sessions(td_session *session, td_session_visitor *visit,
+                                             void *context);
+
+/* Ends another session, and waits until its runs have stopped and its holds are freed. Its views
+ * stay valid. */
+TD_API TD_CHECKED td_status td_kill_session(td_session *session, uint64_t id);
+
+/* ---- Events ---- */
+
+typedef struct td_event_info {
+    /* "put", "publish", "create", "delete" or "expire"; of a session, "open", "kill" or "close". */
+    const char *action;
+    double time;      /* since 1970 */
+    const char *kind; /* as in td_entry_info, or "session" */
+    const char *name; /* of a tensor that has none, its handle */
+    td_dtype dtype;   /* of a tensor, as is the shape */
+    int rank;
+    const int64_t *shape;
+    uint64_t bytes;
+    const char *device;
+    uint64_t version, member_count; /* of a bundle */
+    bool is_private;
+    /* Who did it, or the session that it happened to. The id and the pid are 0 for the daemon. */
+    uint64_t session;
+    const td_process_info *process;
+} td_event_info;
+
+typedef td_status td_event_visitor(void *context, const td_event_info *event);
+
+/* The daemon keeps events for the session from now until it stops or ends. Tensors that have no
+ * name have events only `with_unnamed`. */
+TD_API TD_CHECKED td_status td_start_watching(td_session *session, bool with_unnamed);
+TD_API TD_CHECKED td_status td_stop_watching(td_session *session);
+
+/* Waits for events, up to `timeout` seconds or with 0 for ever, and visits the next few in order.
+ * The daemon keeps the latest 16,384. Before the first visit, `out_missed` is set to how many it
+ * has dropped since the last call; it may be NULL. */
+TD_API TD_CHECKED td_status td_next_events(td_session *session, double timeout,
+                                           td_event_visitor *visit, void *context,
+                                           uint64_t *out_missed);
 
 #ifdef __cplusplus
 }

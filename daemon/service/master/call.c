@@ -112,6 +112,8 @@ static void finish(td_job *job, td_status status) {
     td_master_call *call = (td_master_call *)job;
     if (status == TD_OK) {
         status = pack(call);
+    } else if (status == TD_CANCELLED && call->session && call->session->entry.is_killed) {
+        status = td_roster_blame_killer(&call->session->entry, status);
     }
     td_error_keep(&call->outcome, status == TD_OK ? TD_OK : pack_failure(call, status));
     if (status != TD_OK && call->hold_count > 0) {

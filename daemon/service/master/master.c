@@ -58,6 +58,7 @@ static void tear_down(td_task *task) {
     destroy_all(&session->partial_runs);
     td_program_release(session->program);
     td_holder_deinit(&session->holder, service->runtime.store);
+    td_roster_leave(&service->roster, &session->entry);
     td_account_close(session->account);
     td_job_group_deinit(&session->jobs);
     pthread_mutex_destroy(&session->mutex);
@@ -173,6 +174,9 @@ static td_status add(td_master *master, td_master_session *session) {
     if (master->is_closed) {
         return td_fail(TD_UNAVAILABLE, "the daemon is stopping");
     }
+    if (session->entry.is_killed) {
+        return td_roster_blame_killer(&session->entry, TD_ABORTED);
+    }
     if (td_map_count(&master->sessions) >= TD_MAX_MASTER_SESSIONS) {
         return td_fail(TD_RESOURCE_EXHAUSTED,
                        "the daemon is at its limit of %d TensorFlow sessions",
@@ -184,8 +188,18 @@ static td_status add(td_master *master, td_master_session *session) {
     return TD_OK;
 }
 
+static void kill_session(td_roster_entry *entry) {
+    td_master_session *session = TD_CONTAINER(entry, td_master_session, entry);
+    td_log(TD_LOG_WARNING, "ended the TensorFlow session of process %d, as process %d asked",
+           session->holder.process.pid, entry->killer.pid);
+    td_master_remove(session->master, session);
+}
+
 td_status td_master_add(td_master_session *session, uint64_t connection, const td_cancel *cancel) {
+    static const td_session_kind kind = {"tensorflow", kill_session};
     td_master *master = session->master;
+    TD_TRY(td_roster_join(&master->service->roster, &session->entry, &kind, &session->holder,
+                          session->account, &session->jobs));
     pthread_mutex_lock(&master->mutex);
     td_status status = attach(session, connection, cancel);
     if (status == TD_OK) {
@@ -202,8 +216,8 @@ td_status td_master_find(td_master *master, const char *name, uint64_t connectio
     td_status status =
         session ? attach(session, connection, cancel)
                 : td_fail(TD_ABORTED,
-                          "session \"%.64s\" is not found: it was closed or reset, it was "
-                          "disconnected for longer than --grpc-grace, or the daemon has restarted",
+                          "session \"%.64s\" is not found: it was closed, reset or killed with "
+                          "tensorctl, it was disconnected for longer than --grpc-grace, or the daemon has restarted",
                           name);
     if (status == TD_OK) {
         session->references++;

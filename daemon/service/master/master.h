@@ -39,6 +39,7 @@ typedef struct td_master_session {
     td_account *account;
     td_program *program;
     td_job_group jobs;
+    td_roster_entry entry;
     uint64_t timeout; /* of a run that sets none */
     bool logs_placement;
     int64_t graph_version; /* needs the program's lock */
