@@ -31,6 +31,7 @@ foreach name, extra : {
   'interrupts': [],
   'lifecycle': [],
   'metrics': [],
+  'monitor': [],
   'on_demand': [],
   'partial': [],
   'protocol': [proto],
