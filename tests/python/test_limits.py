@@ -7,8 +7,8 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-
 import tensord
+
 from tests.python.support import Daemon, wait_until
 
 MIB = 1 << 20
