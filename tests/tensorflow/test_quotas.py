@@ -70,7 +70,7 @@ def test_more_files_than_descriptors_are_read_at_once(start_daemon, tmp_path, is
         assert sum(each.resolve().parent == tmp_path for each in descriptors) == 64 // 4
         if is_replaced:
             (tmp_path / "new").write_bytes(long * 2)
-            os.replace(tmp_path / "new", tmp_path / names[-1])
+            (tmp_path / "new").replace(tmp_path / names[-1])
             assert '"f79" was replaced or removed' in error_of(session.run, batch).message
         else:
             assert [set(session.run(batch)) for _ in range(2)] == [{long}, {b"end"}]

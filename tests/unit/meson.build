@@ -21,6 +21,8 @@ test('store', executable('store_test', 'store_test.c', dependencies: [test_main,
   suite: 'unit', timeout: 600)
 test('table', executable('table_test', 'table_test.c', dependencies: [test_main, handles]),
   suite: 'unit', timeout: 600)
+test('account', executable('account_test', 'account_test.c', dependencies: [test_main, handles]),
+  suite: 'unit', timeout: 600)
 test('cgroup',
   executable('cgroup_test', 'cgroup_test.c', '../../daemon/cgroup.c',
     dependencies: [test_main, base]),

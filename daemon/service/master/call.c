@@ -38,9 +38,11 @@ td_status td_master_call_open(td_master_call *call, const char *session, int64_t
     if (call->session) {
         return TD_OK;
     }
-    TD_TRY(td_master_find(call->master, session, call->stream->connection, &call->job.cancel,
-                          &call->session));
-    td_account_enter(call->session->account);
+    td_master_session *found;
+    TD_TRY(
+        td_master_find(call->master, session, call->stream->connection, &call->job.cancel, &found));
+    call->session = found;
+    td_account_enter(found->account);
     TD_TRY(td_master_session_check_request(call->session, request_id));
     return td_job_join(&call->job, &call->session->jobs);
 }

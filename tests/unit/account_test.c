@@ -1,0 +1,104 @@
+/* Accounts and the census on two devices. A second host stands in for a GPU. */
+#include "handles/census.h"
+#include "handles/host_memory.h"
+#include "proto/base/clock.h"
+#include "tests/support/suite.h"
+
+enum { KIB = 1024 };
+
+static td_host host, card;
+static td_memory cpu, gpu;
+static td_store *store;
+static td_pins pins;
+static td_holder holder;
+static td_account *account;
+
+static void ignore_wakeup(void *context) {
+    (void)context;
+}
+
+static void setup(void) {
+    const td_process process = {7, "trainer"};
+    assert_ok(td_host_init(&host, 1 << 20, (td_wakeup){ignore_wakeup}));
+    assert_ok(td_host_init(&card, 6 << 10, (td_wakeup){ignore_wakeup}));
+    td_host_memory_init(&cpu, &host, "CPU:0");
+    td_host_memory_init(&gpu, &card, "GPU:0");
+    gpu.host = &cpu;
+    assert_ok(td_store_create(&cpu, (td_wakeup){ignore_wakeup}, &store));
+    td_pins_init(&pins, &cpu);
+    td_holder_init(&holder, process);
+    assert_ok(td_account_open(&(td_session_limits){8 << 10}, process, &account));
+    td_account_enter(account);
+}
+
+/* The named tensors outlive the account's session. */
+static void teardown(void) {
+    td_account_enter(NULL);
+    td_account_close(account);
+    td_holder_deinit(&holder, store);
+    ck_assert(holder.handle_count == 0 && holder.held_bytes == 0);
+    td_pins_deinit(&pins);
+    td_store_destroy(store);
+    ck_assert_uint_eq(host.quota.used + host.quota.records + card.quota.used, 0);
+    td_host_deinit(&host);
+    td_host_deinit(&card);
+}
+
+static td_status put(td_memory *memory, const char *name, int64_t kibibytes) {
+    td_value value;
+    td_found found;
+    td_status status = td_value_init(&value, memory, TD_UINT8, &(td_shape){1, {kibibytes * KIB}});
+    if (status != TD_OK) {
+        td_census_explain(store, &pins, td_shortage_take());
+        return status;
+    }
+    assert_ok(td_store_put(store, &holder, &value, name, TD_NEVER, &found));
+    td_value_deinit(&found.value);
+    td_value_deinit(&value);
+    return TD_OK;
+}
+
+START_TEST(each_device_has_its_own_quota_and_its_own_holders) {
+    assert_ok(put(&cpu, "near", 8));
+    assert_ok(put(&gpu, "far", 3));
+    assert_ok(put(&gpu, NULL, 2));
+    ck_assert(holder.handle_count == 3 && holder.held_bytes == (size_t)13 * KIB);
+    assert_fails(put(&gpu, NULL, 2), TD_RESOURCE_EXHAUSTED,
+                 "most: process 7 (trainer) 5.0 KiB. Largest holders: tensor \"far\" 3.0 KiB, "
+                 "handles held by process 7 (trainer) 2.0 KiB");
+    assert_fails(put(&gpu, NULL, 4), TD_RESOURCE_EXHAUSTED,
+                 "5.0 KiB of this session's limit of 8.0 KiB is in use on that GPU");
+    assert_fails(put(&cpu, NULL, 1), TD_RESOURCE_EXHAUSTED, "holders: tensor \"near\" 8.0 KiB");
+    ck_assert_ptr_null(strstr(td_error_message(), "far"));
+}
+END_TEST
+
+START_TEST(a_draft_is_counted_for_its_lease_and_a_child_inherits_pins_past_the_limit) {
+    td_lease lease, child;
+    td_lease_init(&lease, &pins, holder.process);
+    td_lease_init(&child, &pins, holder.process);
+    td_buffer *buffer;
+    uint64_t pin;
+    assert_ok(td_buffer_allocate(&cpu, 8 << 10, &buffer));
+    assert_ok(td_lease_pin_draft(&lease, buffer, &pin));
+    td_buffer_release(buffer);
+    assert_fails(put(&cpu, NULL, 1), TD_RESOURCE_EXHAUSTED,
+                 "drafts and results pinned by process 7 (trainer) 8.0 KiB");
+    td_found found = {0};
+    assert_ok(td_lease_commit(&lease, pin, TD_UINT8, &(td_shape){1, {8 << 10}}, &found.value));
+
+    td_memory_impose_record(&cpu, 64 << 20);
+    assert_fails(td_lease_pin(&lease, &found, &pin), TD_RESOURCE_EXHAUSTED, "--memory-limit");
+    assert_ok(td_lease_inherit(&child, &lease, UINT64_MAX));
+    td_memory_refund_record(&cpu, 64 << 20);
+    td_value_deinit(&found.value);
+    td_lease_end(&lease);
+    ck_assert(lease.pinned_bytes == 0 && child.pinned_bytes == 8 << 10);
+    td_lease_end(&child);
+}
+END_TEST
+
+Suite *test_suite(void) {
+    return SUITE_OF("account", setup, teardown, each_device_has_its_own_quota_and_its_own_holders,
+                    a_draft_is_counted_for_its_lease_and_a_child_inherits_pins_past_the_limit);
+}
