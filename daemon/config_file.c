@@ -40,7 +40,8 @@ static td_status parse(const char *text, size_t size, json_t **out_settings) {
     json_t *settings =
         json_loadb(text + skip, size - skip, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
     if (!settings) {
-        return td_invalid("line %d, column %d: %s", error.line, error.column, error.text);
+        return td_invalid("bad JSON at line %d, column %d: %s", error.line, error.column,
+                          error.text);
     }
     if (!json_is_object(settings)) {
         td_status status = td_invalid("it holds %s, not an object such as {\"threads\": 4}",

@@ -1,5 +1,6 @@
 #include "daemon/service/client.h"
 
+#include "daemon/log.h"
 #include "daemon/service/request.h"
 #include "daemon/service/transfer.h"
 
@@ -151,6 +152,7 @@ static void on_refused(void *client, uint32_t call, td_status status) {
 
 static void on_closed(void *context) {
     td_client *client = context;
+    td_log(TD_LOG_DEBUG, "process %d disconnected", client->holder.process.pid);
     td_list_remove(&client->link);
     td_job_group_close(&client->jobs);
     td_client_release(client);

@@ -1,6 +1,7 @@
 /* The daemon on machines and GPUs that the stand-in makes up: absent, several, full, stuck, failed.
  */
 #include "tests/cuda/standin/control.h"
+#include "tests/integration/http.h"
 #include "tests/integration/program.h"
 #include "tests/integration/tensors.h"
 
@@ -281,6 +282,10 @@ START_TEST(names_expire_while_a_stuck_gpu_has_memory_to_give_back) {
 }
 
 START_TEST(after_a_fatal_error_that_gpu_says_so_and_the_rest_carry_on) {
+    char address[32];
+    uint16_t port = http_reserve_port();
+    snprintf(address, sizeof address, "127.0.0.1:%d", port);
+    daemon_restart_with("--metrics", address);
     td_tensor *lost = put_pattern(session, NULL, SMALL, 1);
     assert_ok(move_to("GPU:0", &lost));
     begin(STANDIN_FAULT "0");
@@ -292,6 +297,10 @@ START_TEST(after_a_fatal_error_that_gpu_says_so_and_the_rest_carry_on) {
     assert_contains(program_run(1, TENSORCTL("health"))->out, "GPU:0 has failed");
     assert_contains(program_run(1, TENSORCTL("--json", "health"))->out, "\"healthy\": false");
     assert_contains(program_run(0, TENSORCTL("devices"))->out, "FAILED");
+    assert_contains(http_ask(port, "GET /healthz HTTP/1.1\r\n\r\n"), "HTTP/1.1 503 ");
+    const char *metrics = http_ask(port, "GET /metrics HTTP/1.1\r\n\r\n");
+    assert_contains(metrics, "tensord_device_up{device=\"GPU:0\"} 0\n");
+    assert_contains(metrics, "tensord_device_up{device=\"GPU:1\"} 1\n");
 
     int index;
     assert_ok(td_find_gpu(session, &index));

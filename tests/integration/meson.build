@@ -11,7 +11,7 @@ programs = [tensord_program, tensorctl_program]
 # libtensord comes first, so that td_error_message is the library's and not the copy in `base`.
 program_support = declare_dependency(
   link_with: [tensord_library, static_library('test-program',
-    'child.c', 'daemon.c', 'program.c', 'tensors.c',
+    'child.c', 'daemon.c', 'http.c', 'program.c', 'tensors.c',
     dependencies: [check, base, libtensord])],
   dependencies: [libtensord, test_main])
 

@@ -1,69 +1,22 @@
 /* --metrics: its pages, and the limits of its HTTP server. */
+#include "tests/integration/http.h"
 #include "tests/integration/program.h"
 #include "tests/integration/tensors.h"
 
-#include <netinet/in.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-static program daemon_program;
 static uint16_t port;
+static char address[32];
 
 static void setup(void) {
-    strcpy(the_daemon.directory, "/tmp/tensord-test-XXXXXX");
-    ck_assert(mkdtemp(the_daemon.directory));
-    snprintf(the_daemon.socket, sizeof the_daemon.socket, "%s/socket", the_daemon.directory);
-    program_start(&daemon_program,
-                  COMMAND("/bin/sh", "-c", "exec \"$0\" \"$@\" 2>&1",
-                          program_path("daemon/tensord"), "--metrics", "127.0.0.1:0",
-                          "--cpu-devices", "2", "--memory-limit", "1G"));
-    program_await_output(&daemon_program, "listening on");
-    const char *prefix = "http://127.0.0.1:", *url = strstr(daemon_program.out, prefix);
-    ck_assert_ptr_nonnull(url);
-    port = (uint16_t)strtol(url + strlen(prefix), NULL, 10);
-    session = connect_again();
-}
-
-static void teardown(void) {
-    kill(daemon_program.pid, SIGTERM);
-    program_finish(&daemon_program);
-    ck_assert_msg(daemon_program.code == 0, "%.3000s", daemon_program.out);
-    daemon_teardown();
-}
-
-static int dial(void) {
-    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-    int peer = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    ck_assert_int_ge(peer, 0);
-    ck_assert_int_eq(connect(peer, (struct sockaddr *)&address, sizeof address), 0);
-    return peer;
-}
-
-static void say(int peer, const char *text) {
-    ck_assert_int_eq(send(peer, text, strlen(text), MSG_NOSIGNAL), strlen(text));
-}
-
-/* All that the daemon sends. It lasts until the next call. */
-static const char *hear_out(int peer) {
-    static char response[1 << 16];
-    ssize_t size = recv(peer, response, sizeof response - 1, MSG_WAITALL);
-    ck_assert_int_ge(size, 0);
-    response[size] = '\0';
-    close(peer);
-    return response;
-}
-
-static const char *ask(const char *request) {
-    int peer = dial();
-    say(peer, request);
-    return hear_out(peer);
+    port = http_reserve_port();
+    snprintf(address, sizeof address, "127.0.0.1:%d", port);
+    daemon_restart_with("--metrics", address, "--cpu-devices", "2", "--memory-limit", "1G");
 }
 
 static const char *scrape(void) {
-    const char *response = ask("GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    const char *response = http_ask(port, "GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n");
     assert_contains(response, "HTTP/1.1 200 OK\r\nContent-Type: text/plain; version=0.0.4");
     const char *body = strstr(response, "\r\n\r\n") + 4;
     ck_assert_uint_eq(strtoul(strstr(response, "Length: ") + 8, NULL, 10), strlen(body));
@@ -122,17 +75,17 @@ START_TEST(each_request_gets_its_status) {
         {"\x16\x03\x01 as TLS begins", "1.1 400 "},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        assert_contains(ask(cases[i][0]), cases[i][1]);
+        assert_contains(http_ask(port, cases[i][0]), cases[i][1]);
     }
-    const char *head = ask("HEAD /healthz HTTP/1.1\r\n\r\n");
+    const char *head = http_ask(port, "HEAD /healthz HTTP/1.1\r\n\r\n");
     assert_contains(head, "Content-Length: 3\r\n");
     assert_lacks(head, "ok\n");
 
     static char request[20000];
     snprintf(request, sizeof request, "GET /%02000d HTTP/1.1\r\n\r\n", 0);
-    assert_contains(ask(request), "1.1 414 ");
+    assert_contains(http_ask(port, request), "1.1 414 ");
     snprintf(request, sizeof request, "GET /healthz HTTP/1.1\r\nCookie: %019000d\r\n\r\n", 0);
-    assert_contains(ask(request), "1.1 431 ");
+    assert_contains(http_ask(port, request), "1.1 431 ");
 }
 END_TEST
 
@@ -140,20 +93,18 @@ START_TEST(silent_peers_make_way_for_a_scrape_and_do_not_delay_the_end) {
     enum { LIMIT = 64 };
     int peers[LIMIT];
     for (int i = 0; i < LIMIT; i++) {
-        peers[i] = dial();
+        peers[i] = http_dial(port);
     }
-    say(peers[1], "GET /hea");
+    http_say(peers[1], "GET /hea");
     assert_contains(scrape(), "tensord_sessions 1\n");
-    ck_assert_str_eq(hear_out(peers[0]), "");
-    say(peers[1], "lthz HTTP/1.1\r\n\r\n");
-    assert_contains(hear_out(peers[1]), "ok\n");
+    ck_assert_str_eq(http_hear_out(peers[0]), "");
+    http_say(peers[1], "lthz HTTP/1.1\r\n\r\n");
+    assert_contains(http_hear_out(peers[1]), "ok\n");
 }
 END_TEST
 
 START_TEST(an_address_that_cannot_be_served_is_named) {
-    char busy[32];
-    snprintf(busy, sizeof busy, "127.0.0.1:%d", port);
-    assert_contains(program_run(1, COMMAND("daemon/tensord", "--metrics", busy))->err,
+    assert_contains(program_run(1, COMMAND("daemon/tensord", "--metrics", address))->err,
                     "bind: Address already in use");
     assert_contains(program_run(1, COMMAND("daemon/tensord", "--metrics", "9464"))->err,
                     "cannot serve metrics on 9464: it is not HOST:PORT");
@@ -161,7 +112,7 @@ START_TEST(an_address_that_cannot_be_served_is_named) {
 END_TEST
 
 Suite *test_suite(void) {
-    return SUITE_OF("metrics", setup, teardown, promtool_accepts_the_page,
+    return SUITE_OF("metrics", setup, daemon_teardown, promtool_accepts_the_page,
                     the_page_follows_what_clients_do, each_request_gets_its_status,
                     silent_peers_make_way_for_a_scrape_and_do_not_delay_the_end,
                     an_address_that_cannot_be_served_is_named);

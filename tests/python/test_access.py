@@ -112,7 +112,7 @@ def test_a_container_needs_only_the_socket(folder):
         from tests.python.support import is_in_daemon_memory
         subprocess.run(["sh", "-ec", '''
             mount -t tmpfs none /run && mount -t tmpfs none /dev/shm
-            touch /run/socket && mount --bind {folder}/socket /run/socket
+            touch /run/socket && mount --bind -o ro {folder}/socket /run/socket
             mount -t tmpfs none {folder}
         '''], check=True)
         tensord.connect("/run/socket").put(np.ones(1)).numpy()  # imports all that it will need
