@@ -84,7 +84,8 @@ void screen_close(void) {
 }
 
 void screen_begin_frame(void) {
-    /* Erasing from the second cell: from the first, some terminals would add it to their history. */
+    /* Erasing from the second cell: from the first, some terminals would add it to their history.
+     */
     fputs("\x1b[1;2H\x1b[J\x1b[H\x1b[K", stdout);
 }
 

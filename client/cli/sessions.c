@@ -103,9 +103,9 @@ static td_status visit_session(void *context, const td_session_info *session) {
 }
 
 static exit_code run_sessions(const invocation *call) {
-    static const column columns[] = {{"ID", true},    {"KIND"},         {"PID", true},
-                                     {"AGE", true},   {"MEMORY", true}, {"HANDLES", true},
-                                     {"HELD", true},  {"PINNED", true}, {"RUNS", true},
+    static const column columns[] = {{"ID", true},    {"KIND"},          {"PID", true},
+                                     {"AGE", true},   {"MEMORY", true},  {"HANDLES", true},
+                                     {"HELD", true},  {"PINNED", true},  {"RUNS", true},
                                      {"CALLS", true}, {"WAITING", true}, {"COMMAND"}};
     roll all = {call->json, TABLE_OF(columns)};
     record_list_init(&all.records, "sessions");
@@ -121,11 +121,12 @@ static exit_code run_sessions(const invocation *call) {
 const command sessions_command = {
     .name = "sessions",
     .summary = "List the other sessions, and what each holds and does",
-    .details = "MEMORY is what a session allocated that is still in use, HELD the size of its "
-               "handles, and PINNED what it has mapped. CALLS are under way; those that are WAITING "
-               "are blocked on a queue, a barrier, an accumulator or a bundle.\n"
-               "The kind \"views\" is a process that has tensors mapped without a session: its "
-               "session has ended, or it inherited them.",
+    .details =
+        "MEMORY is what a session allocated that is still in use, HELD the size of its "
+        "handles, and PINNED what it has mapped. CALLS are under way; those that are WAITING "
+        "are blocked on a queue, a barrier, an accumulator or a bundle.\n"
+        "The kind \"views\" is a process that has tensors mapped without a session: its "
+        "session has ended, or it inherited them.",
     .run = run_sessions,
 };
 
@@ -175,8 +176,9 @@ const command kill_command = {
     .least_operands = 1,
     .most_operands = INT_MAX,
     .summary = "End sessions: cancel their runs and free what they hold",
-    .details = "An ID is from 'tensorctl sessions', and is not a pid. The process is not signalled: "
-               "its calls fail, and what it has mapped stays valid. Names and shared state stay too.\n"
-               "It returns once the session has let go of everything.",
+    .details =
+        "An ID is from 'tensorctl sessions', and is not a pid. The process is not signalled: "
+        "its calls fail, and what it has mapped stays valid. Names and shared state stay too.\n"
+        "It returns once the session has let go of everything.",
     .run = run_kill,
 };

@@ -66,10 +66,11 @@ static td_status visit_stat(void *context, const char *name, uint64_t value) {
 }
 
 static td_status visit_device(void *devices, const td_device_info *device) {
-    json_array_append_new(devices, json_pack("{s:o, s:o, s:o, s:o}", "name", text_json(device->name),
-                                             "bytes_in_use", count_json(device->bytes_in_use),
-                                             "memory_limit", count_json(device->memory_limit),
-                                             "fault", optional_text_json(device->fault)));
+    json_array_append_new(devices,
+                          json_pack("{s:o, s:o, s:o, s:o}", "name", text_json(device->name),
+                                    "bytes_in_use", count_json(device->bytes_in_use),
+                                    "memory_limit", count_json(device->memory_limit), "fault",
+                                    optional_text_json(device->fault)));
     return TD_OK;
 }
 
@@ -92,9 +93,9 @@ static void sample_deinit(sample *old) {
 
 /* Replaces `latest`, which is zeroed before the first. */
 static td_status take_sample(td_session *session, sample *latest) {
-    sample now = {json_pack("{s:f, s:[], s:[]}", "time", seconds_on(CLOCK_REALTIME), "devices",
-                            "sessions"),
-                  json_object(), seconds_on(CLOCK_MONOTONIC), latest->document ? latest : NULL};
+    sample now = {
+        json_pack("{s:f, s:[], s:[]}", "time", seconds_on(CLOCK_REALTIME), "devices", "sessions"),
+        json_object(), seconds_on(CLOCK_MONOTONIC), latest->document ? latest : NULL};
     td_status status = td_list_stats(session, visit_stat, &now);
     if (status == TD_OK) {
         status = td_list_sessions(session, visit_session, &now);
@@ -310,13 +311,15 @@ static exit_code run_top(const invocation *call) {
 const command top_command = {
     .name = "top",
     .summary = "Show memory and runs by device and by session, live",
-    .details = "On a terminal it redraws until you press q. Otherwise, or with --count, it prints "
-               "one frame after another. With --json, each frame is one line.\n"
-               "HOST and GPU are what a session allocated that is still in use, HELD the size of its "
-               "handles, and PINNED what it has mapped. DELETED is the part of PINNED whose handles "
-               "are gone. The largest sessions come first.",
-    .options = (const option[]){{"interval", 'i', "TIME", "between frames (default 1s)", VALUE_SECONDS},
-                                {"count", 'n', "N", "stop after N frames", VALUE_COUNT},
-                                {0}},
+    .details =
+        "On a terminal it redraws until you press q. Otherwise, or with --count, it prints "
+        "one frame after another. With --json, each frame is one line.\n"
+        "HOST and GPU are what a session allocated that is still in use, HELD the size of its "
+        "handles, and PINNED what it has mapped. DELETED is the part of PINNED whose handles "
+        "are gone. The largest sessions come first.",
+    .options =
+        (const option[]){{"interval", 'i', "TIME", "between frames (default 1s)", VALUE_SECONDS},
+                         {"count", 'n', "N", "stop after N frames", VALUE_COUNT},
+                         {0}},
     .run = run_top,
 };

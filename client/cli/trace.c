@@ -105,9 +105,10 @@ const command trace_command = {
                "The recording ends early at Ctrl-C, or when it has about 240,000 steps. While it "
                "lasts, a traced run waits for its GPU after each step.",
     .examples = "tensorctl trace --duration 2s runs.json",
-    .options = (const option[]){{"duration", 'd', "TIME",
-                                 "how long to record (default 5s); 0 is until Ctrl-C", VALUE_SECONDS},
-                                {"session", 's', "ID", "record only this session", VALUE_COUNT},
-                                {0}},
+    .options =
+        (const option[]){{"duration", 'd', "TIME",
+                          "how long to record (default 5s); 0 is until Ctrl-C", VALUE_SECONDS},
+                         {"session", 's', "ID", "record only this session", VALUE_COUNT},
+                         {0}},
     .run = run_trace,
 };

@@ -21,7 +21,8 @@ typedef struct stream {
 
 static void tell_missed(stream *events) {
     if (events->missed && events->call->json) {
-        print_json(json_pack("{s:s, s:o}", "action", "missed", "count", count_json(events->missed)));
+        print_json(
+            json_pack("{s:s, s:o}", "action", "missed", "count", count_json(events->missed)));
     } else if (events->missed) {
         printf("%smissed %" PRIu64 " event%s: the output was not read fast enough%s\n",
                colour(stdout, COLOUR_YELLOW), events->missed, events->missed == 1 ? "" : "s",
@@ -32,12 +33,11 @@ static void tell_missed(stream *events) {
 
 static json_t *event_json(const td_event_info *event) {
     const td_process_info *process = event->process;
-    json_t *record =
-        json_pack("{s:o, s:f, s:o, s:o, s:o, s:o}", "action", text_json(event->action), "time",
-                  event->time, "kind", text_json(event->kind), "session",
-                  event->session ? count_json(event->session) : json_null(), "pid",
-                  process->pid ? json_integer(process->pid) : json_null(), "command",
-                  optional_text_json(process->command));
+    json_t *record = json_pack("{s:o, s:f, s:o, s:o, s:o, s:o}", "action", text_json(event->action),
+                               "time", event->time, "kind", text_json(event->kind), "session",
+                               event->session ? count_json(event->session) : json_null(), "pid",
+                               process->pid ? json_integer(process->pid) : json_null(), "command",
+                               optional_text_json(process->command));
     if (*event->name) {
         json_object_set_new(record, "name", text_json(event->name));
         json_object_set_new(record, "bytes", count_json(event->bytes));
@@ -165,14 +165,16 @@ const command watch_command = {
     .most_operands = INT_MAX,
     .completes = {VALUE_NAME, VALUE_NAME},
     .summary = "Print events as they happen: puts, publishes, deletions, sessions",
-    .details = "A PATTERN is a shell pattern for names, and leaves out the events of sessions. With "
-               "--json, each line is one object.\n"
-               "A watcher never holds the daemon up: if it falls far behind, it says how many "
-               "events it missed.",
+    .details =
+        "A PATTERN is a shell pattern for names, and leaves out the events of sessions. With "
+        "--json, each line is one object.\n"
+        "A watcher never holds the daemon up: if it falls far behind, it says how many "
+        "events it missed.",
     .examples = "tensorctl watch 'model*'\n"
                 "tensorctl watch --count 1 --json checkpoint",
-    .options = (const option[]){{"all", 'a', NULL, "include tensors that have a handle but no name"},
-                                {"count", 'n', "N", "stop after N events", VALUE_COUNT},
-                                {0}},
+    .options =
+        (const option[]){{"all", 'a', NULL, "include tensors that have a handle but no name"},
+                         {"count", 'n', "N", "stop after N events", VALUE_COUNT},
+                         {0}},
     .run = run_watch,
 };

@@ -44,8 +44,8 @@ static bool copy_event(td_trace *trace, const Td__TraceEvent *message, td_trace_
                               .duration = (double)message->duration / TD_SECOND,
                               .output_count = message->n_outputs,
                               .outputs = outputs,
-.session = message->session,
-.run = message->run};
+                              .session = message->session,
+                              .run = message->run};
     bool is_copied = outputs && event->node && event->op && event->device;
     for (size_t i = 0; is_copied && i < message->n_outputs; i++) {
         outputs[i] = copy_output(message->outputs[i], scratch);
@@ -54,7 +54,8 @@ static bool copy_event(td_trace *trace, const Td__TraceEvent *message, td_trace_
     return is_copied;
 }
 
-static bool copy_session(const Td__Session *message, td_scratch *scratch, td_trace_session *session) {
+static bool copy_session(const Td__Session *message, td_scratch *scratch,
+                         td_trace_session *session) {
     const Td__Process *process = message->process;
     *session = (td_trace_session){message->id, process ? process->pid : 0,
                                   td_scratch_string(scratch, process ? process->command : "")};
@@ -73,7 +74,8 @@ td_status td_trace_from_reply(const Td__Trace *message, td_trace **out_trace) {
     trace->events = td_scratch_array(&trace->scratch, message->n_events, sizeof *trace->events);
     trace->devices = td_scratch_array(&trace->scratch, message->n_events, sizeof *trace->devices);
     trace->session_count = message->n_sessions;
-    trace->sessions = td_scratch_array(&trace->scratch, message->n_sessions, sizeof *trace->sessions);
+    trace->sessions =
+        td_scratch_array(&trace->scratch, message->n_sessions, sizeof *trace->sessions);
     trace->is_full = message->is_full;
     bool is_copied = trace->events && trace->devices && trace->sessions;
     for (size_t i = 0; is_copied && i < message->n_sessions; i++) {

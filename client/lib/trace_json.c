@@ -58,7 +58,8 @@ static void write_name(FILE *file, const char *what, track place, const char *na
 }
 
 static void write_event(FILE *file, const td_trace_event *event, track place) {
-    fprintf(file, ",\n{\"ph\": \"X\", \"pid\": %" PRIu64 ", \"tid\": %zu", place.group, place.number);
+    fprintf(file, ",\n{\"ph\": \"X\", \"pid\": %" PRIu64 ", \"tid\": %zu", place.group,
+            place.number);
     write_text(file, ", \"name\": ", *event->node ? event->node : "run");
     write_microseconds(file, ", \"ts\": ", event->start);
     write_microseconds(file, ", \"dur\": ", event->duration);
@@ -152,7 +153,8 @@ static td_status write_by_session(FILE *file, const td_trace *trace, td_scratch 
     for (size_t i = 0; i < trace->session_count; i++) {
         const td_trace_session *session = &trace->sessions[i];
         char name[128];
-        snprintf(name, sizeof name, "session %" PRIu64 ": %s (pid %d)", session->id, session->command, session->pid);
+        snprintf(name, sizeof name, "session %" PRIu64 ": %s (pid %d)", session->id,
+                 session->command, session->pid);
         write_name(file, "process_name", (track){session->id}, name);
     }
     for (size_t i = 0; i < count; i++) {

@@ -20,7 +20,7 @@ typedef struct td_job_group {
     pthread_mutex_t mutex;
     td_list jobs;
     atomic_size_t count, blocked_count; /* may be read with no lock */
-    td_list line; /* of those that wait for a turn to compute */
+    td_list line;                       /* of those that wait for a turn to compute */
     int turns_taken;
     bool is_closed;
     td_roster_entry *session; /* set before any job joins */

@@ -1,4 +1,5 @@
-/* Records the runs of other sessions, as they happen, in the native protocol's Trace. Any thread. */
+/* Records the runs of other sessions, as they happen, in the native protocol's Trace. Any thread.
+ */
 #pragma once
 
 #include "daemon/graph/execution.h"

@@ -19,8 +19,8 @@ static void report(td_roster *roster, const td_roster_entry *entry, const char *
 td_status td_roster_join(td_roster *roster, td_roster_entry *entry, const td_session_kind *kind,
                          td_holder *holder, const td_account *account, td_job_group *jobs) {
     pthread_mutex_lock(&roster->mutex);
-    *entry =
-        (td_roster_entry){{++roster->last_number, holder->process}, kind, holder, account, jobs, td_now()};
+    *entry = (td_roster_entry){
+        {++roster->last_number, holder->process}, kind, holder, account, jobs, td_now()};
     td_list_init(&entry->killers);
     jobs->session = entry;
     td_status status = td_map_insert(&roster->entries, &entry->by_number, &entry->actor.session,

@@ -36,7 +36,8 @@ Td__TraceEvent *td_trace_describe_step(const td_step *step, const td_kernel *ker
     event->op = (char *)step->binding->signature->op->name;
     event->device = (char *)kernel->device->name;
     event->n_outputs = kernel->output_count;
-    event->outputs = td_message_create_array(&td__trace_output__descriptor, event->n_outputs, scratch);
+    event->outputs =
+        td_message_create_array(&td__trace_output__descriptor, event->n_outputs, scratch);
     bool is_whole = event->node && event->outputs;
     for (size_t i = 0; is_whole && i < event->n_outputs; i++) {
         is_whole = describe_output(&kernel->outputs[i], scratch, event->outputs[i]) == TD_OK;
@@ -45,7 +46,8 @@ Td__TraceEvent *td_trace_describe_step(const td_step *step, const td_kernel *ker
 }
 
 size_t td_trace_step_size(const td_step *step) {
-    return TD_TRACE_EVENT_SIZE + strlen(step->name) + (size_t)step->binding->output_count * OUTPUT_SIZE;
+    return TD_TRACE_EVENT_SIZE + strlen(step->name) +
+           (size_t)step->binding->output_count * OUTPUT_SIZE;
 }
 
 static td_status observe(td_observer *observer, const td_step *step, const td_kernel *kernel,

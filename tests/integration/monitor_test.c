@@ -56,7 +56,8 @@ START_TEST(a_session_is_listed_with_what_it_holds_pins_and_has_run) {
     increment graph = increment_create(other);
     run_once(&graph);
     run_once(&graph);
-    td_tensor *small = put_pattern(other, NULL, SMALL, 1), *big = put_pattern(other, "big", MEDIUM, 2);
+    td_tensor *small = put_pattern(other, NULL, SMALL, 1),
+              *big = put_pattern(other, "big", MEDIUM, 2);
     td_view view = map_view(big);
     uint64_t id = id_of(other);
     sighting seen = look_at(id);
@@ -88,8 +89,8 @@ static void *take_for_ever(void *context) {
     blocked *self = context;
     td_shared *queue;
     td_tensor *element;
-    self->status = td_queue_open(self->session, "queue", TD_QUEUE_OPTIONS(TD_COMPONENTS({TD_INT32})),
-                                 &queue);
+    self->status =
+        td_queue_open(self->session, "queue", TD_QUEUE_OPTIONS(TD_COMPONENTS({TD_INT32})), &queue);
     if (self->status == TD_OK) {
         self->status = td_queue_take(queue, 0, 1, &element);
         snprintf(self->message, sizeof self->message, "%s", td_error_message());
@@ -137,7 +138,8 @@ START_TEST(an_idle_session_hears_at_its_next_call_that_it_was_killed) {
     assert_ok(td_kill_session(session, id));
     ck_assert_str_eq(look_at(id).kind, "");
     assert_fails(td_flush(other), TD_UNAVAILABLE, "was killed by process");
-    assert_fails(td_kill_session(session, id_of(session)), TD_INVALID_ARGUMENT, "the one that asks");
+    assert_fails(td_kill_session(session, id_of(session)), TD_INVALID_ARGUMENT,
+                 "the one that asks");
     td_disconnect(other);
 }
 END_TEST
@@ -154,8 +156,8 @@ typedef struct diary {
 static td_status note_event(void *context, const td_event_info *event) {
     diary *seen = context;
     size_t used = strlen(seen->text);
-    snprintf(seen->text + used, sizeof seen->text - used, "%s %s %s %d;", event->action, event->kind,
-             event->name, (int)event->session);
+    snprintf(seen->text + used, sizeof seen->text - used, "%s %s %s %d;", event->action,
+             event->kind, event->name, (int)event->session);
     snprintf(seen->last_name, sizeof seen->last_name, "%s", event->name);
     seen->count++;
     return TD_OK;
@@ -183,8 +185,8 @@ START_TEST(events_come_in_order_and_say_who_caused_them) {
     td_session *other = connect_again();
     put_number(other, "x", 0);
     put_number(other, NULL, 0);
-    assert_ok(td_publish(other, "model", &(td_member){"w", td_input_scalar(TD_INT8, "")}, 1, NULL,
-                         NULL));
+    assert_ok(
+        td_publish(other, "model", &(td_member){"w", td_input_scalar(TD_INT8, "")}, 1, NULL, NULL));
     td_shared *queue;
     assert_ok(td_queue_open(other, "line", TD_QUEUE_OPTIONS(TD_COMPONENTS({TD_INT32})), &queue));
     assert_ok(td_delete(other, "line"));

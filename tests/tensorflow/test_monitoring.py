@@ -39,7 +39,10 @@ def test_a_trace_shows_a_run_that_also_traces_itself(daemon):
     with new_session(daemon) as session, subprocess.Popen(command, stdout=subprocess.PIPE) as trace:
         try:
             x = tf.placeholder(tf.float32)
-            options, metadata = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE), tf.RunMetadata()
+            options, metadata = (
+                tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE),
+                tf.RunMetadata(),
+            )
             wait_until(lambda: daemon.stat("calls_under_way") == 1)
             session.run(tf.sqrt(x, name="root"), {x: [4.0]}, options, metadata)
         finally:

@@ -217,7 +217,8 @@ td_status td_master_find(td_master *master, const char *name, uint64_t connectio
         session ? attach(session, connection, cancel)
                 : td_fail(TD_ABORTED,
                           "session \"%.64s\" is not found: it was closed, reset or killed with "
-                          "tensorctl, it was disconnected for longer than --grpc-grace, or the daemon has restarted",
+                          "tensorctl, it was disconnected for longer than --grpc-grace, or the "
+                          "daemon has restarted",
                           name);
     if (status == TD_OK) {
         session->references++;
