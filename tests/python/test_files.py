@@ -81,6 +81,14 @@ def test_a_zip64_directory_is_read(ctl, tmp_path, monkeypatch):
     assert_same(ctl.members("wide"), {"a": MATRIX, "b": MATRIX.T})
 
 
+def test_an_archive_among_the_data_is_not_taken_for_the_directory(ctl, tmp_path):
+    np.savez(tmp_path / "inner.npz", inner=MATRIX)
+    arrays = {"bytes": np.fromfile(tmp_path / "inner.npz", "u1")}
+    np.savez(tmp_path / "outer.npz", **arrays)
+    ctl("put", "nested", tmp_path / "outer.npz")
+    assert_same(ctl.members("nested"), arrays)
+
+
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
 def test_each_header_version_is_read_from_a_pipe(ctl, version):
     file = io.BytesIO()

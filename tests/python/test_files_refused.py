@@ -101,6 +101,7 @@ BAD_FILES = [
     ("limit is 65536", safetensors_bytes(dict.fromkeys(range(65537), 0))),
     ('no "weight_map"', b'{"hidden_size": 384}'),
     ("line 2", b'{"weight_map":\n{"a": "1", "a": "2"}}'),
+    ("plain JSON", b'```json\n{"weight_map": {}}\n```'),
     ("UTF-16", '{"weight_map": {}}'.encode("utf-16")),
 ]
 

@@ -47,13 +47,16 @@ static bool starts_with(const source *from, const char *magic) {
     return from->start_size >= strlen(magic) && memcmp(from->start, magic, strlen(magic)) == 0;
 }
 
+static bool is_text(const source *from) {
+    return !memchr(from->start, 0, from->start_size);
+}
+
 static bool is_json_object(const source *from) {
     size_t at = starts_with(from, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     while (at < from->start_size && strchr(" \t\r\n", from->start[at])) {
         at++;
     }
-    return at < from->start_size && from->start[at] == '{' &&
-           !memchr(from->start, 0, from->start_size);
+    return at < from->start_size && from->start[at] == '{' && is_text(from);
 }
 
 static td_status refuse_other_format(const source *from) {
@@ -71,7 +74,8 @@ static td_status refuse_other_format(const source *from) {
             return REFUSE("it is %s", others[i].what);
         }
     }
-    return from->start_size ? REFUSE("it is not a .npy, .npz or .safetensors file, nor an index")
+    return from->start_size ? REFUSE("it is not a .npy, .npz or .safetensors file, nor an index in "
+ "plain JSON")
                             : REFUSE("it is empty");
 }
 
@@ -91,7 +95,7 @@ td_status tell_format(source *from, file_format *out_format) {
         *out_format = FORMAT_INDEX;
     } else {
         *out_format = FORMAT_SAFETENSORS;
-        return has_length && start[8] == '{' ? TD_OK : refuse_other_format(from);
+        return has_length && start[8] == '{' && !is_text(from) ? TD_OK : refuse_other_format(from);
     }
     return TD_OK;
 }
