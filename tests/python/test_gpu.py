@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import pickle
+import subprocess
 import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -333,3 +334,12 @@ def test_a_process_with_a_broken_driver_is_told_so(daemon, session, tmp_path, mo
             print(error)
     """
     assert "the NVIDIA driver is not installed" in daemon.run(script)
+
+
+def test_tensorctl_moves_a_file_to_a_gpu_and_back(daemon, session, tmp_path):
+    tensorctl = [BUILD / "client/cli/tensorctl", "--address", daemon.address]
+    np.savez(tmp_path / "in.npz", w=MATRIX.T)
+    subprocess.run([*tensorctl, "put", "--device=GPU:0", "model", tmp_path / "in.npz"], check=True)
+    assert session.get("model/w").device.endswith("GPU:0")
+    subprocess.run([*tensorctl, "get", "model/w", tmp_path / "out.npy"], check=True)
+    assert np.array_equal(np.load(tmp_path / "out.npy"), MATRIX.T)

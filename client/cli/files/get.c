@@ -95,8 +95,8 @@ static exit_code run_get(const invocation *call) {
 }
 
 static const option options[] = {
-    {"format", 'f', "FORMAT", "what to write, if FILE's suffix does not say",
-     VALUE_CHOICE, "npy npz safetensors index"},
+    {"format", 'f', "FORMAT", "what to write, if FILE's suffix does not say", VALUE_CHOICE,
+     "npy npz safetensors index"},
     {"compress", 'z', NULL, "deflate a .npz file, as numpy.savez_compressed does"},
     {"shard-size", 0, "SIZE", "the most data in one of an index's shards (default: 5 GB)",
      VALUE_SIZE},

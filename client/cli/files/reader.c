@@ -75,7 +75,7 @@ static td_status refuse_other_format(const source *from) {
         }
     }
     return from->start_size ? REFUSE("it is not a .npy, .npz or .safetensors file, nor an index in "
- "plain JSON")
+                                     "plain JSON")
                             : REFUSE("it is empty");
 }
 
