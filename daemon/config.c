@@ -15,7 +15,7 @@
 #include <strings.h>
 #include <uv.h>
 
-enum { MAX_THREADS = 1024 };
+enum { MAX_THREADS = 1024, HELP_COLUMN = 32 };
 
 typedef struct option {
     const char *name;
@@ -300,6 +300,6 @@ void td_config_print_help(FILE *stream) {
           stream);
     for (const option *at = options; at < options + TD_LENGTH(options); at++) {
         int width = fprintf(stream, "  --%s %s", at->name, at->argument ? at->argument : "");
-        fprintf(stream, "%*s%s\n", 29 - width, "", at->help);
+        fprintf(stream, "%*s%s\n", HELP_COLUMN - width, "", at->help);
     }
 }

@@ -50,6 +50,11 @@ def log_of(address, *flags, name="absent"):
         return daemon.communicate(timeout=PATIENCE_SECONDS)[1]
 
 
+def test_help_keeps_each_flag_apart_from_its_text():
+    rows = re.findall("^  --.*", subprocess.check_output([TENSORD, "--help"], text=True), re.M)
+    assert rows and all(re.match(r"  --[a-z-]+( [A-Z:]+)?  +\S", row) for row in rows)
+
+
 def test_each_level_adds_lines(address):
     assert log_of(address, "--log-level", "warning") == ""
     assert re.fullmatch("tensord: listening on .*\ntensord: stopping\n", log_of(address))
