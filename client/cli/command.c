@@ -39,6 +39,11 @@ const char *failure_message(void) {
     return own_message ? own_message : td_error_message();
 }
 
+void forget_failure(void) {
+    free(own_message);
+    own_message = NULL;
+}
+
 exit_code complain(td_status status) {
     bool is_interrupt = status == TD_CANCELLED && was_interrupted();
     if (!is_interrupt) {
@@ -46,8 +51,7 @@ exit_code complain(td_status status) {
         fprintf(stderr, "%stensorctl:%s %s\n", colour(stderr, COLOUR_RED),
                 colour(stderr, COLOUR_PLAIN), failure_message());
     }
-    free(own_message);
-    own_message = NULL;
+    forget_failure();
     switch (status) {
     case TD_NOT_FOUND:
         return EXIT_NOT_FOUND;

@@ -59,6 +59,9 @@ TD_CHECKED td_status failure(td_status status, const char *format, ...)
 /* Of a failure() that has not been complained of, or else of the library's latest failed call. */
 const char *failure_message(void);
 
+/* For a failure() that the command has recovered from. */
+void forget_failure(void);
+
 /* Says on standard error why the latest call failed. Of a Ctrl-C it says nothing. */
 exit_code complain(td_status status);
 

@@ -82,14 +82,20 @@ static td_status visit_device(void *context, const td_device_info *device) {
 
 static exit_code run_devices(const invocation *call) {
     static const column columns[] = {
-        {"DEVICE"}, {"KIND"}, {"IN USE", true}, {"LIMIT", true}, {"DESCRIPTION"}};
+        {"DEVICE"}, {"KIND"}, {"IN USE", true}, {"LIMIT", true}, {"DESCRIPTION", .is_prose = true}};
     report made = report_of_list(call, TABLE_OF(columns), "devices");
     td_status status = td_find_gpu(call->session, &(int){0});
     char *absence = status == TD_NOT_FOUND ? formatted("%s", td_error_message()) : NULL;
     json_object_set_new(made.document, "gpu_absence", absence ? text_json(absence) : json_null());
     exit_code code = finish_report(&made, td_list_devices(call->session, visit_device, &made));
     if (code == EXIT_OK && absence && !call->json) {
-        printf("\nNo GPU: %s\n", absence); /* an error message has no control characters */
+        static const column note_columns[] = {{0}, {.is_prose = true}};
+        table note = TABLE_OF(note_columns);
+        table_add(&note, "No GPU:");
+        table_add(&note, absence);
+        putchar('\n');
+        table_print(&note);
+        table_deinit(&note);
     }
     free(absence);
     return code;
@@ -173,8 +179,10 @@ static td_status visit_op(void *context, const td_op_info *op) {
 }
 
 static exit_code run_ops(const invocation *call) {
-    static const column brief[] = {{"OP"}, {"GRADIENT"}, {"SUMMARY"}}, full[2];
-    report made = report_of_list(call, option_given(call, "all") ? TABLE_OF(full) : TABLE_OF(brief), "ops");
+    static const column brief[] = {{"OP"}, {"GRADIENT"}, {"SUMMARY", .is_prose = true}};
+    static const column full[] = {{0}, {.is_prose = true}};
+    report made =
+        report_of_list(call, option_given(call, "all") ? TABLE_OF(full) : TABLE_OF(brief), "ops");
     td_status status = td_list_ops(call->session, visit_op, &made);
     if (!option_given(call, "all")) {
         table_sort(&made.rows, 0);

@@ -166,3 +166,11 @@ void print_element_json(const td_view *view, size_t index) {
         fputs(real_number(view, index, true).text, stdout);
     }
 }
+
+char *float_text(td_dtype dtype, double value) {
+    float_format format = format_of(dtype);
+    /* The magnitude of a complex number has more digits than its parts. */
+    bool needs_rounding = is_complex(dtype) && isnormal(value);
+    return formatted(
+        "%s", finite_number(format, needs_rounding ? rounded_to(format, value) : value).text);
+}

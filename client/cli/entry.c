@@ -57,3 +57,18 @@ json_t *entry_json(const td_entry_info *entry) {
     }
     return record;
 }
+
+json_t *with_metadata(json_t *record, const td_tensor *tensor) {
+    json_object_set_new(record, "handle", optional_text_json(td_tensor_handle(tensor)));
+    json_object_set_new(record, "dtype", json_string(td_dtype_name(td_tensor_dtype(tensor))));
+    json_object_set_new(record, "shape",
+                        shape_json(td_tensor_rank(tensor), td_tensor_shape(tensor)));
+    json_object_set_new(record, "device", text_json(td_tensor_device(tensor)));
+    return record;
+}
+
+char *tensor_size_text(const td_tensor *tensor) {
+    td_dtype dtype = td_tensor_dtype(tensor);
+    return dtype == TD_STRING ? allocated(strdup(""))
+                              : size_text(td_tensor_count(tensor) * td_dtype_size(dtype));
+}

@@ -1,4 +1,4 @@
-/* What ls and show both say of an entry in the daemon's listing. */
+/* What several commands say of an entry in the daemon's listing, or of a tensor. */
 #pragma once
 
 #include "client/cli/json.h"
@@ -14,3 +14,8 @@ bool is_resource(const td_entry_info *entry);
 /* The caller frees it. */
 char *entry_shape_text(const td_entry_info *entry);
 json_t *entry_json(const td_entry_info *entry);
+
+/* Adds a tensor's handle, dtype, shape and device to a record, and returns that. */
+json_t *with_metadata(json_t *record, const td_tensor *tensor);
+/* Empty for strings, whose size their shape does not tell. The caller frees it. */
+char *tensor_size_text(const td_tensor *tensor);

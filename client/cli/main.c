@@ -1,4 +1,5 @@
 /* tensorctl: looks at a running daemon, and operates it. */
+#include "client/cli/handle.h"
 #include "client/cli/help.h"
 #include "client/cli/json.h"
 #include "client/cli/parse.h"
@@ -7,6 +8,23 @@
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
+
+static exit_code run_with_whole_handles(const invocation *call) {
+    invocation expanded = *call;
+    char **operands = allocate(call->operand_count * sizeof *operands);
+    for (int i = 0; i < call->operand_count; i++) {
+        operands[i] = call->chosen->completes[i > 0] == VALUE_NAME
+                          ? expand_id(call->session, call->operands[i])
+                          : formatted("%s", call->operands[i]);
+    }
+    expanded.operands = (const char **)operands;
+    exit_code code = call->chosen->run(&expanded);
+    for (int i = 0; i < call->operand_count; i++) {
+        free(operands[i]);
+    }
+    free(operands);
+    return code;
+}
 
 static exit_code connect_and_run(invocation *call) {
     const command *chosen = call->chosen;
@@ -19,7 +37,7 @@ static exit_code connect_and_run(invocation *call) {
     if (status != TD_OK) {
         return conclude(call, status);
     }
-    exit_code code = chosen->run(call);
+    exit_code code = run_with_whole_handles(call);
     td_disconnect(call->session);
     return code;
 }

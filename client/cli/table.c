@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GAP = 2 };
-
 void table_deinit(table *rows) {
     for (size_t i = 0; i < rows->cell_count; i++) {
         free(rows->cells[i]);
@@ -49,31 +47,16 @@ void table_sort(table *rows, size_t key) {
     }
 }
 
-static void print_cell(const table *rows, const size_t *widths, size_t index, const char *text) {
-    int padding = (int)(widths[index] - display_width(text));
-    int before = rows->columns[index].flush_right ? padding : 0;
-    if (index == rows->column_count - 1) {
-        printf("%*s%s\n", before, "", text);
-    } else {
-        printf("%*s%s%*s", before, "", text, padding - before + GAP, "");
-    }
-}
-
 void table_print(const table *rows) {
-    size_t count = rows->column_count, widths[TABLE_MAX_COLUMNS] = {0};
-    assert(count > 0 && count <= TABLE_MAX_COLUMNS && rows->cell_count % count == 0);
-    size_t heading_count = rows->columns[0].heading ? count : 0;
-    for (size_t i = 0; i < heading_count; i++) {
-        widths[i] = strlen(rows->columns[i].heading);
+    grid layout;
+    grid_init(&layout, rows->columns, rows->column_count);
+    assert(rows->cell_count % rows->column_count == 0);
+    for (size_t i = 0; i < rows->cell_count; i += rows->column_count) {
+        grid_measure(&layout, rows->cells + i);
     }
-    for (size_t i = 0; i < rows->cell_count; i++) {
-        size_t width = display_width(rows->cells[i]);
-        widths[i % count] = width > widths[i % count] ? width : widths[i % count];
-    }
-    for (size_t i = 0; i < heading_count; i++) {
-        print_cell(rows, widths, i, rows->columns[i].heading);
-    }
-    for (size_t i = 0; i < rows->cell_count; i++) {
-        print_cell(rows, widths, i % count, rows->cells[i]);
+    grid_fit(&layout);
+    grid_print_headings(&layout);
+    for (size_t i = 0; i < rows->cell_count; i += rows->column_count) {
+        grid_print_row(&layout, rows->cells + i, COLOUR_PLAIN);
     }
 }

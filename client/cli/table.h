@@ -1,15 +1,7 @@
 /* Rows of text, printed in aligned columns. Every cell is escaped for the terminal. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-
-enum { TABLE_MAX_COLUMNS = 12 };
-
-typedef struct column {
-    const char *heading; /* NULL in the first column leaves out the row of headings */
-    bool flush_right;
-} column;
+#include "client/cli/grid.h"
 
 typedef struct table {
     const column *columns;

@@ -1,26 +1,28 @@
 #include "client/cli/values.h"
 
 #include "client/cli/element.h"
+#include "client/cli/terminal.h"
 #include "client/cli/text.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* The first two are NumPy's defaults. An elided row of float32 values fits on a line. */
-enum { MOST_UNELIDED = 1000, EDGE_ITEMS = 3, LINE_WIDTH = 100 };
+/* An elided row of float32 values fits on a line. */
+enum { PIPED_WIDTH = 100 };
 
 typedef struct layout {
     const td_view *view;
     bool all, elided;
+    int edge; /* the positions shown at each end of a dimension that is elided */
     /* The widest text on each side of the decimal point, on which numbers are aligned. */
     int before_point, after_point;
-    size_t column;
+    size_t column, width;
 } layout;
 
 /* The position that is shown after this one, in a dimension of `size`. */
 static int64_t next_position(const layout *page, int64_t position, int64_t size) {
-    bool skips = page->elided && size > 2 * EDGE_ITEMS && position == EDGE_ITEMS - 1;
-    return skips ? size - EDGE_ITEMS : position + 1;
+    bool skips = page->elided && size - page->edge > page->edge && position == page->edge - 1;
+    return skips ? size - page->edge : position + 1;
 }
 
 static void split_at_point(const char *text, int *out_before, int *out_after) {
@@ -71,7 +73,7 @@ static void start_line(layout *page, int line_breaks, int indent) {
 static void print_word(layout *page, const char *word, bool is_first) {
     int rank = page->view->rank;
     size_t width = display_width(word);
-    if (!is_first && page->column + 1 + width + rank > LINE_WIDTH) {
+    if (!is_first && page->column + 1 + width + rank > page->width) {
         start_line(page, 1, rank);
     } else if (!is_first) {
         page->column += printf(" ");
@@ -106,6 +108,27 @@ static void print_axis(layout *page, int axis, size_t index) {
     putchar(']');
 }
 
+static void print_page(layout *page) {
+    page->edge = EDGE_ITEMS;
+    page->width = terminal_width(stdout) ? terminal_width(stdout) : PIPED_WIDTH;
+    if (page->view->dtype != TD_STRING) {
+        measure(page, 0, 0);
+    }
+    /* A matrix is hard to read once its rows wrap. */
+    int rank = page->view->rank, word = page->before_point + page->after_point + 1;
+    int row = 2 * rank + 2 * EDGE_ITEMS * word + (int)strlen("...");
+    if (terminal_width(stdout) && rank > 1 &&
+        page->view->shape[rank - 1] > 2 * (int64_t)EDGE_ITEMS && row > (int)page->width) {
+        page->edge--;
+    }
+    print_axis(page, 0, 0);
+    putchar('\n');
+}
+
+void print_elided_values(const td_view *view) {
+    print_page(&(layout){view, .elided = true});
+}
+
 void print_values(const td_view *view, bool all) {
     if (view->count == 0) {
         puts("[]");
@@ -114,12 +137,7 @@ void print_values(const td_view *view, bool all) {
         puts(text);
         free(text);
     } else {
-        layout page = {view, all, .elided = !all && view->count > MOST_UNELIDED};
-        if (view->dtype != TD_STRING) {
-            measure(&page, 0, 0);
-        }
-        print_axis(&page, 0, 0);
-        putchar('\n');
+        print_page(&(layout){view, all, .elided = !all && view->count > MOST_UNELIDED});
     }
 }
 

@@ -166,6 +166,7 @@ static td_status add_planned(td_graph *graph, const td_node_plan *plan, td_outpu
                        &node));
     definition->name = (char *)node->first.name;
     node->definition = definition;
+    node->placeholder_dtype = td_declared_dtype(definition);
     td_list_append(&graph->unsent, &node->link);
     *out_output = &node->first;
     return TD_OK;

@@ -26,6 +26,7 @@ typedef struct td_node {
     td_list link;    /* among the unsent */
     size_t position; /* in the order of building */
     size_t reach;    /* the latest position among itself and what it waits for */
+    td_dtype placeholder_dtype;
 } td_node;
 
 struct td_graph {
@@ -80,6 +81,9 @@ typedef struct td_node_plan {
 /* A builder. Takes the lock. */
 td_output *td_graph_add(td_graph *graph, const td_node_plan *plan);
 
+/* Of a placeholder, and otherwise TD_NO_DTYPE. */
+td_dtype td_declared_dtype(const Td__NodeDef *definition);
+
 /* ---- With the lock held ---- */
 
 /* Sends the nodes that the daemon does not have yet. */
@@ -92,6 +96,9 @@ bool td_graph_end_chunk(td_graph *graph);
 TD_CHECKED td_status td_node_add(td_graph *graph, const char *name, const char *stem,
                                  bool stem_may_stand, td_node **out_node);
 TD_CHECKED td_status td_node_output(td_node *node, int index, td_output **out_output);
+
+TD_CHECKED td_status td_graph_find_output(td_graph *graph, const char *name,
+                                          td_output **out_output);
 
 /* The output that the daemon calls "node" or "node:1", which is added if it is new here. */
 TD_CHECKED td_status td_graph_adopt_output(td_graph *graph, const char *name,

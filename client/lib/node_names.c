@@ -1,6 +1,7 @@
 /* The names of a graph's nodes and outputs: checking them, making them, and finding them. */
 #include "client/lib/graph.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -120,18 +121,37 @@ td_status td_node_output(td_node *node, int index, td_output **out_output) {
     return TD_OK;
 }
 
+/* Gives the length of the node's name, and the index. */
+static bool split_output_name(const char *name, size_t *out_length, int *out_index) {
+    *out_length = strcspn(name, ":");
+    char *end = (char *)name + *out_length;
+    unsigned long index = *end && isdigit((unsigned char)end[1]) ? strtoul(end + 1, &end, 10) : 0;
+    *out_index = (int)index;
+    return *out_length > 0 && !*end && index <= INT_MAX;
+}
+
+td_status td_graph_find_output(td_graph *graph, const char *name, td_output **out_output) {
+    size_t length;
+    int index;
+    if (!split_output_name(name, &length, &index)) {
+        return td_invalid("\"%s\" is not of the form NODE or NODE:INDEX", name);
+    }
+    td_node *node = find_node(graph, name, length);
+    return node ? td_node_output(node, index, out_output)
+                : td_fail(TD_NOT_FOUND, "the graph has no node \"%.*s\"", (int)length, name);
+}
+
 td_status td_graph_adopt_output(td_graph *graph, const char *name, td_output **out_output) {
-    size_t length = strcspn(name, ":");
-    char *end = (char *)name + length;
-    unsigned long index = *end ? strtoul(end + 1, &end, 10) : 0;
-    if (length == 0 || *end || index > INT_MAX) {
+    size_t length;
+    int index;
+    if (!split_output_name(name, &length, &index)) {
         return td_fail(TD_INTERNAL, "the daemon sent \"%s\" as the name of an output", name);
     }
     td_node *node = find_node(graph, name, length);
     if (!node) {
         TD_TRY(insert_node(graph, name, length, &node));
     }
-    return td_node_output(node, (int)index, out_output);
+    return td_node_output(node, index, out_output);
 }
 
 td_status td_graph_reserve_scope(td_graph *graph, const char **out_scope) {

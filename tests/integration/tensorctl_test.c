@@ -329,7 +329,7 @@ START_TEST(show_gives_a_bundle_its_version_and_members) {
     publish_model();
     const char *text = tensorctl("show", "model");
     ck_assert_str_eq(row_with(text, "version"), "version 2");
-    ck_assert_str_eq(row_with(text, "int8"), "b int8 [2] CPU:0");
+    ck_assert_str_eq(row_with(text, "int8"), "b int8 [2] 2 B CPU:0");
     assert_unpacks(parsed(tensorctl("show", "model", "--json")), "{s:I, s:[{s:s}, {s:s}!]}",
                    "version", &version, "members", "key", &first, "key", &second);
     ck_assert(version == 2 && strcmp(first, "w") == 0 && strcmp(second, "b") == 0);

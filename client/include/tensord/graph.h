@@ -89,6 +89,20 @@ TD_API td_output *td_apply_after(td_graph *graph, const char *op, const char *na
 /* A target that stands for several. */
 TD_API td_output *td_group(td_graph *graph, size_t count, td_output *const *nodes);
 
+/* ---- Graphs from elsewhere ---- */
+
+/* Adds the nodes and functions of a serialised GraphDef, under their own names. Their inputs may
+ * name nodes that the graph has already. Bytes that are no GraphDef change nothing; any other
+ * failure, such as a name in use or an input that does not exist, is kept as a builder's is. */
+TD_API TD_CHECKED td_status td_graph_import(td_graph *graph, const void *bytes, size_t size);
+
+/* The output called "node" or "node:1", or NotFound. The graph stays usable. */
+TD_API TD_CHECKED td_status td_graph_find(td_graph *graph, const char *name,
+                                          td_output **out_output);
+
+/* What a placeholder must be fed; TD_NO_DTYPE for any other node. */
+TD_API td_dtype td_placeholder_dtype(const td_output *output);
+
 /* ---- Sources ---- */
 
 /* -1, as the rank or a dimension, accepts any. `name` may be NULL. */
