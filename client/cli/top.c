@@ -230,8 +230,8 @@ static void add_session(table *rows, const json_t *session, bool with_gpus) {
     table_take(rows, size_text(count_of(session, "bytes_pinned_deleted")));
     table_take(rows, rate_text(rate_of(session)));
     table_take(rows, formatted("%" PRIu64, count_of(session, "waiter_count")));
-    bool has_ended = strcmp(text_of(session, "kind"), "views") == 0;
-    table_take(rows, formatted("%s%s", text_of(session, "command"), has_ended ? " (views)" : ""));
+    bool has_ended = count_of(session, "id") && strcmp(text_of(session, "kind"), "views") == 0;
+    table_take(rows, formatted("%s%s", text_of(session, "command"), has_ended ? " (ended)" : ""));
     if (with_gpus) {
         table_take(rows, gpu_text(session));
     }
