@@ -103,10 +103,10 @@ static td_status visit_session(void *context, const td_session_info *session) {
 }
 
 static exit_code run_sessions(const invocation *call) {
-    static const column columns[] = {{"ID", true},    {"KIND"},          {"PID", true},
-                                     {"AGE", true},   {"MEMORY", true},  {"HANDLES", true},
-                                     {"HELD", true},  {"PINNED", true},  {"RUNS", true},
-                                     {"CALLS", true}, {"WAITING", true}, {"COMMAND"}};
+    static const column columns[] = {{"ID", true},       {"KIND", false, 2},   {"PID", true},
+                                     {"AGE", true, 5},   {"MEMORY", true},     {"HANDLES", true, 3},
+                                     {"HELD", true, 6},  {"PINNED", true},     {"RUNS", true, 4},
+                                     {"CALLS", true, 7}, {"WAITING", true, 1}, {"COMMAND"}};
     roll all = {call->json, TABLE_OF(columns)};
     record_list_init(&all.records, "sessions");
     td_status status = td_list_sessions(call->session, visit_session, &all);

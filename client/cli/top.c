@@ -6,6 +6,7 @@
 #include "client/cli/terminal.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -127,10 +128,13 @@ static void print_summary(const json_t *frame) {
     localtime_r(&now, &day);
     char *uptime = duration_text((double)count_of(frame, "uptime_seconds"));
     char *rate = rate_text(rate_of(frame));
-    printf("%02d:%02d:%02d  up %s  sessions %" PRIu64 "  handles %" PRIu64
-           "  runs/s %s  waiting %" PRIu64 "\n\n",
-           day.tm_hour, day.tm_min, day.tm_sec, uptime, sessions, count_of(frame, "handles"), rate,
-           waiters);
+    char *line = formatted("%02d:%02d:%02d  up %s  sessions %" PRIu64 "  handles %" PRIu64
+                           "  runs/s %s  waiting %" PRIu64 "",
+                           day.tm_hour, day.tm_min, day.tm_sec, uptime, sessions,
+                           count_of(frame, "handles"), rate, waiters);
+    int width = terminal_width(stdout);
+    printf("%.*s\n\n", width ? width : INT_MAX, line);
+    free(line);
     free(rate);
     free(uptime);
 }
@@ -239,9 +243,11 @@ static void add_session(table *rows, const json_t *session, bool with_gpus) {
 
 /* `room` is for rows, and for the line that says how many did not fit. */
 static void print_sessions(const json_t *sessions, bool with_gpus, size_t room) {
-    static const column columns[] = {
-        {"ID", true},      {"PID", true},    {"HOST", true},    {"HELD", true}, {"PINNED", true},
-        {"DELETED", true}, {"RUNS/S", true}, {"WAITING", true}, {"COMMAND"},    {"GPU"}};
+    static const column columns[] = {{"ID", true},        {"PID", true, 3},
+                                     {"HOST", true},      {"HELD", true, 5},
+                                     {"PINNED", true, 4}, {"DELETED", true, 2},
+                                     {"RUNS/S", true},    {"WAITING", true, 1},
+                                     {"COMMAND"},         {"GPU"}};
     table rows = TABLE_OF(columns);
     rows.column_count -= !with_gpus;
     size_t count = json_array_size(sessions), shown = count <= room ? count : room - 1;

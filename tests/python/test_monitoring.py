@@ -43,19 +43,26 @@ def finish(process, code=0):
     return output if code == 0 else errors
 
 
+def only_session(start):
+    """Sessions that have just closed are listed until they have let go."""
+    while len(listed := json.loads(finish(start("sessions", "--json")))["sessions"]) > 1:
+        pass
+    return listed[0]
+
+
 def await_calls(session, count):
     wait_until(lambda: session.stats()["calls_under_way"] == count)
 
 
 def test_a_killed_client_is_listed_by_the_views_that_it_keeps(start, session):
     view = session.put(np.arange(LARGE, dtype=np.int32)).numpy()
-    (listed,) = json.loads(finish(start("sessions", "--json")))["sessions"]
+    listed = only_session(start)
     assert listed.items() >= {"kind": "native", "pid": os.getpid(), "run_count": 0}.items()
     assert listed["bytes_pinned"] == view.nbytes == sum(listed["memory"].values())
     assert "no session 999" in finish(start("kill", 999, listed["id"]), 3)
     with pytest.raises(tensord.Unavailable, match=r"killed by process \d+ \(tensorctl\)"):
         session.stats()
-    heading, row = (line.split() for line in finish(start("sessions")).splitlines())
+    heading, *_, row = (line.split() for line in finish(start("sessions")).splitlines())
     assert heading[:3] == ["ID", "KIND", "PID"]
     assert row[:3] == [str(listed["id"]), "views", str(os.getpid())]
     assert "1.0 MiB (deleted)" in " ".join(row)
@@ -64,12 +71,13 @@ def test_a_killed_client_is_listed_by_the_views_that_it_keeps(start, session):
 
 @pytest.mark.parametrize("word", ["0", "x", "1x", "+1", "9" * 30])
 def test_kill_checks_every_id_before_it_kills(start, session, word):
-    (listed,) = json.loads(finish(start("sessions", "--json")))["sessions"]
+    listed = only_session(start)
     assert "is not an ID" in finish(start("kill", listed["id"], word), 2)
     session.stats()
 
 
 def test_top_gives_rates_and_waiters(start, session):
+    only_session(start)
     one = tensord.Graph().constant(1) + 1
     with ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(session.wait, "model")

@@ -13,20 +13,24 @@ from tests.tensorflow.daemon import BUILD, wait_until
 from tests.tensorflow.programs import new_session
 
 
+def tensorflow_sessions(daemon):
+    return [one for one in daemon.tensorctl("sessions")["sessions"] if one["kind"] != "native"]
+
+
 def test_a_session_is_listed_and_can_be_killed(daemon):
     with new_session(daemon) as session, ThreadPoolExecutor(1) as pool:
         weights = tf.Variable(tf.zeros([1 << 18]))
         session.run(weights.initializer)
         handle = session.run(tf.get_session_handle(tf.constant([1, 2, 3])))
         blocked = pool.submit(session.run, tf.FIFOQueue(1, [tf.int32]).dequeue())
-        wait_until(lambda: daemon.tensorctl("sessions")["sessions"][0]["waiter_count"] == 1)
-        (listed,) = daemon.tensorctl("sessions")["sessions"]
+        wait_until(lambda: tensorflow_sessions(daemon)[0]["waiter_count"] == 1)
+        (listed,) = tensorflow_sessions(daemon)
         wanted = {"kind": "tensorflow", "pid": os.getpid(), "run_count": 3, "call_count": 1}
         assert listed.items() >= {**wanted, "handle_count": 1, "bytes_held": 12}.items()
         assert sum(listed["memory"].values()) >= 1 << 20
 
         assert daemon.tensorctl("kill", str(listed["id"]))["killed"] == [listed["id"]]
-        assert daemon.tensorctl("ls")["entries"] == daemon.tensorctl("sessions")["sessions"] == []
+        assert daemon.tensorctl("ls")["entries"] == tensorflow_sessions(daemon) == []
         with pytest.raises(tf.errors.CancelledError, match=r"killed by process \d+ \(tensorctl\)"):
             blocked.result()
         with pytest.raises(tf.errors.AbortedError, match="killed with tensorctl"):
