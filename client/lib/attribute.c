@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* An attribute's `kind` is the field of AttrValue that it fills, or one of these lists. */
-enum { INTS = 100, DTYPES, SHAPES, FUNCTIONS };
+enum { INTS = 100, STRINGS, DTYPES, SHAPES, FUNCTIONS };
 
 td_attribute td_attribute_bool(const char *name, bool value) {
     return (td_attribute){name, TD__ATTR_VALUE__VALUE_B, .integer = value};
@@ -38,6 +38,10 @@ td_attribute td_attribute_ints(const char *name, int count, const int64_t *value
     return (td_attribute){name, INTS, .integer = count, .data = values};
 }
 
+td_attribute td_attribute_strings(const char *name, int count, const char *const *values) {
+    return (td_attribute){name, STRINGS, .integer = count, .data = (const void *)values};
+}
+
 td_attribute td_attribute_dtypes(const char *name, int count, const td_spec *specs) {
     return (td_attribute){name, DTYPES, .integer = count, .data = specs};
 }
@@ -54,12 +58,13 @@ td_attribute td_attribute_functions(const char *name, int count, const char *con
     return (td_attribute){name, FUNCTIONS, .integer = count, .data = (const void *)functions};
 }
 
-static td_status encode_string(const char *text, td_scratch *scratch, Td__AttrValue *value) {
+static td_status encode_string(const char *text, td_scratch *scratch,
+                               ProtobufCBinaryData *out_bytes) {
     if (!text) {
         return td_invalid("the string is NULL");
     }
-    value->s = (ProtobufCBinaryData){strlen(text), (uint8_t *)td_scratch_string(scratch, text)};
-    return value->s.data ? TD_OK : td_out_of_memory();
+    *out_bytes = (ProtobufCBinaryData){strlen(text), (uint8_t *)td_scratch_string(scratch, text)};
+    return out_bytes->data ? TD_OK : td_out_of_memory();
 }
 
 static td_status encode_shape(int64_t rank, const int64_t *dims, td_scratch *scratch,
@@ -123,6 +128,19 @@ static td_status encode_ints(size_t count, const int64_t *values, td_scratch *sc
     return list->i ? TD_OK : td_out_of_memory();
 }
 
+static td_status encode_strings(size_t count, const char *const *values, td_scratch *scratch,
+                                Td__AttrList *list) {
+    list->n_s = count;
+    list->s = td_scratch_array(scratch, count, sizeof *list->s);
+    if (!list->s) {
+        return td_out_of_memory();
+    }
+    for (size_t i = 0; i < count; i++) {
+        TD_TRY(encode_string(values[i], scratch, &list->s[i]));
+    }
+    return TD_OK;
+}
+
 static td_status encode_dtypes(size_t count, const td_spec *specs, td_scratch *scratch,
                                Td__AttrList *list) {
     list->n_type = count;
@@ -156,6 +174,7 @@ static td_status encode_list(const td_attribute *attribute, td_scratch *scratch,
     if (count < 0 || (count > 0 && !attribute->data)) {
         return td_invalid("the list of %" PRId64 " %s is %s", count,
                           attribute->kind == INTS        ? "numbers"
+                          : attribute->kind == STRINGS   ? "strings"
                           : attribute->kind == FUNCTIONS ? "names"
                                                          : "specs",
                           count < 0 ? "of negative length" : "NULL");
@@ -167,6 +186,9 @@ static td_status encode_list(const td_attribute *attribute, td_scratch *scratch,
     }
     if (attribute->kind == INTS) {
         return encode_ints(count, attribute->data, scratch, value->list);
+    }
+    if (attribute->kind == STRINGS) {
+        return encode_strings(count, attribute->data, scratch, value->list);
     }
     if (attribute->kind == FUNCTIONS) {
         return encode_functions(count, attribute->data, scratch, value->list);
@@ -192,13 +214,14 @@ static td_status encode_value(const td_attribute *attribute, td_scratch *scratch
         value->type = (int32_t)attribute->integer;
         return TD_OK;
     case TD__ATTR_VALUE__VALUE_S:
-        return encode_string(attribute->data, scratch, value);
+        return encode_string(attribute->data, scratch, &value->s);
     case TD__ATTR_VALUE__VALUE_SHAPE:
         return encode_shape(attribute->integer, attribute->data, scratch, &value->shape);
     case TD__ATTR_VALUE__VALUE_FUNC:
         return encode_function(attribute->data, scratch, &value->func);
     case FUNCTIONS:
     case INTS:
+    case STRINGS:
     case DTYPES:
     case SHAPES:
         return encode_list(attribute, scratch, value);

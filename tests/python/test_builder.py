@@ -13,7 +13,7 @@ from tests.python.support import BUILD
 
 # A value for each kind of attribute that is not a dtype.
 SAMPLES = {"int": 2, "float": 0.5, "bool": True, "string": "a", "shape": [2], "list of int": [0]}
-SAMPLES["list of shape"] = [[2], None]
+SAMPLES |= {"list of shape": [[2], None], "list of string": ["a", "b"]}
 DTYPES = {"index": "int32", "signed": "int32", "uint8": "uint8"}
 
 

@@ -51,6 +51,7 @@ TD_API td_attribute td_attribute_dtype(const char *name, td_dtype value);
 /* -1, as the rank or a dimension, is unknown. */
 TD_API td_attribute td_attribute_shape(const char *name, int rank, const int64_t *shape);
 TD_API td_attribute td_attribute_ints(const char *name, int count, const int64_t *values);
+TD_API td_attribute td_attribute_strings(const char *name, int count, const char *const *values);
 /* A list of the specs' dtypes, and one of their shapes. */
 TD_API td_attribute td_attribute_dtypes(const char *name, int count, const td_spec *specs);
 TD_API td_attribute td_attribute_shapes(const char *name, int count, const td_spec *specs);

@@ -74,13 +74,13 @@ typedef struct attribute_storage {
     const char **names; /* likewise */
 } attribute_storage;
 
-static td_attribute read_functions(const char *name, PyObject *tuple, attribute_storage *storage) {
+static int read_names(PyObject *tuple, attribute_storage *storage) {
     storage->names = td_py_allocate_for(tuple, sizeof *storage->names);
     int count = storage->names ? (int)PyTuple_Size(tuple) : 0;
     for (int i = 0; i < count && !PyErr_Occurred(); i++) {
         PyArg_Parse(PyTuple_GetItem(tuple, i), "s", &storage->names[i]);
     }
-    return td_attribute_functions(name, count, storage->names);
+    return count;
 }
 
 /* The attribute borrows from `item` and `storage`. The caller checks for a raised error. */
@@ -106,8 +106,10 @@ static td_attribute read_attribute(PyObject *item, attribute_storage *storage) {
         return strcmp(kind, "dtypes") == 0 ? td_attribute_dtypes(name, count, storage->specs)
                                            : td_attribute_shapes(name, count, storage->specs);
     }
-    if (strcmp(kind, "functions") == 0) {
-        return read_functions(name, value, storage);
+    if (strcmp(kind, "functions") == 0 || strcmp(kind, "strings") == 0) {
+        int count = read_names(value, storage);
+        return strcmp(kind, "strings") == 0 ? td_attribute_strings(name, count, storage->names)
+                                            : td_attribute_functions(name, count, storage->names);
     }
     if (value == Py_None) {
         return td_attribute_shape(name, -1, NULL);

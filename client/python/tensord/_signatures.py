@@ -102,7 +102,7 @@ def _encoding(declared: str) -> str:
     if not declared.startswith("list of "):
         return "dtype"
     item = declared.removeprefix("list of ")
-    if item in ("shape", "function"):
+    if item in ("shape", "function", "string"):
         return f"{item}s"
     return "ints" if item in _PLAIN_KINDS else "dtypes"
 
@@ -122,6 +122,10 @@ def _attribute_value(kind: str, value: Any) -> object:
         return _function(value)
     if kind == "functions":
         return tuple(map(_function, value))
+    if kind == "strings":
+        if not isinstance(value, list | tuple):
+            raise TypeError("it takes a list of strings")
+        return tuple(map(_string, value))
     if kind == "ints":
         return _numbers(value, -(2**63), 64)
     if kind == "dtype":
