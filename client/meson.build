@@ -17,6 +17,7 @@ tensord_library = library('tensord',
   'lib/import.c', 'lib/trace.c', 'lib/upload.c', 'lib/view.c',
   'lib/shared/accumulator.c', 'lib/shared/barrier.c', 'lib/shared/call.c', 'lib/shared/open.c',
   'lib/shared/queue.c', 'lib/shared/table.c',
+  'lib/snapshot.c',
   'lib/spawn.c', 'lib/starter.c',
   'lib/backlog.c', 'lib/decline.c', 'lib/device_view.c', 'lib/interrupt.c', gpu_sources,
   c_args: '-DTD_INSTALLED_DAEMON="@0@"'.format(
@@ -36,6 +37,7 @@ libtensord = declare_dependency(
 install_headers(
   'include/tensord/bundle.h', 'include/tensord/graph.h', 'include/tensord/inspect.h',
   'include/tensord/run.h', 'include/tensord/session.h', 'include/tensord/tensor.h',
+  'include/tensord/snapshot.h',
   'include/tensord/shared.h', 'include/tensord/tensord.h', 'include/tensord/trace.h',
   subdir: 'tensord')
 

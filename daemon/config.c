@@ -119,6 +119,10 @@ static const option options[] = {
      parse_text, FIELD(socket_group)},
     {"files-root", "DIR", "the folder that checkpoints and other file ops may use (default: off)",
      parse_text, FIELD(files_root)},
+    {"state-dir", "DIR", "save all that is named there, and restore it at start (default: off)",
+     parse_text, FIELD(state_dir)},
+    {"snapshot-interval", "SECONDS", "how often to save it; 0 for only when asked (default: 300)",
+     parse_seconds, FIELD(snapshot_interval)},
     {"memory-limit", "SIZE", "most bytes of tensors; K, M, G, T are powers of 1024 (default: 80%)",
      parse_size, FIELD(memory_limit)},
     {"session-memory-limit", "SIZE", "most bytes that one session may allocate (default: no limit)",
@@ -164,6 +168,7 @@ static td_config defaults(void) {
                        .gpu_memory_fraction = 0.9,
                        .threads = threads,
                        .cpu_devices = 1,
+                       .snapshot_interval = 300 * TD_SECOND,
                        .grpc_grace = 300 * TD_SECOND,
                        .log_level = TD_LOG_INFO,
                        .idle_limit = TD_NEVER};

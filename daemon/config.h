@@ -10,9 +10,11 @@
 #include <tensord/status.h>
 
 typedef struct td_config {
-    const char *socket;       /* NULL for the default */
-    const char *socket_group; /* NULL for none */
-    const char *files_root;   /* NULL if file ops are off */
+    const char *socket;        /* NULL for the default */
+    const char *socket_group;  /* NULL for none */
+    const char *files_root;    /* NULL if file ops are off */
+    const char *state_dir;     /* NULL if nothing is saved */
+    int64_t snapshot_interval; /* nanoseconds; 0 for never */
     size_t memory_limit;
     size_t session_memory_limit, session_graph_limit; /* 0 for none */
     int session_handle_limit;                         /* likewise */

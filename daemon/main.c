@@ -57,6 +57,7 @@ static td_status serve_natively(td_service *service, const td_config *config, gi
     td_idle_watch_close(&idle_watch);
     td_log(TD_LOG_INFO, "stopping");
     td_unix_door_close(&door);
+    td_persistence_prepare_to_stop(service);
     return TD_OK;
 }
 
@@ -95,9 +96,11 @@ static td_status serve_metrics(td_service *service, const td_config *config) {
 static td_status listen_until_stopped(td_service *service, const td_config *config) {
     log_devices(&service->runtime.devices);
     td_error outcome = {0};
-    td_error_keep(&outcome, serve_metrics(service, config));
+    td_status started = td_persistence_start(service, config);
+    td_error_keep(&outcome, started == TD_OK ? serve_metrics(service, config) : started);
     td_service_close(service);
     td_loop_drain(service->loop);
+    td_error_keep(&outcome, td_persistence_stop(service));
     td_status status = td_error_raise(&outcome);
     td_error_deinit(&outcome);
     return status;

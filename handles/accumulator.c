@@ -33,6 +33,7 @@ static void retire(td_resource *resource) {
 static void destroy(td_resource *resource) {
     td_accumulator *accumulator = (td_accumulator *)resource;
     clear(&accumulator->sum);
+    pthread_cond_destroy(&accumulator->turn_ended);
     pthread_mutex_destroy(&accumulator->mutex);
     free(accumulator);
 }
@@ -62,7 +63,9 @@ static td_status create(const void *context, const char *name, td_resource **out
     if (!accumulator) {
         return td_out_of_memory();
     }
-    *accumulator = (td_accumulator){.options = *options, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *accumulator = (td_accumulator){.options = *options,
+                                    .mutex = PTHREAD_MUTEX_INITIALIZER,
+                                    .turn_ended = PTHREAD_COND_INITIALIZER};
     td_status status = td_resource_init(&accumulator->resource, type_for(options), name);
     if (status != TD_OK) {
         free(accumulator);
@@ -108,6 +111,7 @@ static td_status claim_turn(td_accumulator *accumulator, td_line *line, td_waite
         return td_line_wait(line, waiter);
     }
     accumulator->is_busy = true;
+    accumulator->revision++;
     return TD_OK;
 }
 
@@ -132,6 +136,15 @@ td_status td_accumulator_begin_take(td_accumulator *accumulator, td_waiter *wait
     return status;
 }
 
+void td_accumulator_begin_inspection(td_accumulator *accumulator) {
+    pthread_mutex_lock(&accumulator->mutex);
+    while (accumulator->is_busy) {
+        pthread_cond_wait(&accumulator->turn_ended, &accumulator->mutex);
+    }
+    accumulator->is_busy = true;
+    pthread_mutex_unlock(&accumulator->mutex);
+}
+
 void td_accumulator_advance(td_accumulator *accumulator) {
     clear(&accumulator->sum);
     accumulator->global_step += accumulator->global_step < INT64_MAX;
@@ -140,6 +153,7 @@ void td_accumulator_advance(td_accumulator *accumulator) {
 void td_accumulator_end_turn(td_accumulator *accumulator) {
     pthread_mutex_lock(&accumulator->mutex);
     accumulator->is_busy = false;
+    pthread_cond_signal(&accumulator->turn_ended);
     publish(accumulator);
     const td_waiter *taker = td_line_first(&accumulator->takers);
     bool can_take = taker && taker->demand <= accumulator->count;

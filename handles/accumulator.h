@@ -24,12 +24,14 @@ typedef struct td_accumulator_options {
 typedef struct td_accumulator {
     td_resource resource;
     td_accumulator_options options; /* constant */
+    _Atomic uint64_t revision;      /* counts the turns of ops */
 
     td_gradient_sum sum;
     int64_t global_step;
 
     /* Private. */
     pthread_mutex_t mutex; /* never held for long; guards the rest */
+    pthread_cond_t turn_ended;
     td_line takers, givers;
     bool is_busy;
     int64_t count; /* this and `bytes` are as of the end of the last turn */
@@ -48,6 +50,9 @@ TD_CHECKED td_status td_accumulator_begin_update(td_accumulator *accumulator, td
 /* Once there are `required` gradients, and earlier takes have ended. */
 TD_CHECKED td_status td_accumulator_begin_take(td_accumulator *accumulator, td_waiter *waiter,
                                                int64_t required);
+
+/* Gives the turn to one who only reads, ahead of the lines. It may block. */
+void td_accumulator_begin_inspection(td_accumulator *accumulator);
 
 /* With the turn: empties the sum and advances the step. */
 void td_accumulator_advance(td_accumulator *accumulator);

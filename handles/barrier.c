@@ -1,7 +1,5 @@
 #include "handles/barrier.h"
 
-#include "handles/barrier_tuples.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,16 +9,6 @@ enum { SMALL_TABLE = 1024, SMALL_COPY = 16 << 10 };
 enum { ROWS_PER_POLL = 256 }; /* a poll for cancellation reads the clock */
 enum { MAX_KEY_SHOWN = 200 };
 
-typedef enum phase { OPEN, CLOSED, CANCELLED } phase;
-
-typedef struct contents {
-    td_tuples tuples;
-    size_t bytes;
-    int64_t next_index;
-    uint64_t next_serial;
-    phase phase;
-} contents;
-
 /* An op checks out a copy of the contents, works on it with no lock, and checks it in. Meanwhile
  * others may read the numbers as they were, but follow no pointer. */
 struct td_barrier {
@@ -29,7 +17,7 @@ struct td_barrier {
     pthread_mutex_t mutex;
     pthread_cond_t checked_in;
     bool is_checked_out;
-    contents contents;
+    td_barrier_contents contents;
     td_line takers;
     td_component components[];
 };
@@ -41,7 +29,8 @@ static td_status check_exists(const td_barrier *barrier) {
                : TD_OK;
 }
 
-static td_status check_out(td_barrier *barrier, bool may_block, contents *out_contents) {
+td_status td_barrier_check_out(td_barrier *barrier, bool may_block,
+                               td_barrier_contents *out_contents) {
     pthread_mutex_lock(&barrier->mutex);
     while (barrier->is_checked_out && may_block) {
         pthread_cond_wait(&barrier->checked_in, &barrier->mutex);
@@ -59,14 +48,14 @@ static void retire(td_resource *resource) {
     pthread_mutex_lock(&barrier->mutex);
     if (!barrier->is_checked_out) { /* otherwise checking in retires it again */
         tuples = barrier->contents.tuples;
-        barrier->contents = (contents){0};
+        barrier->contents = (td_barrier_contents){0};
     }
     td_line_wake_all(&barrier->takers);
     pthread_mutex_unlock(&barrier->mutex);
     td_tuples_deinit(&tuples);
 }
 
-static void check_in(td_barrier *barrier, const contents *changed) {
+void td_barrier_check_in(td_barrier *barrier, const td_barrier_contents *changed) {
     pthread_mutex_lock(&barrier->mutex);
     barrier->contents = *changed;
     barrier->is_checked_out = false;
@@ -133,6 +122,13 @@ td_status td_barrier_count(td_barrier *barrier, td_barrier_sizes *out_sizes) {
     return check_exists(barrier);
 }
 
+uint64_t td_barrier_revision(td_barrier *barrier) {
+    pthread_mutex_lock(&barrier->mutex);
+    uint64_t revision = barrier->contents.revision;
+    pthread_mutex_unlock(&barrier->mutex);
+    return revision;
+}
+
 static size_t row_size(const td_component *component) {
     return (size_t)td_shape_count(&component->shape) * td_dtype_size(component->dtype);
 }
@@ -141,7 +137,7 @@ static size_t row_size(const td_component *component) {
 
 typedef struct insertion {
     td_barrier *barrier;
-    contents contents;
+    td_barrier_contents contents;
     int component;
     const td_value *keys, *values;
     td_tuple **touched; /* the tuple of each row that is in so far */
@@ -161,7 +157,7 @@ static td_status find_tuple(insertion *job, td_string key, td_tuple **out_tuple)
                    : td_invalid("Key %.*s already has a value for component %d in barrier \"%s\"",
                                 shown_size(key), key.data, job->component, resource->name);
     }
-    if (job->contents.phase != OPEN) {
+    if (job->contents.phase != TD_BARRIER_OPEN) {
         return td_fail(TD_CANCELLED,
                        "Barrier \"%s\" is closed, but attempted to insert a brand new key: %.*s",
                        resource->name, shown_size(key), key.data);
@@ -218,7 +214,7 @@ static size_t row_bytes(const insertion *job, const void *row) {
 }
 
 static void commit_rows(insertion *job) {
-    contents *changed = &job->contents;
+    td_barrier_contents *changed = &job->contents;
     bool has_new_key = false;
     for (int64_t i = 0; i < job->count; i++) {
         td_tuple *tuple = job->touched[i];
@@ -237,8 +233,9 @@ static void commit_rows(insertion *job) {
 
 static td_status insert(insertion *job, bool may_block) {
     td_tuples *tuples = &job->contents.tuples;
-    phase now = job->contents.phase;
-    if (now == CANCELLED || (now == CLOSED && job->count > 0 && tuples->incomplete_count == 0)) {
+    td_barrier_phase now = job->contents.phase;
+    if (now == TD_BARRIER_CANCELLED ||
+        (now == TD_BARRIER_CLOSED && job->count > 0 && tuples->incomplete_count == 0)) {
         return td_fail(TD_CANCELLED, "Barrier \"%s\" is closed, and has no incomplete keys",
                        job->barrier->resource.name);
     }
@@ -268,13 +265,14 @@ td_status td_barrier_add_rows(td_barrier *barrier, int component, const td_value
                               const td_value *values, bool may_block) {
     insertion job = {barrier, .component = component, .keys = keys, .values = values,
                      .count = td_value_count(keys)};
-    TD_TRY(check_out(barrier, may_block, &job.contents));
+    TD_TRY(td_barrier_check_out(barrier, may_block, &job.contents));
     td_status status = insert(&job, may_block);
     td_tuples *tuples = &job.contents.tuples;
     if (tuples->incomplete_count == 0) {
         td_tuples_drop_incomplete(tuples); /* the table, which may have grown large */
     }
-    check_in(barrier, &job.contents);
+    job.contents.revision++;
+    td_barrier_check_in(barrier, &job.contents);
     return status;
 }
 
@@ -293,7 +291,7 @@ static td_status admit(const td_barrier *barrier, int64_t count, bool may_be_sho
                        int64_t *out_demand) {
     const td_tuples *tuples = &barrier->contents.tuples;
     *out_demand = count;
-    if (barrier->contents.phase == OPEN) {
+    if (barrier->contents.phase == TD_BARRIER_OPEN) {
         return TD_OK;
     }
     int64_t available = tuples->ready_count + (may_be_short ? 0 : tuples->incomplete_count);
@@ -315,7 +313,7 @@ static td_status await_locked(td_barrier *barrier, td_waiter *waiter, int64_t co
         return TD_OK;
     }
     const td_tuples *tuples = &barrier->contents.tuples;
-    bool may_grow = barrier->contents.phase == OPEN || tuples->incomplete_count > 0;
+    bool may_grow = barrier->contents.phase == TD_BARRIER_OPEN || tuples->incomplete_count > 0;
     bool is_short = tuples->ready_count < waiter->demand;
     if (!td_line_is_first(&barrier->takers, waiter) || (is_short && may_grow)) {
         return td_line_wait(&barrier->takers, waiter);
@@ -377,8 +375,8 @@ static td_status copy_out(const td_barrier *barrier, td_tuples *tuples, td_value
 
 td_status td_barrier_move_out(td_barrier *barrier, td_value *outputs, const td_cancel *cancel,
                               bool may_block) {
-    contents changed;
-    TD_TRY(check_out(barrier, may_block, &changed));
+    td_barrier_contents changed;
+    TD_TRY(td_barrier_check_out(barrier, may_block, &changed));
     td_tuple *tuple = NULL;
     td_status status = copy_out(barrier, &changed.tuples, outputs, cancel, may_block, &tuple);
     for (td_tuple *next; tuple; tuple = next) {
@@ -390,7 +388,8 @@ td_status td_barrier_move_out(td_barrier *barrier, td_value *outputs, const td_c
             td_tuples_push_ready(&changed.tuples, tuple);
         }
     }
-    check_in(barrier, &changed);
+    changed.revision++;
+    td_barrier_check_in(barrier, &changed);
     return status;
 }
 
@@ -398,15 +397,16 @@ td_status td_barrier_close(td_barrier *barrier, bool cancels, bool may_block) {
     if (cancels && !may_block) {
         return TD_DEFERRED; /* it may free any number of tuples */
     }
-    contents changed;
-    TD_TRY(check_out(barrier, may_block, &changed));
-    phase wanted = cancels ? CANCELLED : CLOSED;
+    td_barrier_contents changed;
+    TD_TRY(td_barrier_check_out(barrier, may_block, &changed));
+    td_barrier_phase wanted = cancels ? TD_BARRIER_CANCELLED : TD_BARRIER_CLOSED;
     bool is_repeat = changed.phase >= wanted;
     if (!is_repeat) {
         changed.phase = wanted;
         changed.bytes -= cancels ? td_tuples_drop_incomplete(&changed.tuples) : 0;
     }
-    check_in(barrier, &changed);
+    changed.revision++;
+    td_barrier_check_in(barrier, &changed);
     return is_repeat
                ? td_fail(TD_CANCELLED, "Barrier \"%s\" is already closed", barrier->resource.name)
                : TD_OK;

@@ -2,6 +2,7 @@
  * Any thread. With `may_block` false, a call returns TD_DEFERRED rather than wait for another. */
 #pragma once
 
+#include "handles/barrier_tuples.h"
 #include "handles/line.h"
 #include "handles/resource.h"
 
@@ -37,3 +38,26 @@ TD_CHECKED td_status td_barrier_move_out(td_barrier *barrier, td_value *outputs,
 
 /* Refuses new keys from now on. `cancels` also drops the incomplete tuples. */
 TD_CHECKED td_status td_barrier_close(td_barrier *barrier, bool cancels, bool may_block);
+
+/* ---- For snapshots, which store these numbers ---- */
+
+typedef enum td_barrier_phase {
+    TD_BARRIER_OPEN = 0,
+    TD_BARRIER_CLOSED = 1,
+    TD_BARRIER_CANCELLED = 2,
+} td_barrier_phase;
+
+typedef struct td_barrier_contents {
+    td_tuples tuples;
+    size_t bytes;
+    int64_t next_index;
+    uint64_t next_serial;
+    td_barrier_phase phase;
+    uint64_t revision; /* counts changes */
+} td_barrier_contents;
+
+TD_CHECKED td_status td_barrier_check_out(td_barrier *barrier, bool may_block,
+                                          td_barrier_contents *out_contents);
+void td_barrier_check_in(td_barrier *barrier, const td_barrier_contents *changed);
+
+uint64_t td_barrier_revision(td_barrier *barrier);

@@ -181,6 +181,27 @@ td_tuple *td_tuples_pop_ready(td_tuples *tuples) {
     return first;
 }
 
+static td_tuple *stack_on(td_tuple *stack, td_tuple *tuple) {
+    if (!tuple) {
+        return stack;
+    }
+    tuple->next = stack;
+    return tuple;
+}
+
+void td_tuples_visit(const td_tuples *tuples, void visit(void *context, const td_tuple *tuple),
+                     void *context) {
+    for (size_t i = 0; i < bucket_count(tuples); i++) {
+        for (const td_tuple *tuple = *bucket(tuples, i); tuple; tuple = tuple->next) {
+            visit(context, tuple);
+        }
+    }
+    for (td_tuple *top = stack_on(NULL, tuples->heap); top;) {
+        visit(context, top);
+        top = stack_on(stack_on(top->next, top->left), top->right);
+    }
+}
+
 void td_tuples_deinit(td_tuples *tuples) {
     td_tuples_drop_incomplete(tuples);
     /* Rotations flatten the heap in linear time, and with no stack. */

@@ -53,6 +53,10 @@ void td_tuples_push_ready(td_tuples *tuples, td_tuple *tuple);
 /* The one with the least index. There must be one. */
 td_tuple *td_tuples_pop_ready(td_tuples *tuples);
 
+/* Every tuple, in no order. It uses the `next` of the ready ones. */
+void td_tuples_visit(const td_tuples *tuples, void visit(void *context, const td_tuple *tuple),
+                     void *context);
+
 /* Destroys the incomplete tuples and frees their table. Returns the sum of their `bytes`. */
 size_t td_tuples_drop_incomplete(td_tuples *tuples);
 void td_tuples_deinit(td_tuples *tuples);

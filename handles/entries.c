@@ -1,6 +1,7 @@
 /* Searching and changing td_entries. Keys go in batches: each step from a hash to its slot, row and
  * text is prefetched for the whole batch, so that the cache misses overlap. */
 #include "handles/entries_internal.h"
+#include "handles/shadow.h"
 #include "proto/base/error.h"
 
 #define XXH_INLINE_ALL
@@ -218,6 +219,7 @@ static td_status trim(td_entries *entries, bool may_block) {
 static void put(td_entries *entries, const key_batch *batch, int i, const void *value) {
     const td_entry_layout *layout = &entries->layout;
     td_entry_slot *slot = probe(entries, batch, i);
+    td_entries_touch(entries, slot->number ? slot->number - 1 : entries->count);
     if (slot->number) {
         entries->text_live -= text_size(value_of(entries, slot), layout->value_strings);
     } else {
@@ -229,10 +231,7 @@ static void put(td_entries *entries, const key_batch *batch, int i, const void *
     td_entries_adopt(entries, value_of(entries, slot), layout->value_strings);
 }
 
-td_status td_entries_insert(td_entries *entries, const td_value *keys, const td_value *values,
-                            const td_cancel *cancel, bool may_block) {
-    TD_TRY(trim(entries, may_block));
-    TD_TRY(reserve(entries, keys, values, cancel, may_block));
+static void put_all(td_entries *entries, const td_value *keys, const td_value *values) {
     key_batch batch;
     for (int64_t start = 0, end = td_value_count(keys); start < end; start += BATCH) {
         load_batch(entries, keys, start, end, &batch);
@@ -240,6 +239,22 @@ td_status td_entries_insert(td_entries *entries, const td_value *keys, const td_
             put(entries, &batch, i, value_at(entries, values, start + i));
         }
     }
+}
+
+bool td_entries_append(td_entries *entries, const td_value *keys, const td_value *values) {
+    td_entries_demand demand = {td_value_count(keys), text_size_of(keys) + text_size_of(values)};
+    int64_t total = entries->count + demand.count;
+    if (td_entries_has_room(entries, demand)) {
+        put_all(entries, keys, values);
+    }
+    return entries->count == total;
+}
+
+td_status td_entries_insert(td_entries *entries, const td_value *keys, const td_value *values,
+                            const td_cancel *cancel, bool may_block) {
+    TD_TRY(trim(entries, may_block));
+    TD_TRY(reserve(entries, keys, values, cancel, may_block));
+    put_all(entries, keys, values);
     trim(entries, may_block);
     return TD_OK;
 }
@@ -267,6 +282,7 @@ static void drop_row(td_entries *entries, uint32_t number) {
         return;
     }
     const void *row = td_entries_row(entries, last - 1);
+    td_entries_touch(entries, number - 1);
     memcpy(td_entries_row(entries, number - 1), row, entries->layout.row_size);
     td_entry_slot *slots = td_entries_slots(entries);
     uint32_t mask = td_entries_mask(entries);

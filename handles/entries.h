@@ -18,6 +18,8 @@ typedef enum td_entries_part {
     TD_ENTRIES_PART_COUNT,
 } td_entries_part;
 
+typedef struct td_shadow td_shadow;
+
 /* What never changes. */
 typedef struct td_entry_layout {
     td_memory *memory;
@@ -25,6 +27,7 @@ typedef struct td_entry_layout {
     td_dtype key_dtype;
     size_t key_size, value_size, row_size;
     int64_t value_strings; /* in each value */
+    td_shadow *shadow;     /* see shadow.h; may be NULL */
 } td_entry_layout;
 
 /* With only its layout set, it is empty and owns no memory. */
@@ -63,6 +66,11 @@ TD_CHECKED td_status td_entries_insert(td_entries *entries, const td_value *keys
                                        bool may_block);
 /* Ignores absent keys, and never fails for want of memory. */
 TD_CHECKED td_status td_entries_remove(td_entries *entries, const td_value *keys, bool may_block);
+
+/* Gives empty entries just enough room for so many rows, and so many bytes of strings. */
+TD_CHECKED td_status td_entries_reserve(td_entries *entries, int64_t count, size_t text_size);
+/* Inserts into that room. Returns false if they do not fit, or a key is not new. */
+bool td_entries_append(td_entries *entries, const td_value *keys, const td_value *values);
 
 /* The position of the first key that is absent or has another value, or -1. */
 int64_t td_entries_find_mismatch(const td_entries *entries, const td_value *keys,

@@ -1,5 +1,6 @@
 /* Growing and shrinking the buffers of td_entries. */
 #include "handles/entries_internal.h"
+#include "handles/shadow.h"
 #include "proto/base/error.h"
 
 #include <inttypes.h>
@@ -123,6 +124,7 @@ static void move_part(td_entries *entries, td_entries_part part, const td_buffer
     } else if (part == TD_ENTRIES_TEXT) {
         entries->text_end = entries->text_live = 0;
         for (int64_t row = 0; row < entries->count; row++) {
+            td_entries_touch(entries, row);
             td_entries_adopt(entries, td_entries_strings(entries, row),
                              td_entries_strings_per_row(entries));
         }
@@ -158,4 +160,8 @@ td_status td_entries_resize(td_entries *entries, td_entries_demand demand, bool 
     }
     release_parts(spare);
     return status;
+}
+
+td_status td_entries_reserve(td_entries *entries, int64_t count, size_t text_size) {
+    return td_entries_resize(entries, (td_entries_demand){count, text_size}, true);
 }

@@ -144,6 +144,9 @@ void td_store_retire_resources(td_store *store) {
 }
 
 void td_name_clear(td_store *store, td_name *name, bool revoke) {
+    if (store->cut && name->space == &store->shared) {
+        td_cut_visit(store, name);
+    }
     if (!name->handle) {
         return;
     }

@@ -143,6 +143,7 @@ static td_status close_queue(td_queue *queue, td_waiter *waiter, bool cancels_en
         return td_line_wait(&queue->enqueuers, waiter);
     }
     queue->is_closed = true;
+    queue->revision++;
     td_line_wake_all(&queue->enqueuers);
     td_line_wake(&queue->dequeuers);
     return TD_OK;
@@ -160,6 +161,17 @@ static td_status check_out(td_queue *queue, const td_waiter *waiter, bool may_bl
     queue->is_checked_out = true;
     *out_contents = queue->contents;
     return TD_OK;
+}
+
+static void check_in_and_unlock(td_queue *queue, td_queue_contents *contents) {
+    bool is_deleted = queue->resource.is_deleted;
+    queue->contents = is_deleted ? (td_queue_contents){0} : *contents;
+    queue->is_checked_out = false;
+    pthread_cond_broadcast(&queue->checked_in);
+    pthread_mutex_unlock(&queue->mutex);
+    if (is_deleted) {
+        td_ring_deinit(&contents->ring);
+    }
 }
 
 /* ---- Taking the lock ---- */
@@ -203,14 +215,24 @@ void td_queue_check_in(td_queue *queue, td_waiter *waiter, td_queue_contents *co
         waiter->demand = 0;
         td_line_wake(&queue->enqueuers);
     }
-    bool is_deleted = queue->resource.is_deleted;
-    queue->contents = is_deleted ? (td_queue_contents){0} : *contents;
-    queue->is_checked_out = false;
-    pthread_cond_broadcast(&queue->checked_in);
+    queue->revision++;
+    check_in_and_unlock(queue, contents);
+}
+
+td_status td_queue_inspect(td_queue *queue, td_queue_inspector *inspect, void *context) {
+    td_queue_contents contents;
+    pthread_mutex_lock(&queue->mutex);
+    td_status status = check_out(queue, &(td_waiter){0}, true, &contents);
+    bool is_closed = queue->is_closed;
     pthread_mutex_unlock(&queue->mutex);
-    if (is_deleted) {
-        td_ring_deinit(&contents->ring);
+    TD_TRY(status);
+    status = inspect(context, &contents, is_closed);
+    pthread_mutex_lock(&queue->mutex);
+    if (queue->is_closed) { /* a dequeue may have taken this for a last enqueue */
+        td_line_wake(&queue->dequeuers);
     }
+    check_in_and_unlock(queue, &contents);
+    return status;
 }
 
 int64_t td_queue_size(td_queue *queue) {

@@ -30,6 +30,7 @@ typedef struct td_queue_contents {
 typedef struct td_queue {
     td_resource resource;
     td_queue_rules rules;
+    _Atomic uint64_t revision; /* counts changes */
 
     /* Private. */
     pthread_mutex_t mutex;
@@ -62,6 +63,11 @@ TD_CHECKED td_status td_queue_close(td_queue *queue, td_waiter *waiter, bool can
 TD_CHECKED td_status td_queue_check_out(td_queue *queue, const td_waiter *waiter, bool may_block,
                                         td_queue_contents *out_contents);
 void td_queue_check_in(td_queue *queue, td_waiter *waiter, td_queue_contents *contents);
+
+/* Shows the contents to one who has no turn, and keeps ops from them meanwhile. It may block. */
+typedef td_status td_queue_inspector(void *context, const td_queue_contents *contents,
+                                     bool is_closed);
+TD_CHECKED td_status td_queue_inspect(td_queue *queue, td_queue_inspector *inspect, void *context);
 
 /* As in TensorFlow, this leaves out what a waiting dequeue has gathered. */
 int64_t td_queue_size(td_queue *queue);

@@ -70,6 +70,7 @@ struct td_name {
     };
     int64_t created, expiry;
     size_t expiry_index;
+    uint64_t last_cut; /* that has seen it */
     char text[];
 };
 
@@ -94,6 +95,8 @@ struct td_store {
     td_expiries expiries;
     td_list watchers;
     td_resource *to_retire; /* deleted, and too large to empty under the lock */
+    struct td_cut *cut;     /* that is under way, or NULL */
+    uint64_t cut_count;
 };
 
 /* Lets other threads in, if `done` items of a long job make a batch. */
@@ -157,3 +160,8 @@ void td_handle_report(td_store *store, const td_handle *handle, const char *acti
 void td_bundle_version_destroy(td_store *store, td_bundle_version *bundle, bool revoke);
 /* The member that "bundle/key" means, or NULL. */
 td_handle *td_bundle_find_member(td_store *store, const char *path);
+
+/* snapshot/cut.c */
+
+/* During a cut: before a shared name changes or goes, and when one is made. */
+void td_cut_visit(td_store *store, td_name *name);

@@ -53,6 +53,7 @@ td_status td_table_create(const char *name, td_memory *memory, td_dtype key_dtyp
     }
     td_entry_layout layout =
         td_entry_layout_of(memory, key_dtype, value->dtype, td_shape_count(&value->shape), seed);
+    layout.shadow = &table->shadow;
     /* By default, readers that overlap could keep a writer out for ever. */
     *table = (td_table){.components = {{key_dtype}, *value},
                         .is_static = is_static,
@@ -99,11 +100,16 @@ td_status td_table_lock_shared(td_table *table, bool may_block) {
     return lock_with(table, may_block ? pthread_rwlock_rdlock : pthread_rwlock_tryrdlock);
 }
 
+void td_table_exclude_writers(td_table *table) {
+    pthread_rwlock_rdlock(&table->lock);
+}
+
 static td_status begin_change(td_table *table, bool may_block) {
     return lock_with(table, may_block ? pthread_rwlock_wrlock : pthread_rwlock_trywrlock);
 }
 
 static td_status end_change(td_table *table, td_status status) {
+    table->revision++;
     publish(table);
     td_table_unlock(table);
     return status;

@@ -4,8 +4,8 @@
  * TD_DEFERRED. Tensors are in host memory, and the caller has checked them against `components`. */
 #pragma once
 
-#include "handles/entries.h"
 #include "handles/resource.h"
+#include "handles/shadow.h"
 
 #include <pthread.h>
 
@@ -19,9 +19,11 @@ typedef struct td_table {
     /* As of the last change, to be read with no lock. A static table has a count once it is
      * filled. */
     atomic_size_t count, bytes;
+    _Atomic uint64_t revision; /* counts changes */
 
     pthread_rwlock_t lock;
     td_entries entries;
+    td_shadow shadow; /* a snapshot's */
 } td_table;
 
 extern const td_resource_type td_table_type;
@@ -36,6 +38,8 @@ TD_CHECKED td_status td_table_check_alive(const td_table *table);
 
 /* On success, `entries` may be read until td_table_unlock. */
 TD_CHECKED td_status td_table_lock_shared(td_table *table, bool may_block);
+/* The same, but it waits, and takes a table that was deleted. */
+void td_table_exclude_writers(td_table *table);
 void td_table_unlock(td_table *table);
 
 /* Each of these changes all or nothing. */

@@ -127,6 +127,7 @@ void td_variable_check_in(td_variable *variable, td_value *value) {
     }
     variable->device = td_value_is_empty(value) ? NULL : value->buffer->memory->device;
     variable->value = td_value_take(value);
+    variable->revision++;
     variable->is_checked_out = false;
     pthread_cond_broadcast(&variable->checked_in);
     pthread_mutex_unlock(&variable->mutex);

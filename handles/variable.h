@@ -12,6 +12,7 @@
 typedef struct td_variable {
     td_resource resource;
     td_dtype dtype;
+    _Atomic uint64_t revision; /* counts check-ins */
 
     pthread_mutex_t mutex; /* never held for long; guards the rest */
     pthread_cond_t checked_in;

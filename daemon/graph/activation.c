@@ -1,6 +1,7 @@
 #include "daemon/graph/activation.h"
 
 #include "daemon/graph/call.h"
+#include "daemon/graph/change.h"
 #include "daemon/graph/group_run.h"
 #include "kernels/invoke.h"
 
@@ -78,8 +79,10 @@ static td_status invoke(td_execution *execution, td_frame *frame, const td_step 
     } else {
         td_execution_mark_busy(execution, kernel.device);
         start = start ? td_now() : 0; /* an earlier try did nothing */
-        TD_TRY(td_annotate(td_invoke(&kernel, step->binding, budget), "node \"%s\" (%s)",
-                           step->name, step->node->op_name));
+        TD_TRY(td_change_begin(execution, step, station->inputs));
+        td_status status = td_invoke(&kernel, step->binding, budget);
+        td_change_end(execution, status);
+        TD_TRY(td_annotate(status, "node \"%s\" (%s)", step->name, step->node->op_name));
     }
     TD_TRY(start ? td_execution_observe(execution, step, &kernel, start) : TD_OK);
     for (int i = 0; i < kernel.output_count; i++) {
@@ -124,7 +127,10 @@ static td_status advance(td_execution *execution, td_activation *activation, dou
     }
     bool has_run = false;
     if (step->group) {
-        TD_TRY(td_group_run(execution, activation, step->group, &has_run));
+        TD_TRY(td_change_begin_group(execution, step->group));
+        td_status status = td_group_run(execution, activation, step->group, &has_run);
+        td_change_end(execution, status);
+        TD_TRY(status);
     }
     if (has_run) {
         return TD_OK;

@@ -1,6 +1,7 @@
 #include "daemon/graph/execution.h"
 
 #include "daemon/graph/activation.h"
+#include "daemon/graph/change.h"
 #include "daemon/graph/plan_cache.h"
 #include "handles/variable.h"
 
@@ -21,13 +22,15 @@ td_status td_execution_init(td_execution *execution, td_program *program,
         (td_execution){td_program_retain(program),
                        top,
                        {program->runtime->store, holder, &program->private_names, program->rules},
-                       cancel};
+                       cancel,
+                       .gate = program->runtime->gate};
     return TD_OK;
 }
 
 void td_execution_deinit(td_execution *execution) {
     td_plan *plan = execution->top.plan;
     if (plan) {
+        td_change_leave(execution);
         td_scope_deinit(&execution->scope);
         td_activation_deinit(&execution->top);
         td_plan_release(plan);
@@ -92,9 +95,10 @@ td_status td_execution_continue(td_execution *execution, double *budget) {
     td_agenda *agenda = &execution->top.agenda;
     execution->scope.may_block = !budget;
     execution->scope.budget = budget;
+    td_change_resume(execution);
     td_status status = td_activation_continue(execution, &execution->top, budget);
     execution->scope.budget = NULL;
-    TD_TRY(status);
+    TD_TRY(td_change_pause(execution, status));
     /* Fetches come first: then a step and its download are one batch, and one wait. */
     for (; agenda->next_fetch < agenda->fetch_count; agenda->next_fetch++) {
         TD_TRY(settle_fetch(execution, td_agenda_position(agenda, agenda->next_fetch)));

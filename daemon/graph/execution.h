@@ -6,6 +6,7 @@
 
 #include "daemon/graph/frame.h"
 #include "handles/scope.h"
+#include "handles/snapshot/gate.h"
 #include "kernels/kernel.h"
 #include "proto/base/cancel.h"
 
@@ -26,6 +27,8 @@ typedef struct td_execution {
     const td_cancel *cancel;
     td_observer *observer; /* NULL, or set by the caller */
     uint64_t busy_devices; /* a bit for each GPU, by its place, that it has not waited for */
+    td_gate *gate;         /* see change.h */
+    td_pass pass;
 } td_execution;
 
 /* Finds or compiles the plan. `holder` and `cancel` must outlive the execution. */

@@ -22,6 +22,7 @@ typedef struct td_runtime {
     td_registry registry;
     td_devices devices;
     td_store *store;
+    struct td_gate *gate; /* NULL if no snapshots are taken */
     _Atomic uint64_t plans_compiled;
 } td_runtime;
 

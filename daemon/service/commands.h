@@ -11,3 +11,7 @@ td_command td_command_run, td_command_open_partial, td_command_drop_partial;
 td_command td_command_list, td_command_stats, td_command_devices, td_command_ops;
 td_command td_command_sessions, td_command_kill;
 td_command td_command_watch, td_command_next_events, td_command_unwatch, td_command_record;
+td_command td_command_snapshot;
+
+/* For a daemon with a state directory: parks until all that came before the request is saved. */
+TD_CHECKED td_status td_request_await_snapshot(td_request *request);

@@ -32,6 +32,7 @@ static gpu_totals sum_gpus(const td_devices *devices) {
 size_t td_counters_read(td_service *service, td_counter out_counters[TD_MAX_COUNTERS]) {
     td_store_counts counts = td_store_count(service->runtime.store);
     gpu_totals gpus = sum_gpus(&service->runtime.devices);
+    td_snapshot_stats saved = td_persistence_stats(&service->persistence);
     const td_counter counters[] = {
         {"handles", counts.handles, "handles", "Live handles, named or not."},
         {"names", counts.names, "names", "Names in use."},
@@ -75,6 +76,19 @@ size_t td_counters_read(td_service *service, td_counter out_counters[TD_MAX_COUN
         {"waiters", td_waiter_count(), "waiters",
          "Ops that wait at a queue, a barrier or another resource."},
         {"threads", td_pool_threads(service->pool), "threads", "Compute threads."},
+        {"snapshot_number", saved.latest.number, "snapshot_number",
+         "The number of the snapshot that is on the disk."},
+        {"snapshot_time", saved.confirmed / TD_SECOND, "snapshot_timestamp_seconds",
+         "When the disk last held everything, in seconds since 1970."},
+        {"snapshot_bytes", saved.latest.bytes, "snapshot_bytes", "The size of that snapshot."},
+        {"snapshot_bytes_written", saved.latest.bytes_written, "snapshot_written_bytes",
+         "What the last snapshot had to write."},
+        {"snapshot_microseconds", saved.duration / TD_MICROSECOND, "snapshot_duration_seconds",
+         "How long the last snapshot took.", .is_microseconds = true},
+        {"snapshot_pause_microseconds", saved.latest.pause / TD_MICROSECOND,
+         "snapshot_pause_seconds", "How long it took to capture resources, while changes waited.",
+         .is_microseconds = true},
+        {"snapshot_failures", saved.failures, "snapshot_failures_total", "Snapshots that failed."},
         {"log_lines_lost", td_log_lost_lines(), "log_lines_lost_total",
          "Lines of the log that could not be written."},
         {"uptime_seconds", (td_now() - service->started) / TD_SECOND, "uptime_seconds",

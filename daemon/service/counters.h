@@ -10,6 +10,7 @@ typedef struct td_counter {
     uint64_t value;
     const char *metric; /* after "tensord_"; it ends with "_total" if the value only grows */
     const char *help;
+    bool is_microseconds; /* which the metric gives as seconds */
 } td_counter;
 
 /* Returns how many there are. */

@@ -256,7 +256,8 @@ static td_status proceed(td_job *job, td_execution *execution, double *budget) {
     td_status status = td_execution_continue(execution, budget);
     if (status == TD_PARKED) {
         job->is_held_up = job->patience != TD_NEVER &&
-                          td_frame_is_held_up(execution->top.frame, execution->top.plan);
+                          (execution->pass.is_turned_away ||
+                           td_frame_is_held_up(execution->top.frame, execution->top.plan));
         pthread_mutex_lock(&job->group->mutex);
         give_up_turn(job);
         pthread_mutex_unlock(&job->group->mutex);

@@ -21,7 +21,11 @@ static void write_counters(FILE *out, td_service *service) {
     size_t count = td_counters_read(service, counters);
     for (const td_counter *at = counters; at < counters + count; at++) {
         declare(out, at->metric, ends_with(at->metric, "_total") ? "counter" : "gauge", at->help);
-        fprintf(out, "tensord_%s %" PRIu64 "\n", at->metric, at->value);
+        if (at->is_microseconds) {
+            fprintf(out, "tensord_%s %.6f\n", at->metric, (double)at->value * 1e-6);
+        } else {
+            fprintf(out, "tensord_%s %" PRIu64 "\n", at->metric, at->value);
+        }
     }
 }
 

@@ -38,6 +38,7 @@ static td_command *const commands[] = {
     [TD__REQUEST__CALL_NEXT_EVENTS] = td_command_next_events,
     [TD__REQUEST__CALL_UNWATCH] = td_command_unwatch,
     [TD__REQUEST__CALL_RECORD] = td_command_record,
+    [TD__REQUEST__CALL_SNAPSHOT] = td_command_snapshot,
 };
 
 static td_status unpack(td_request *request) {

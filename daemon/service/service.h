@@ -6,6 +6,7 @@
 #include "daemon/net/lease_socket.h"
 #include "daemon/service/janitor.h"
 #include "daemon/service/outcomes.h"
+#include "daemon/service/persistence.h"
 #include "daemon/service/recorder.h"
 #include "daemon/service/roster.h"
 #include "handles/host_memory.h"
@@ -21,6 +22,7 @@ typedef struct td_service {
     td_janitor janitor;
     td_roster roster;
     td_recorder recorder;
+    td_persistence persistence;
     struct td_master *master; /* TensorFlow's sessions */
     td_list clients;          /* that are connected; the loop thread's */
 

@@ -42,8 +42,12 @@ td_status td_command_cancel(td_request *request) {
     return TD_OK;
 }
 
+/* It saves first, while it can still refuse. */
 td_status td_command_stop(td_request *request) {
-    (void)request;
+    if (request->job.service->persistence.snapshots) {
+        TD_TRY(td_annotate(td_request_await_snapshot(request),
+                           "the daemon is still running (SIGTERM stops it regardless)"));
+    }
     kill(getpid(), SIGTERM); /* the loop hears of it on its next turn, after the reply */
     return TD_OK;
 }

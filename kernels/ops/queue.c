@@ -43,6 +43,32 @@ static td_status check_pattern(const queue_kind *kind, int index, const td_shape
                       td_shape_text(pattern).text);
 }
 
+static td_status check_components(const queue_kind *kind, const td_component *components, int count,
+                                  bool has_shapes) {
+    bool has_priority = kind == &priority;
+    if ((has_priority && (components[0].dtype != TD_INT64 || components[0].shape.rank != 0)) ||
+        (kind->pads && !has_shapes)) {
+        return td_invalid("a %s cannot have such components", kind->title);
+    }
+    for (int i = has_priority; has_shapes && i < count; i++) {
+        TD_TRY(check_pattern(kind, i, &components[i].shape));
+    }
+    return TD_OK;
+}
+
+td_status td_queue_complete_rules(const char *title, const td_component *components, int count,
+                                  td_queue_rules *rules) {
+    static const queue_kind *const kinds[] = {&fifo, &padding, &shuffling, &priority};
+    for (size_t i = 0; i < TD_LENGTH(kinds); i++) {
+        if (strcmp(kinds[i]->title, title) == 0) {
+            rules->title = kinds[i]->title;
+            rules->order = kinds[i]->order;
+            return check_components(kinds[i], components, count, rules->has_shapes);
+        }
+    }
+    return td_invalid("\"%s\" is no kind of queue", title);
+}
+
 static td_status read_components(td_kernel *kernel, request *wanted) {
     const td_attr *types = &kernel->attrs[TYPES], *shapes = &kernel->attrs[SHAPES];
     size_t count = types->list.count;

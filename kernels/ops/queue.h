@@ -22,3 +22,8 @@ TD_CHECKED td_status td_queue_for(const td_kernel *kernel, const td_value *value
 TD_CHECKED td_status td_enqueue_run(td_kernel *kernel);
 TD_CHECKED td_status td_dequeue_shape(td_kernel *kernel);
 TD_CHECKED td_status td_dequeue_run(td_kernel *kernel);
+
+/* For a queue that a snapshot describes: sets its `order` and `title`, and fails if no op could
+ * have made it. */
+TD_CHECKED td_status td_queue_complete_rules(const char *title, const td_component *components,
+                                             int count, td_queue_rules *rules);

@@ -44,7 +44,8 @@ TD_API uint64_t td_daemon_id(const td_session *session);
  * within 100 ms; those of large tensors go at once. */
 TD_API TD_CHECKED td_status td_flush(td_session *session);
 
-/* Asks the daemon to exit, as SIGTERM does, and waits until it has closed the connection. */
+/* Asks the daemon to exit, as SIGTERM does, and waits until it has closed the connection. One
+ * with --state-dir saves a snapshot first: if that fails, so does this, and the daemon goes on. */
 TD_API TD_CHECKED td_status td_stop_daemon(td_session *session);
 
 /* A way to end a thread's waits early. Zeroed is none. */

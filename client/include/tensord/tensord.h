@@ -14,6 +14,7 @@
 #include <tensord/run.h>
 #include <tensord/session.h>
 #include <tensord/shared.h>
+#include <tensord/snapshot.h>
 #include <tensord/status.h>
 #include <tensord/tensor.h>
 #include <tensord/trace.h>

@@ -73,9 +73,31 @@ static PyObject *list_ops(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return collect(capsule, walk_ops);
 }
 
+static td_status keep_snapshot(void *kept, const td_snapshot_info *snapshot) {
+    *(td_snapshot_info *)kept = *snapshot;
+    return TD_OK;
+}
+
+static PyObject *save_snapshot(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    td_session *session;
+    if (!td_py_to_session(capsule, &session)) {
+        return NULL;
+    }
+    td_snapshot_info saved = {0};
+    td_status status;
+    TD_PY_WITHOUT_GIL(status = td_save_snapshot(session, keep_snapshot, &saved));
+    if (status != TD_OK) {
+        return td_py_raise(status);
+    }
+    return Py_BuildValue("KKKK", (unsigned long long)saved.number,
+                         (unsigned long long)saved.objects, (unsigned long long)saved.bytes,
+                         (unsigned long long)saved.bytes_written);
+}
+
 PyMethodDef td_py_inspect_methods[] = {
     {"list_entries", list_entries, METH_O},
     {"list_stats", list_stats, METH_O},
     {"list_ops", list_ops, METH_O},
+    {"save_snapshot", save_snapshot, METH_O},
     {0},
 };

@@ -26,7 +26,7 @@ from tensord._graph import Graph
 from tensord._output import Output, Variable
 from tensord._pickling import PICKLE_LEASE_SECONDS
 from tensord._run import PartialRun, register_feed, register_fetch
-from tensord._session import Entry, Session, connect
+from tensord._session import Entry, Session, Snapshot, connect
 from tensord._shared import Accumulator, Barrier, Queue, Table
 from tensord._tensor import Draft, Tensor
 
@@ -58,6 +58,7 @@ __all__ = [
     "Queue",
     "ResourceExhausted",
     "Session",
+    "Snapshot",
     "Table",
     "Tensor",
     "Unauthenticated",

@@ -95,6 +95,7 @@ def call_shared(
 ) -> None:
     """Appends the reply, where a signal handler that raises as this returns cannot lose it."""
 
+def save_snapshot(session: Session, /) -> tuple[int, int, int, int]: ...
 def list_stats(session: Session, /) -> list[tuple[str, int]]: ...
 def list_entries(
     session: Session, /

@@ -42,6 +42,15 @@ def _version(number: int, what: str) -> int:
     return number
 
 
+class Snapshot(NamedTuple):
+    """What is in the daemon's state directory."""
+
+    number: int  # it stays the same if nothing had changed
+    objects: int
+    bytes: int
+    bytes_written: int
+
+
 class Session:
     """A connection to one daemon. Any thread may use it, and so may a forked child."""
 
@@ -226,6 +235,10 @@ class Session:
     def stats(self) -> dict[str, int]:
         """The daemon's counters: "handles", "bytes_in_use", "sessions" and more."""
         return dict(_native.list_stats(self._flushed()))
+
+    def snapshot(self) -> Snapshot:
+        """Saves all that is named to the daemon's --state-dir, and waits for the disk."""
+        return Snapshot(*_native.save_snapshot(self._link.session()))
 
     def _flushed(self) -> _native.Session:
         """The session, once the daemon has seen all that it has dropped."""
