@@ -84,3 +84,9 @@ def test_inputs_are_joined(session):
 @compared()
 def test_an_endless_input_is_stopped(session):
     yield drain(session, tf.train.batch([numbers(5, None)], 3, capacity=4), limit=4)
+
+
+@compared()
+def test_the_summaries_of_an_input_producer_can_be_fetched(session):
+    numbers(3)
+    yield session.run(tf.summary.merge_all())

@@ -7,7 +7,7 @@ import tensorflow.compat.v1 as tf
 
 from tests.tensorflow.case import graph, op
 from tests.tensorflow.cases.strings import LINES
-from tests.tensorflow.inputs import values
+from tests.tensorflow.inputs import STORED, values
 
 SPLITS = {"ROW_SPLITS": [0, 2, 2, 5]}
 IDS = {"FIRST_DIM_SIZE": 4, "VALUE_ROWIDS": [0, 0, 2, 2, 2]}
@@ -45,7 +45,7 @@ def pad(partitions, elements, default=0, shape=-1):
 def paddings():
     five = [1, 2, 3, 4, 5]
     for partitions in (SPLITS, IDS):
-        for dtype in (tf.uint8, tf.float32, tf.int64, tf.string):
+        for dtype in STORED:
             yield pad(partitions, values(dtype, (5,)), values(dtype, ()))
         for shape in ([-1, -1], [2, -1], [-1, 1], [6, 5], [0, 2]):
             yield pad(partitions, five, shape=shape)
