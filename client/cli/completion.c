@@ -61,6 +61,9 @@ static bool is_out_of_time(void *context) {
 static td_status propose_entry(void *context, const td_entry_info *entry) {
     offer *made = context;
     const char *typed = made->word + made->start;
+    if (made->count >= MOST_CANDIDATES || is_out_of_time(made)) {
+        return TD_CANCELLED;
+    }
     if (is_mapping(entry) || entry->is_private || (entry->is_member && !strchr(typed, '/'))) {
         return TD_OK;
     }
@@ -69,7 +72,7 @@ static td_status propose_entry(void *context, const td_entry_info *entry) {
     } else if (strchr(typed, ';')) {
         propose(made, entry->handle, entry->kind);
     }
-    return made->count < MOST_CANDIDATES && !is_out_of_time(made) ? TD_OK : TD_CANCELLED;
+    return TD_OK;
 }
 
 static td_status propose_device(void *made, const td_device_info *device) {

@@ -36,8 +36,7 @@ static td_status copy_file(const char *path, FILE *copy) {
     }
     td_status status = TD_OK;
     if (ferror(file)) {
-        status =
-            failure(errno == EINTR ? TD_CANCELLED : TD_INVALID_ARGUMENT, "%s", strerror(errno));
+        status = failure(TD_INVALID_ARGUMENT, "%s", strerror(errno));
     } else if (total > most) {
         status = failure(TD_RESOURCE_EXHAUSTED,
                          "a graph may have %d MiB: put large tensors in the daemon, and feed them",
@@ -85,8 +84,9 @@ static td_status import_json(td_session *session, const char *text, size_t size,
     json_error_t error;
     json_t *document = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
     if (!document) {
-        return failure(TD_INVALID_ARGUMENT, "line %d, column %d: %s", error.line, error.column,
-                       error.text);
+        bool is_special = strstr(error.text, "'NaN'") || strstr(error.text, "Infinity'");
+        return failure(TD_INVALID_ARGUMENT, "line %d, column %d: %s%s", error.line, error.column,
+                       error.text, is_special ? "; put it in quotes" : "");
     }
     builder graph_def;
     builder_start(&graph_def);

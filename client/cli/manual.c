@@ -72,7 +72,8 @@ static void print_title(const char *name, const char *purpose) {
 static void print_tensorctl_page(void) {
     print_title("tensorctl", "look at a tensord daemon, and operate it");
     puts(".B tensorctl\n[\\-\\-address ADDRESS] [\\-\\-json] COMMAND\n.SH OPTIONS\n"
-         "Options may stand anywhere, and \\-\\- ends them. Every command takes these:");
+         "Options may stand before or after operands, and \\-\\- ends them. Every command takes "
+         "these:");
     print_options(common_options);
     puts(".SH COMMANDS");
     for (const command *const *at = commands; *at; at++) {
@@ -88,19 +89,25 @@ static void print_tensorctl_page(void) {
          ".SH SEE ALSO\n.BR tensord (1)");
 }
 
-/* An option's line is indented, starts with a dash, and has two spaces before any help. A line that
- * is indented further goes on with that help. */
+/* Of a flag and its argument, which is in capitals. */
+static size_t label_length(const char *text) {
+    size_t flag = strcspn(text, " ");
+    size_t argument = text[flag] ? strspn(text + flag + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ:") : 0;
+    return argument ? flag + 1 + argument : flag;
+}
+
+/* An option's line is indented by two. One that is indented further goes on with its help. */
 static void print_help_line(const char *line, bool *has_options) {
     const char *text = line + strspn(line, " ");
     if (strncmp(line, "Usage: ", strlen("Usage: ")) == 0) {
         print_lines("", line + strlen("Usage: "));
         puts(".SH DESCRIPTION");
-    } else if (text > line && text - line <= (int)strlen("  -x, ") && *text == '-') {
-        const char *gap = strstr(text, "  ");
+    } else if (strncmp(line, "  --", strlen("  --")) == 0) {
+        const char *help = text + label_length(text);
         fputs(*has_options ? "" : ".SH OPTIONS\n", stdout);
         *has_options = true;
-        print_label(formatted("%.*s", (int)(gap ? (size_t)(gap - text) : strlen(text)), text));
-        print_lines("", gap ? gap + strspn(gap, " ") : "");
+        print_label(formatted("%.*s", (int)(help - text), text));
+        print_lines("", help + strspn(help, " "));
     } else {
         print_lines("", text);
     }

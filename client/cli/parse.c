@@ -48,14 +48,15 @@ static void add_setting(command_line *line, const option *declared, const char *
         return;
     }
     invocation *call = &line->call;
-    call->settings = allocated(reallocarray(call->settings, call->setting_count + 1, sizeof(setting)));
+    call->settings =
+        allocated(reallocarray(call->settings, call->setting_count + 1, sizeof(setting)));
     setting *given = &call->settings[call->setting_count++];
     *given = (setting){declared, text};
     const char *expected = check_setting(given);
     if (expected) {
-        note_problem(line, formatted("'%s' is no value for --%s, which takes %s%s", text,
-                                     declared->name,
-                                     declared->kind == VALUE_CHOICE ? "one of: " : "", expected));
+        note_problem(line,
+                     formatted("'%s' is no value for --%s, which takes %s%s", text, declared->name,
+                               declared->kind == VALUE_CHOICE ? "one of: " : "", expected));
     }
 }
 

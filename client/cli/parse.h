@@ -1,4 +1,5 @@
-/* Reading a command line. Options may stand anywhere, and "--" ends them. */
+/* Reading a command line. Options may stand anywhere, except that those of one command's that
+ * take a value follow its name. "--" ends them. */
 #pragma once
 
 #include "client/cli/command.h"

@@ -26,6 +26,7 @@ int terminal_width(FILE *file);
 int terminal_height(FILE *file);
 
 /* From now on Ctrl-C and SIGTERM do not end the process: they make this thread's waits in the
- * library fail with Cancelled, and its blocked system calls with EINTR. A second one does end it. */
+ * library fail with Cancelled, and its blocked system calls with EINTR. A second one does end it.
+ */
 void catch_interrupts(void);
 bool was_interrupted(void);

@@ -15,6 +15,10 @@ export PKG_CONFIG_PATH=${library%/*}/pkgconfig PKG_CONFIG_SYSROOT_DIR=$stage
 read -ra flags < <(pkg-config --cflags --libs tensord)
 flags+=(-Wall -Wextra -Wpedantic -Werror)
 
+for file in man1/tensorctl.1 man1/tensord.1 completions/tensorctl _tensorctl tensorctl.fish; do
+    [[ -s $(find "$stage" -path "*/$file") ]]
+done
+
 readelf -d "$library" | grep 'SONAME.*libtensord\.so\.[0-9]'
 exported=$(nm -D --defined-only "$library")
 [[ $exported == *td_connect* && $(grep -cv ' td_' <<<"$exported") == 0 ]]

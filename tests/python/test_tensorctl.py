@@ -127,7 +127,15 @@ def test_a_terminal_gets_colour_and_rows_that_fit(ctl, session):
 def test_slices_are_numpys(ctl, session):
     array = np.arange(240).reshape(4, 6, 10)
     session.put(array, name="w", device="CPU:1")
-    for index in ["0, :5, ::2", "-1", "..., 3", "1,2,3", "::-1, None, 4:1:-2,", "-99:99", "2:, -2:"]:
+    for index in [
+        "0, :5, ::2",
+        "-1",
+        "..., 3",
+        "1,2,3",
+        "::-1, None, 4:1:-2,",
+        "-99:99",
+        "2:, -2:",
+    ]:
         shown, wanted = ctl.json("show", f"w[{index}]"), eval(f"array[{index}]")
         assert (shown["shape"], shown["values"]) == (list(wanted.shape), wanted.tolist())
         assert shown["statistics"]["max"] == wanted.max()
@@ -275,6 +283,7 @@ def test_run_names_what_is_wrong_with_a_file(ctl):
     for text, cause in {
         b"": "it is empty",
         b'{"nodes": [\n,]}': "line 2",
+        b'{"nodes": NaN}': "put it in quotes",
         b"node { name: 'n' }": "text format",
         "{}".encode("utf-16"): "UTF-16",
         b"\x0a\x05\x01": "GraphDef",
@@ -297,7 +306,7 @@ def test_run_names_what_is_wrong_with_a_file(ctl):
 
 # ---- Completion and manuals ----
 
-HOSTILE = "it's $(a) \"b\": *"
+HOSTILE = 'it\'s $(a) "b": *'
 
 
 def test_bash_completes_commands_options_and_names(ctl, session):
@@ -327,7 +336,8 @@ def test_fish_and_zsh_complete_names(ctl, session, tmp_path):
     script = "tensorctl completion fish | source; complete -C 'tensorctl show it'"
     assert ctl("--no-config", "-c", script, program="fish") == f"{HOSTILE}\ttensor\n"
     script = """compdef() { }; _describe() { print -rl -- ${(P)2} }
-        source <(tensorctl completion zsh); words=(tensorctl show it) CURRENT=3 PREFIX=it _tensorctl"""
+        source <(tensorctl completion zsh)
+        words=(tensorctl show it) CURRENT=3 PREFIX=it _tensorctl"""
     assert ctl("-fc", script, program="zsh") == HOSTILE.replace(":", "\\:") + ":tensor\n"
 
 
