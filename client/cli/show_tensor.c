@@ -67,14 +67,29 @@ static void print_record(const portrait *shown) {
     puts("}");
 }
 
+/* A daemon that is full is one that people look into. So the two below do without what needs
+ * memory there. */
+
 static td_status map_values(portrait *shown) {
-    if (!shown->is_elided) {
-        return td_tensor_map(shown->tensor, &shown->values);
+    td_tensor *edges = NULL;
+    td_status status =
+        shown->is_elided ? fetch_edges(shown->call->session, shown->tensor, &edges) : TD_OK;
+    if (status == TD_OK || status == TD_RESOURCE_EXHAUSTED) {
+        status = td_tensor_map(edges ? edges : shown->tensor, &shown->values);
     }
-    td_tensor *edges;
-    TD_TRY(fetch_edges(shown->call->session, shown->tensor, &edges));
-    td_status status = td_tensor_map(edges, &shown->values);
     td_tensor_release(edges);
+    return status;
+}
+
+static td_status find_statistics(portrait *shown) {
+    int bins = (int)option_number(shown->call, "bins", DEFAULT_BINS);
+    td_status status = compute_statistics(shown->call->session, shown->tensor, bins, &shown->found);
+    if (status == TD_RESOURCE_EXHAUSTED && shown->has_values) {
+        complain(failure(status, "no statistics: %s", failure_message()));
+        shown->has_statistics = false;
+        shown->found.bin_count = 0;
+        return TD_OK;
+    }
     return status;
 }
 
@@ -84,12 +99,7 @@ td_status show_tensor(const invocation *call, const char *name, td_tensor *tenso
     shown.is_elided =
         !call->json && !option_given(call, "all") && td_tensor_count(tensor) > MOST_UNELIDED;
     if (shown.has_statistics) {
-        int bins = (int)option_number(call, "bins", DEFAULT_BINS);
-        td_status status = compute_statistics(call->session, tensor, bins, &shown.found);
-        if (status != TD_OK) {
-            return failure(status, "computing the statistics, which --no-stats leaves out: %s",
-                           failure_message());
-        }
+        TD_TRY(find_statistics(&shown));
     }
     if (shown.has_values) {
         TD_TRY(map_values(&shown));

@@ -12,6 +12,7 @@ import termios
 import ml_dtypes
 import numpy as np
 import pytest
+import tensord
 
 from tests.python.support import BUILD, LARGE, Daemon
 
@@ -211,6 +212,18 @@ def test_statistics_at_the_ends_of_the_range(ctl, session):
     ]:
         found = statistics_of(ctl, session, array)
         assert {key: found[key] for key in wanted} == wanted
+
+
+def test_a_full_daemon_still_shows_values(tmp_path):
+    daemon = Daemon(str(tmp_path / "socket"), "--memory-limit", "1M")
+    try:
+        with tensord.connect(daemon.address) as session:
+            session.put(np.arange(LARGE, dtype=np.int32), name="x")
+        ctl = Shell(daemon.address)
+        assert ctl("show", "x", "-H").endswith("2 ... 262141 262142 262143]\n")
+        assert "limit" in ctl("show", "x", "--no-values", code=1)
+    finally:
+        daemon.kill()
 
 
 def test_show_reads_a_table_and_leaves_a_queue_alone(ctl, session):
