@@ -9,7 +9,7 @@ set -x
 meson install -C "$TENSORD_BUILD" --no-rebuild --quiet --destdir "$stage"
 cd "$stage"
 library=$(find "$stage" -name libtensord.so)
-programs=$(dirname "$(find "$stage" -name tensorctl)")
+programs=$(dirname "$(find "$stage" -path '*/bin/tensorctl')")
 export LD_LIBRARY_PATH=${library%/*} TENSORD_ADDRESS=$stage/socket
 export PKG_CONFIG_PATH=${library%/*}/pkgconfig PKG_CONFIG_SYSROOT_DIR=$stage
 read -ra flags < <(pkg-config --cflags --libs tensord)
