@@ -33,19 +33,19 @@ def address(tmp_path_factory):
     return str(tmp_path_factory.mktemp("service") / "socket")
 
 
-def fail_calls(address, name, count=1):
-    """Returns the daemon's counters."""
+@contextmanager
+def failed_calls(address, name, count=1):
+    """Yields the session that made them."""
     wait_until(lambda: is_listening(address))
     with tensord.connect(address) as session:
         for _ in range(count):
             with suppress(tensord.NotFound):
                 session.get(name)
-        return session.stats()
+        yield session
 
 
 def log_of(address, *flags, name="absent"):
-    with started(address, *flags) as daemon:
-        fail_calls(address, name)
+    with started(address, *flags) as daemon, failed_calls(address, name):
         daemon.terminate()
         return daemon.communicate(timeout=PATIENCE_SECONDS)[1]
 
@@ -81,21 +81,27 @@ def test_a_bad_config_file_is_reported_in_the_format_of_the_flags(tmp_path):
 
 def test_a_log_that_nobody_reads_loses_counted_lines_and_stalls_nothing(address):
     calls = 1500
-    with started(address, "--log-level", "debug") as daemon:
-        lost = fail_calls(address, "x" * 900, calls)["log_lines_lost"]
+    with (
+        started(address, "--log-level", "debug") as daemon,
+        failed_calls(address, "x" * 900, calls) as session,
+    ):
+        lost = session.stats()["log_lines_lost"]
         assert lost > 0
-        written = 0
-        while "lines lost" not in (line := daemon.stderr.readline()):
+        written = reported = 0
+        while written + reported < calls:
+            line = daemon.stderr.readline()
             assert line
             written += "a call failed" in line
-        assert line.endswith(f"lines lost here: {lost}\n")
-        assert written + lost == calls
+            reported += sum(map(int, re.findall(r"lines lost here: (\d+)", line)))
+        assert (written, reported) == (calls - lost, lost)
 
 
 def test_a_terminal_that_nobody_reads_delays_neither_calls_nor_the_end(address):
     screen, terminal = os.openpty()
-    with started(address, "--log-level", "debug", stderr=terminal) as daemon:
-        fail_calls(address, "x" * 900, 200)
+    with (
+        started(address, "--log-level", "debug", stderr=terminal) as daemon,
+        failed_calls(address, "x" * 900, 200),
+    ):
         daemon.terminate()
         assert daemon.wait(PATIENCE_SECONDS) == 0
     os.close(screen)
@@ -134,7 +140,8 @@ def test_a_manager_that_has_gone_is_only_a_warning(address):
 
 def test_systemd_accepts_the_unit_and_the_daemon_its_flags(tmp_path):
     unit = (BUILD / "daemon/systemd/tensord.service").read_text()
-    program, *flags, _ = shlex.split(re.search("^ExecStart=(.*)", unit, re.MULTILINE)[1])
+    start = re.search("^ExecStart=(.*)", unit.replace("\\\n", ""), re.MULTILINE)[1]
+    program, *flags, _ = shlex.split(start)
     copy = tmp_path / "tensord.service"
     copy.write_text(unit.replace(program, str(TENSORD)))
     command = ["systemd-analyze", "verify", "--man=no", copy]
