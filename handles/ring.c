@@ -28,6 +28,11 @@ td_status td_element_create(td_memory *memory, int component_count, td_buffer **
 }
 
 void td_element_destroy(td_buffer *element) {
+    for (int references = element->references; references > 1;) {
+        if (atomic_compare_exchange_weak(&element->references, &references, references - 1)) {
+            return;
+        }
+    }
     td_values_deinit(td_element_values(element), element->size / sizeof(td_value));
     td_memory_refund(element->memory, overhead(element));
     td_buffer_release(element);

@@ -7,6 +7,7 @@
  * against the memory limit. Its values start empty. */
 TD_CHECKED td_status td_element_create(td_memory *memory, int component_count,
                                        td_buffer **out_element);
+/* If its buffer was retained, as a snapshot does, only the last of these calls has any effect. */
 void td_element_destroy(td_buffer *element);
 
 static inline td_value *td_element_values(const td_buffer *element) {

@@ -5,10 +5,13 @@
 #include <stdlib.h>
 
 enum { MAX_TITLE = 32 };
+enum { PREFETCHED_ELEMENTS = 16 }; /* enough to cover a miss */
 
 typedef struct queue_details {
     uint64_t draws;
     bool is_closed;
+    int64_t count;
+    td_buffer *elements[];
 } queue_details;
 
 static uint64_t revision(td_resource *resource) {
@@ -17,17 +20,25 @@ static uint64_t revision(td_resource *resource) {
 
 static td_status share_contents(void *context, const td_queue_contents *contents, bool is_closed) {
     td_object *object = context;
-    int width = object->resource->component_count;
-    TD_TRY(td_object_allocate(object, (size_t)contents->ring.count * width, sizeof(queue_details)));
-    *(queue_details *)object->details = (queue_details){contents->draws, is_closed};
-    td_value *next = object->values;
-    for (int64_t position = 0; position < contents->ring.count; position++) {
-        const td_value *values = td_element_values(td_ring_at(&contents->ring, position));
-        for (int i = 0; i < width; i++) {
-            *next++ = td_value_share(&values[i]);
+    const td_ring *ring = &contents->ring;
+    TD_TRY(td_object_allocate(object, 0,
+                              sizeof(queue_details) + (size_t)ring->count * sizeof(td_buffer *)));
+    queue_details *details = object->details;
+    *details = (queue_details){contents->draws, is_closed, ring->count};
+    for (int64_t i = 0; i < ring->count; i++) {
+        if (i + PREFETCHED_ELEMENTS < ring->count) {
+            __builtin_prefetch(td_ring_at(ring, i + PREFETCHED_ELEMENTS), true);
         }
+        details->elements[i] = td_buffer_retain(td_ring_at(ring, i));
     }
     return TD_OK;
+}
+
+static void release(td_object *object) {
+    const queue_details *details = object->details;
+    for (int64_t i = 0; i < details->count; i++) {
+        td_element_destroy(details->elements[i]);
+    }
 }
 
 static td_status capture(td_object *object, td_memory *staging) {
@@ -47,9 +58,11 @@ static void encode(td_object *object, td_encoder *body) {
     td_encode_components(body, object->resource);
     td_encode_number(body, (int64_t)details->draws);
     td_encode_byte(body, details->is_closed);
-    td_encode_number(body, (int64_t)(object->value_count / object->resource->component_count));
-    for (size_t i = 0; i < object->value_count; i++) {
-        td_encode_tensor(body, &object->values[i]);
+    td_encode_number(body, details->count);
+    for (int64_t i = 0; i < details->count; i++) {
+        for (int component = 0; component < object->resource->component_count; component++) {
+            td_encode_tensor(body, &td_element_values(details->elements[i])[component]);
+        }
     }
 }
 
@@ -111,4 +124,4 @@ static td_status decode(td_decoder *body, const char *name, td_resource **out_re
 }
 
 const td_kind td_queue_kind = {TD_RECORD_QUEUE, encode,  &td_queue_type,
-                               revision,        capture, .decode = decode};
+                               revision,        capture, release, decode};

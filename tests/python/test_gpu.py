@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import tensord
 
-from tests.python import cuda
+from tests.python import cuda, state
 from tests.python.support import BUILD, wait_until
 
 MATRIX = np.arange(24, dtype="float32").reshape(4, 6)
@@ -343,3 +343,25 @@ def test_tensorctl_moves_a_file_to_a_gpu_and_back(daemon, session, tmp_path):
     assert session.get("model/w").device.endswith("GPU:0")
     subprocess.run([*tensorctl, "get", "model/w", tmp_path / "out.npy"], check=True)
     assert np.array_equal(np.load(tmp_path / "out.npy"), MATRIX.T)
+
+
+def test_a_snapshot_returns_tensors_to_their_gpu_and_reads_them_only_once(tmp_path_factory):
+    keeper = state.Keeper(tmp_path_factory.mktemp("keeper"))
+    g = tensord.Graph()
+    with g.device("GPU:0"):
+        variable = g.variable(state.WEIGHTS, name="v", container="c")
+        step = g.group(variable.assign_add(g.ops.square(variable * 0 + 2)))
+    with keeper.running() as session:
+        session.put(-state.WEIGHTS, "tensor", device="GPU:0")
+        session.run(g.initializer())
+        for _ in range(5):
+            session.run(step)
+            assert session.snapshot().bytes_written > state.WEIGHTS.nbytes
+        before = bytes_across_the_bus(session)
+        session.put(1, "other")
+        session.snapshot()
+        assert bytes_across_the_bus(session) == before
+    with keeper.running() as session:
+        for name, expected in ("tensor", -state.WEIGHTS), ("c/v", state.WEIGHTS + 20):
+            assert session.get(name).device.endswith("GPU:0")
+            assert (session.get(name).eval() == expected).all()

@@ -133,13 +133,31 @@ def test_sigterm_lets_runs_finish_the_changes_that_they_began(keeper):
         assert bank.audit(session) > before + 20
 
 
-def test_names_and_tables_that_change_during_a_snapshot_are_saved_as_of_one_moment(keeper):
+def test_names_that_change_during_a_snapshot_are_saved_as_of_one_moment(keeper):
+    def put_both(session, count):
+        session.put(np.int64(count), "first")
+        session.put(np.int64(count), "last")
+
+    def saved(name):
+        manifest = keeper.manifest.read_bytes()
+        device = manifest.index(b"CPU:0", manifest.index(name))
+        return np.frombuffer(manifest, "int64", 1, device + len(b"CPU:0") + 8)[0]
+
+    with keeper.running() as session:
+        session.put(np.int64(0), "first")
+        for i in range(100):  # clients are let in after each
+            session.publish(f"between {i}", {"member": i})
+        session.put(np.int64(0), "last")
+        with busy(keeper, put_both):
+            wait_until(lambda: session.get("last").numpy() > 0)
+            for _ in range(30):
+                session.snapshot()
+                assert saved(b"first") - saved(b"last") in (0, 1)
+
+
+def test_a_table_that_changes_during_a_snapshot_is_saved_as_of_one_moment(keeper):
     keys = np.arange(LARGE // 2)
     spread = keys[::997]
-    names = [f"name {i}" for i in range(1500)]
-
-    def rename(session, count):  # against the order in which they are captured
-        session.put(count, names[-count % len(names)])
 
     def overwrite(session, count):
         session.table("table").insert(spread, state.strings([b"%9d" % count] * len(spread)))
@@ -149,16 +167,11 @@ def test_names_and_tables_that_change_during_a_snapshot_are_saved_as_of_one_mome
         session.table("table").insert(spread + 1, state.strings([b"kept"] * len(spread)))
 
     with keeper.running() as session:
-        for name in names:
-            session.put(0, name)
         session.table("table", "int64", "string").insert(keys, state.strings([b"kept"] * len(keys)))
-        with busy(keeper, rename, overwrite, remove_and_restore):
-            wait_until(lambda: session.get(names[-3]).numpy() > 0)
+        with busy(keeper, overwrite, remove_and_restore):
             wait_until(lambda: session.table("table").lookup([0])[0] != b"kept")
             session.snapshot()
     with keeper.running() as session:
-        counts = sorted(count for name in names if (count := int(session.get(name).numpy())))
-        assert counts == list(range(counts[0], counts[0] + len(counts)))
         table = session.table("table")
         assert len(set(table.lookup(spread))) == len(set(table.lookup(spread + 1))) == 1
         assert set(table.lookup(keys[keys % 997 > 1])) == {b"kept"}
