@@ -144,7 +144,7 @@ static td_status locate(td_decoder *decoder, blob *out_blob) {
 
 static td_status load(const td_reading *reading, const blob *source, void *out_bytes) {
     if (!source->file) {
-        if (source->size > 0) {
+        if (source->bytes && source->size > 0) {
             memcpy(out_bytes, source->bytes, source->size);
         }
         return TD_OK;

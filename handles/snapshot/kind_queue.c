@@ -123,5 +123,5 @@ static td_status decode(td_decoder *body, const char *name, td_resource **out_re
     return TD_OK;
 }
 
-const td_kind td_queue_kind = {TD_RECORD_QUEUE, encode,  &td_queue_type,
-                               revision,        capture, release, decode};
+const td_kind td_queue_kind = {TD_RECORD_QUEUE, encode,  &td_queue_type, revision,
+                               capture,         release, decode};

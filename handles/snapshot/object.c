@@ -142,7 +142,7 @@ static td_status decode_members(td_decoder *body, td_object *object, td_scratch 
     TD_TRY(td_decode_number(body, 0, TD_MAX_MEMBERS, &count));
     TD_TRY(td_object_allocate(object, (size_t)count, (size_t)count * sizeof(char *)));
     const char **keys = object->details;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; keys && i < count; i++) {
         char key[TD_MAX_NAME_SIZE + 1];
         TD_TRY(td_decode_text(body, key, sizeof key));
         if (!(keys[i] = td_scratch_string(scratch, key))) {
