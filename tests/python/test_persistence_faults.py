@@ -37,8 +37,7 @@ def busy(keeper, *steps):
         except (tensord.Unavailable, tensord.Cancelled):
             pass
         except Exception as failure:
-            if "lost the daemon" not in str(failure):
-                failures.append(failure)
+            failures.append(failure)
 
     threads = [threading.Thread(target=repeat, args=[step]) for step in steps]
     for thread in threads:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 from tensord import _literals, _native
-from tensord._errors import InvalidArgument
+from tensord._errors import InvalidArgument, ResourceExhausted
 from tensord._functions import Function, functions_in
 from tensord._graph import Graph
 from tensord._inputs import Source
@@ -120,7 +120,12 @@ class Replica:
         # Stored first: a put that fails can be tried again, but a builder's failure ends the graph.
         source = Source(value)
         stored = _native.put(link.session(), source.input(link), None, None, 0)
-        return _native.constant(self.graph, stored)
+        try:
+            return _native.constant(self.graph, stored)
+        except ResourceExhausted:
+            # A builder gives no status. This raises the right error if the daemon is gone.
+            _native.flush(link.session())
+            raise
 
     def _operand(self, value: object) -> Operand:
         if isinstance(value, Output):
