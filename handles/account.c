@@ -14,6 +14,7 @@ struct td_account {
     atomic_size_t references; /* the session's, and one for each count of `bytes` that is not 0 */
     td_session_limits limits;
     td_process process;
+    uint64_t session;
     td_list link;
     atomic_size_t graph_bytes;
     atomic_size_t bytes[1 + TD_MAX_GPUS]; /* the host's first */
@@ -37,6 +38,10 @@ td_status td_account_open(const td_session_limits *limits, td_process process,
     pthread_mutex_unlock(&mutex);
     *out_account = account;
     return TD_OK;
+}
+
+void td_account_identify(td_account *account, uint64_t session) {
+    account->session = session;
 }
 
 void td_account_close(td_account *account) {
@@ -70,6 +75,10 @@ td_account *td_account_enter(td_account *account) {
 
 td_account *td_account_current(void) {
     return current;
+}
+
+td_actor td_account_current_actor(void) {
+    return current ? (td_actor){current->session, current->process} : (td_actor){0};
 }
 
 static bool fits(size_t size, size_t used, size_t limit) {

@@ -2,7 +2,8 @@
  *
  * A thread that works for a session enters its account, and every buffer that it then allocates
  * counts there until it is freed. So no op can forget to charge, and a refusal comes before the
- * memory is taken. Its one lock is a leaf: any other may be held. */
+ * memory is taken. The thread's events are that session's too. Its one lock is a leaf: any other
+ * may be held. */
 #pragma once
 
 #include "handles/memory.h"
@@ -15,8 +16,16 @@ typedef struct td_session_limits {
     size_t graph_bytes;
 } td_session_limits;
 
+/* The session that did something. Zeroed is the daemon itself. */
+typedef struct td_actor {
+    uint64_t session;
+    td_process process;
+} td_actor;
+
 TD_CHECKED td_status td_account_open(const td_session_limits *limits, td_process process,
                                      td_account **out_account);
+/* Gives it its session's number, before another thread enters it. */
+void td_account_identify(td_account *account, uint64_t session);
 
 /* All that follow accept a NULL account, which has no limits. */
 
@@ -28,6 +37,8 @@ void td_account_release(td_account *account);
 /* Returns this thread's previous one, to enter again afterwards. Neither is retained. */
 td_account *td_account_enter(td_account *account);
 td_account *td_account_current(void);
+/* Whom this thread works for. */
+td_actor td_account_current_actor(void);
 
 /* What counts against it there. Every host memory gives the same. */
 size_t td_account_bytes(const td_account *account, const td_memory *memory);

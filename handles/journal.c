@@ -10,14 +10,6 @@
 /* Those who add events wait while a page is copied, which takes some tens of microseconds. */
 enum { PAGE_SIZE = 512 };
 
-static _Thread_local const td_actor *current_actor;
-
-const td_actor *td_act_as(const td_actor *actor) {
-    const td_actor *previous = current_actor;
-    current_actor = actor;
-    return previous;
-}
-
 void td_sleepers_wake(td_list *sleepers) {
     for (td_list *link; (link = td_list_pop(sleepers));) {
         td_wakeup wakeup = TD_CONTAINER(link, td_sleeper, link)->wakeup;
@@ -45,7 +37,6 @@ static td_event *complete(const td_event *event) {
         *copy = *event;
         copy->name = memcpy(copy + 1, event->name, name_size);
         copy->time = day.tv_sec * TD_SECOND + day.tv_nsec;
-        copy->actor = current_actor ? *current_actor : (td_actor){0};
     }
     return copy;
 }

@@ -4,6 +4,7 @@
  * its maker the same however many read, and however slowly. With no reader there is no ring. */
 #pragma once
 
+#include "handles/account.h"
 #include "handles/host_pool.h"
 #include "handles/summary.h"
 #include "proto/base/list.h"
@@ -12,15 +13,6 @@
 #include <stdatomic.h>
 
 enum { TD_JOURNAL_SIZE = 1 << 14 };
-
-/* The session that did something. Zeroed is the daemon itself. */
-typedef struct td_actor {
-    uint64_t session;
-    td_process process;
-} td_actor;
-
-/* Credits this thread's events to `actor`, which may be NULL, and returns whom it credited. */
-const td_actor *td_act_as(const td_actor *actor);
 
 /* The fields are those of Event in proto/tensord.proto. */
 typedef struct td_event {
@@ -31,10 +23,8 @@ typedef struct td_event {
     size_t bytes, member_count;
     uint64_t version;
     bool is_private, is_unnamed;
-
-    /* The journal fills these in. */
-    int64_t time;
     td_actor actor;
+    int64_t time; /* the journal fills this in */
 } td_event;
 
 typedef struct td_journal {

@@ -105,7 +105,7 @@ static td_status add(td_lease *lease, uint64_t number, const td_found *found) {
     if (status != TD_OK) {
         goto unlist;
     }
-    lease->pinned_bytes += td_buffer_retain(found->value.buffer)->size;
+    td_buffer_retain(found->value.buffer);
     td_memory_impose_record(lease->pins->host, RECORD_SIZE);
     return TD_OK;
 
@@ -124,7 +124,6 @@ static pin *find(const td_lease *lease, uint64_t number) {
 static void drop(td_lease *lease, pin *record) {
     td_map_remove(&lease->by_number, &record->by_number);
     td_slots_remove(&lease->pins->all, record->list_number);
-    lease->pinned_bytes -= record->found.value.buffer->size;
     td_memory_refund_record(lease->pins->host, RECORD_SIZE);
     td_value_deinit(&record->found.value);
     free(record);

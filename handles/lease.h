@@ -31,7 +31,6 @@ typedef struct td_lease {
     td_map by_number;
     uint64_t last_number;
     bool has_ended;
-    atomic_size_t pinned_bytes; /* read with no lock; a buffer counts for each of its pins */
 } td_lease;
 
 /* Called with the lock of the pins. It may take the store's. */

@@ -18,7 +18,8 @@ void td_name_report(td_store *store, const td_name *name, const char *action) {
         return;
     }
     td_event event = {action, td_name_kind_text(name), .name = name->text,
-                      .is_private = name->space != &store->shared};
+                      .is_private = name->space != &store->shared,
+                      .actor = td_account_current_actor()};
     if (name->kind == TD_NAMES_TENSOR) {
         describe_tensor(name->handle, &event);
     } else if (name->kind == TD_NAMES_BUNDLE) {
@@ -38,7 +39,8 @@ void td_handle_report(td_store *store, const td_handle *handle, const char *acti
     if (td_journal_wants(&store->journal, true)) {
         td_found found = td_handle_peek(handle);
         td_handle_string string = td_store_handle_text(store, &found);
-        td_event event = {action, .name = string.text, .is_unnamed = true};
+        td_event event = {action, .name = string.text, .is_unnamed = true,
+                          .actor = td_account_current_actor()};
         describe_tensor(handle, &event);
         td_journal_add(&store->journal, &event);
     }

@@ -282,19 +282,17 @@ static td_status compute(td_job *job, td_execution *execution) {
     return proceed(job, execution, NULL);
 }
 
-/* Counts the run, and lets those who watch or record its session see it. */
+/* Counts the run, and lets those who record its session see it. */
 static td_status compute_in_view(td_job *job, td_execution *execution) {
     td_roster_entry *session = job->group->session;
     td_recorder *recorder = &job->service->recorder;
     job->run = job->run ? job->run : ++session->runs;
-    const td_actor *previous = td_act_as(&session->actor);
     td_tap tap;
     bool is_tapped = td_tap_attach(&tap, recorder, execution, &session->actor, job->run);
     td_status status = compute(job, execution);
     if (is_tapped) {
         td_tap_detach(&tap);
     }
-    td_act_as(previous);
     if (status != TD_DEFERRED && status != TD_PARKED && !job->has_computed) {
         job->has_computed = true;
         td_recorder_end_run(recorder, &session->actor, job->run, job->began);

@@ -82,9 +82,7 @@ td_status td_request_detach(td_request *request) {
 
 static td_status attempt(td_job *job) {
     td_request *request = (td_request *)job;
-    const td_actor *previous = td_act_as(&request->client->entry.actor);
     td_status status = td_job_work(job, request->client->account, dispatch);
-    td_act_as(previous);
     if (status == TD_DEFERRED || status == TD_PARKED) {
         td_request_undo_reply(request);
     }

@@ -10,19 +10,19 @@ void td_roster_init(td_roster *roster, td_journal *journal) {
 
 static void report(td_roster *roster, const td_roster_entry *entry, const char *action) {
     if (td_journal_wants(roster->journal, false)) {
-        const td_actor *previous = td_act_as(&entry->actor);
-        td_journal_add(roster->journal, &(td_event){action, "session", .name = ""});
-        td_act_as(previous);
+        td_journal_add(roster->journal,
+                       &(td_event){action, "session", .name = "", .actor = entry->actor});
     }
 }
 
 td_status td_roster_join(td_roster *roster, td_roster_entry *entry, const td_session_kind *kind,
-                         td_holder *holder, const td_account *account, td_job_group *jobs) {
+                         td_holder *holder, td_account *account, td_job_group *jobs) {
     pthread_mutex_lock(&roster->mutex);
     *entry = (td_roster_entry){
         {++roster->last_number, holder->process}, kind, holder, account, jobs, td_now()};
     td_list_init(&entry->killers);
     jobs->session = entry;
+    td_account_identify(account, entry->actor.session);
     td_status status = td_map_insert(&roster->entries, &entry->by_number, &entry->actor.session,
                                      sizeof entry->actor.session);
     if (status == TD_OK) {

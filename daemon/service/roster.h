@@ -44,7 +44,7 @@ void td_roster_init(td_roster *roster, td_journal *journal);
 /* The holder, the account and the jobs must last until the entry leaves. */
 TD_CHECKED td_status td_roster_join(td_roster *roster, td_roster_entry *entry,
                                     const td_session_kind *kind, td_holder *holder,
-                                    const td_account *account, struct td_job_group *jobs);
+                                    td_account *account, struct td_job_group *jobs);
 /* Once the session has let go of everything. Also if it never joined. */
 void td_roster_leave(td_roster *roster, td_roster_entry *entry);
 
