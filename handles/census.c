@@ -8,6 +8,11 @@
 
 /* A refusal should come soon, so past this the census reports what it has found. */
 #define PATIENCE TD_SECOND
+/* The same while another is under way. A full daemon refuses many calls at once, and their walks
+ * must not take every worker, and the store's lock, from the calls that would make room. */
+#define PATIENCE_IN_A_CROWD TD_MILLISECOND
+
+static atomic_int under_way;
 
 enum { NAME_SHOWN = 48 };
 
@@ -149,12 +154,14 @@ static void visit_pin(void *context, const td_lease *lease, const td_found *foun
 }
 
 void td_census_explain(td_store *store, td_pins *pins, td_shortage shortage) {
-    census self = {store, shortage, td_now() + PATIENCE, .ranking.capacity = TD_MOST_RANKED};
+    int64_t patience = under_way++ == 0 ? PATIENCE : PATIENCE_IN_A_CROWD;
+    census self = {store, shortage, td_now() + patience, .ranking.capacity = TD_MOST_RANKED};
     walk(&self, &store->listed_names, visit_name);
     uint32_t cursor = 0;
     while (td_pins_visit(pins, &cursor, TD_STORE_BATCH, visit_pin, &self) && has_time(&self)) {
     }
     walk(&self, &store->handles, visit_handle);
+    under_way--;
     for (td_map_entry *entry = td_map_first(&self.tallies); entry; entry = td_map_next(entry)) {
         const tally *each = TD_CONTAINER(entry, tally, by_key);
         td_ranking_offer(&self.ranking, each->bytes, "%s by process %d (%s)",

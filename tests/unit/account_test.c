@@ -2,7 +2,11 @@
 #include "handles/census.h"
 #include "handles/host_memory.h"
 #include "proto/base/clock.h"
+#include "proto/base/error.h"
 #include "tests/support/suite.h"
+
+#include <stdlib.h>
+#include <unistd.h>
 
 enum { KIB = 1024 };
 
@@ -93,12 +97,79 @@ START_TEST(a_draft_is_counted_for_its_lease_and_a_child_inherits_pins_past_the_l
     td_memory_refund_record(&cpu, 64 << 20);
     td_value_deinit(&found.value);
     td_lease_end(&lease);
-    ck_assert(lease.pinned_bytes == 0 && child.pinned_bytes == 8 << 10);
+    ck_assert(td_lease_count(&lease) == 0 && td_lease_count(&child) == 1);
     td_lease_end(&child);
+}
+END_TEST
+
+/* A resource that lets a test act in the middle of a census. */
+static void (*when_counted)(void);
+
+static void summarise_decoy(td_resource *resource, td_summary *summary) {
+    (void)resource;
+    summary->bytes = 1;
+    if (when_counted) {
+        when_counted();
+    }
+}
+
+static void retire_decoy(td_resource *resource) {
+    (void)resource;
+}
+
+static void destroy_decoy(td_resource *resource) {
+    free(resource);
+}
+
+static const td_resource_type decoy_type = {"decoy", retire_decoy, destroy_decoy, summarise_decoy};
+
+static td_status create_decoy(const void *context, const char *name, td_resource **out_resource) {
+    (void)context;
+    *out_resource = calloc(1, sizeof **out_resource);
+    return td_resource_init(*out_resource, &decoy_type, name);
+}
+
+static void add_decoy(td_store *place) {
+    td_resource *decoy;
+    assert_ok(td_store_open_resource(place, NULL, "decoy",
+                                     &(td_resource_recipe){&decoy_type, create_decoy}, &decoy));
+    td_resource_release(decoy);
+}
+
+static void dawdle(void) {
+    usleep(2000);
+}
+
+static bool was_cut_short;
+
+static void take_slow_census(void) {
+    when_counted = dawdle;
+    td_error_format("refused");
+    td_census_explain(store, &pins, (td_shortage){&cpu});
+    was_cut_short = strstr(td_error_message(), "of those counted") != NULL;
+    when_counted = NULL;
+}
+
+START_TEST(a_census_is_brief_while_another_is_under_way) {
+    td_account_enter(NULL);
+    for (int i = 0; i < 300; i++) {
+        assert_ok(put(&cpu, NULL, 1));
+    }
+    td_store *other;
+    assert_ok(td_store_create(&cpu, (td_wakeup){ignore_wakeup}, &other));
+    add_decoy(store);
+    add_decoy(other);
+    when_counted = take_slow_census;
+    td_census_explain(other, &pins, (td_shortage){&cpu});
+    ck_assert(was_cut_short);
+    take_slow_census();
+    ck_assert(!was_cut_short);
+    td_store_destroy(other);
 }
 END_TEST
 
 Suite *test_suite(void) {
     return SUITE_OF("account", setup, teardown, each_device_has_its_own_quota_and_its_own_holders,
-                    a_draft_is_counted_for_its_lease_and_a_child_inherits_pins_past_the_limit);
+                    a_draft_is_counted_for_its_lease_and_a_child_inherits_pins_past_the_limit,
+                    a_census_is_brief_while_another_is_under_way);
 }
