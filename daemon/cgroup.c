@@ -114,12 +114,16 @@ static bool parse_mount(char *line, bool is_unified, mount *out_mount) {
     return is_unified || lists_memory(tail);
 }
 
+static bool is_outside_namespace(const char *group) {
+    return strcmp(group, "/..") == 0 || strncmp(group, "/../", strlen("/../")) == 0;
+}
+
 /* Of `group` and its ancestors, as far as the mount shows them. */
 static uint64_t limit_under(const char *root, mount where, const char *group, bool is_unified) {
     size_t shared = strcmp(where.top, "/") == 0 ? 0 : strlen(where.top);
     char folder[PATH_MAX];
     if (strncmp(group, where.top, shared) != 0 || (group[shared] && group[shared] != '/') ||
-        strncmp(group + shared, "/../", 4) == 0 || /* it is outside our cgroup namespace */
+        is_outside_namespace(group + shared) ||
         snprintf(folder, sizeof folder, "%s%s%s", root, where.point, group + shared) >=
             (int)sizeof folder) {
         return UNLIMITED;

@@ -67,6 +67,8 @@ START_TEST(a_cgroup_namespace_has_its_limit_at_the_top) {
     assert_limit(5000);
     put("proc/self/cgroup", "0::/../elsewhere\n");
     assert_limit(UINT64_MAX);
+    put("proc/self/cgroup", "0::/..\n");
+    assert_limit(UINT64_MAX);
 }
 END_TEST
 
