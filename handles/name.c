@@ -196,6 +196,7 @@ static td_status open_resource(td_store *store, td_namespace *space, const char 
             return status;
         }
         store->variable_count += recipe->type == &td_variable_type;
+        store->has_new_resource |= space == &store->shared;
         td_name_report(store, name, "create");
     } else if (name->resource->type != recipe->type) {
         return name_in_use(name);

@@ -97,6 +97,7 @@ struct td_store {
     td_resource *to_retire; /* deleted, and too large to empty under the lock */
     struct td_cut *cut;     /* that is under way, or NULL */
     uint64_t cut_count;
+    bool has_new_resource; /* a shared one, since a cut began to list them */
 };
 
 /* Lets other threads in, if `done` items of a long job make a batch. */

@@ -34,33 +34,53 @@ static bool can_be_stored(const td_resource *resource) {
     return true;
 }
 
+/* With the lock. Passes over one that this cut has listed already. */
+static void list_if_resource(td_cut *cut, td_store *store, td_name *name) {
+    if (name->kind != TD_NAMES_RESOURCE || name->space != &store->shared ||
+        name->last_cut == store->cut_count || !td_kind_of(name->resource)) {
+        return;
+    }
+    name->last_cut = store->cut_count;
+    td_object *object = can_be_stored(name->resource) ? add_object(cut, name) : NULL;
+    if (object) {
+        object->resource = td_resource_retain(name->resource);
+    } else {
+        cut->skipped_queues++;
+    }
+}
+
 static void list_resources(td_cut *cut, td_store *store) {
     size_t done = 0;
     uint32_t cursor = 0;
     pthread_mutex_lock(&store->mutex);
+    store->cut_count++;
+    store->has_new_resource = false;
     for (td_name *name; (name = td_slots_next(&store->listed_names, &cursor));) {
-        if (name->kind == TD_NAMES_RESOURCE && name->space == &store->shared &&
-            td_kind_of(name->resource)) {
-            td_object *object = can_be_stored(name->resource) ? add_object(cut, name) : NULL;
-            if (object) {
-                object->resource = td_resource_retain(name->resource);
-            } else {
-                cut->skipped_queues++;
-            }
-        }
+        list_if_resource(cut, store, name);
         td_store_breathe(store, ++done);
     }
     pthread_mutex_unlock(&store->mutex);
 }
 
-static void capture_resources(td_cut *cut, td_memory *staging) {
-    for (td_object *object = cut->objects; object; object = object->next) {
+static void capture_resources(td_cut *cut, td_object *first, td_memory *staging) {
+    for (td_object *object = first; object; object = object->next) {
         td_status status =
             has_changed(cut, object) ? object->kind->capture(object, staging) : TD_OK;
         if (!object->resource->is_deleted) {
             td_error_keep(&cut->failure, status);
         }
     }
+}
+
+/* With the lock. The gate does not stop a run from making a resource, but it does keep that one
+ * empty, so capturing it is quick and waits for nothing. */
+static void capture_new_resources(td_cut *cut, td_store *store, td_memory *staging) {
+    td_object **first = cut->end;
+    uint32_t cursor = 0;
+    for (td_name *name; (name = td_slots_next(&store->listed_names, &cursor));) {
+        list_if_resource(cut, store, name);
+    }
+    capture_resources(cut, *first, staging);
 }
 
 /* With the lock, so that these deletions are just those that came before the cut. Returns the
@@ -123,12 +143,14 @@ td_status td_cut_take(td_cut *cut, const td_snapshot_site *site, td_gate *gate,
     }
     int64_t sealed = td_now();
     list_resources(cut, store);
-    capture_resources(cut, site->staging);
+    capture_resources(cut, cut->objects, site->staging);
 
     pthread_mutex_lock(&store->mutex);
     td_object *deleted = take_out_deleted(cut);
+    if (store->has_new_resource) {
+        capture_new_resources(cut, store, site->staging);
+    }
     store->cut = cut;
-    store->cut_count++;
     cut->next_name = td_map_first(&store->shared.names);
     pthread_mutex_unlock(&store->mutex);
 

@@ -176,6 +176,21 @@ def test_a_table_that_changes_during_a_snapshot_is_saved_as_of_one_moment(keeper
         assert set(table.lookup(keys[keys % 997 > 1])) == {b"kept"}
 
 
+def test_a_resource_that_is_made_during_the_pause_is_saved_with_the_puts_after_it(keeper):
+    def make(session, count):
+        session.queue(f"queue {count}", "int32")
+        session.put(count, "made")
+
+    with keeper.running() as session:
+        session.put(0, "made")
+        session.queue("slow to capture", "int8", ()).put_many(np.zeros(200_000, "int8"))
+        with busy(keeper, make):
+            wait_until(lambda: session.get("made").numpy() > 0)
+            session.snapshot()
+    with keeper.running() as session:
+        assert session.queue(f"queue {session.get('made').numpy()}").size() == 0
+
+
 def test_neither_a_parked_run_nor_an_endless_one_holds_a_snapshot_up(keeper):
     g = tensord.Graph()
     counter = g.variable(np.int64(0), name="counter", container="c")
