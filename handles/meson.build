@@ -39,6 +39,7 @@ handles = declare_dependency(
     'snapshot/kind_variable.c',
     'snapshot/ledger.c',
     'snapshot/object.c',
+    'snapshot/originals.c',
     'snapshot/restore.c',
     'snapshot/save.c',
     'store.c',

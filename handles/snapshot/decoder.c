@@ -1,5 +1,6 @@
 #include "handles/snapshot/decoder.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -157,20 +158,26 @@ static td_status load(const td_reading *reading, const blob *source, void *out_b
                : td_damaged("%s does not match its checksum", path.text);
 }
 
+/* `inner` is empty. */
+static td_status open_blob(const blob *source, td_decoder *inner) {
+    const uint8_t *bytes = source->bytes;
+    if (source->file) {
+        bytes = inner->owned = malloc(source->size);
+        if (!bytes) {
+            return td_out_of_memory();
+        }
+        TD_TRY(load(inner->reading, source, inner->owned));
+    }
+    inner->next = bytes;
+    inner->end = bytes + source->size;
+    return TD_OK;
+}
+
 td_status td_decode_blob(td_decoder *decoder, td_decoder *out_inner) {
     *out_inner = (td_decoder){decoder->reading};
     blob source;
     TD_TRY(locate(decoder, &source));
-    if (source.file) {
-        source.bytes = out_inner->owned = malloc(source.size);
-        if (!source.bytes) {
-            return td_out_of_memory();
-        }
-        TD_TRY(load(decoder->reading, &source, out_inner->owned));
-    }
-    out_inner->next = source.bytes;
-    out_inner->end = source.bytes + source.size;
-    return TD_OK;
+    return open_blob(&source, out_inner);
 }
 
 /* ---- Tensors ---- */
@@ -194,10 +201,10 @@ static td_status gather_strings(td_decoder *inner, const td_shape *shape, td_mem
     return status;
 }
 
-static td_status decode_strings(td_decoder *decoder, const td_shape *shape, td_memory *memory,
-                                td_value *out_value) {
-    td_decoder inner;
-    td_status status = td_decode_blob(decoder, &inner);
+static td_status fill_strings(td_reading *reading, const blob *source, const td_shape *shape,
+                              td_memory *memory, td_value *out_value) {
+    td_decoder inner = {reading};
+    td_status status = open_blob(source, &inner);
     status = status == TD_OK ? gather_strings(&inner, shape, memory, out_value) : status;
     td_decoder_deinit(&inner);
     return status;
@@ -206,6 +213,9 @@ static td_status decode_strings(td_decoder *decoder, const td_shape *shape, td_m
 /* What a GPU has no room for goes to the host. */
 static td_status fill(td_reading *reading, const blob *source, const td_component *type,
                       td_memory *memory, td_value *out_value) {
+    if (type->dtype == TD_STRING) {
+        return fill_strings(reading, source, &type->shape, memory, out_value);
+    }
     bool is_host = td_memory_is_host(memory);
     TD_TRY(td_value_init(out_value, is_host ? memory : reading->site->staging, type->dtype,
                          &type->shape));
@@ -217,26 +227,32 @@ static td_status fill(td_reading *reading, const blob *source, const td_componen
     return td_value_move(out_value, reading->site->host, NULL);
 }
 
-static td_status decode_numbers(td_decoder *decoder, const td_component *type, td_memory *memory,
-                                unsigned needs, td_value *out_value) {
+static td_status decode_elements(td_decoder *decoder, const td_component *type, td_memory *memory,
+                                 unsigned needs, td_value *out_value) {
+    td_reading *reading = decoder->reading;
     blob source;
     TD_TRY(locate(decoder, &source));
-    if (source.size != (size_t)td_shape_count(&type->shape) * td_dtype_size(type->dtype)) {
+    int64_t count = td_shape_count(&type->shape);
+    bool is_strings = type->dtype == TD_STRING;
+    if (!is_strings && source.size != (size_t)count * td_dtype_size(type->dtype)) {
         return td_damaged("%zu bytes are not %s %s", source.size, td_dtype_name(type->dtype),
                           td_shape_text(&type->shape).text);
     }
-    td_buffer **shared =
-        source.file && !(needs & TD_NEEDS_OWN_BUFFER) ? &source.file->loaded : NULL;
-    if (shared && *shared && (*shared)->memory == memory) {
-        *out_value =
-            (td_value){type->dtype, .buffer = td_buffer_retain(*shared), .shape = type->shape};
-        return TD_OK;
+    if (needs & TD_NEEDS_OWN_BUFFER) {
+        return fill(reading, &source, type, memory, out_value);
     }
-    TD_TRY(fill(decoder->reading, &source, type, memory, out_value));
-    if (shared) {
-        td_buffer_release(*shared);
-        *shared = td_buffer_retain(out_value->buffer);
+    assert(source.file || source.bytes);
+    td_contents_key key = {source.file ? source.file->digest
+                                       : td_digest_of(source.bytes, source.size),
+                           memory, is_strings ? count : -1};
+    td_buffer *original = td_originals_find(&reading->originals, &key);
+    if (!original) {
+        TD_TRY(fill(reading, &source, type, memory, out_value));
+        return td_originals_add(&reading->originals, &key, out_value->buffer);
     }
+    reading->moved_tensors += original->memory != memory;
+    *out_value =
+        (td_value){type->dtype, .buffer = td_buffer_retain(original), .shape = type->shape};
     return TD_OK;
 }
 
@@ -270,9 +286,7 @@ td_status td_decode_tensor(td_decoder *decoder, const td_component *pattern, uns
     td_memory *memory;
     TD_TRY(decode_device(decoder, (needs & TD_NEEDS_HOST) || type.dtype == TD_STRING, &memory));
     memory = needs & TD_NEEDS_STAGING ? decoder->reading->site->staging : memory;
-    td_status status = type.dtype == TD_STRING
-                           ? decode_strings(decoder, &type.shape, memory, out_value)
-                           : decode_numbers(decoder, &type, memory, needs, out_value);
+    td_status status = decode_elements(decoder, &type, memory, needs, out_value);
     if (status != TD_OK) {
         td_value_deinit(out_value);
     }

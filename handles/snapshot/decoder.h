@@ -3,6 +3,7 @@
 #pragma once
 
 #include "handles/snapshot/folder.h"
+#include "handles/snapshot/originals.h"
 #include "handles/snapshot/snapshot.h"
 #include "proto/base/error.h"
 
@@ -14,6 +15,7 @@ typedef struct td_reading {
     const td_snapshot_site *site;
     td_file_list files;     /* that the object in hand refers to */
     uint64_t moved_tensors; /* that could not go back to their devices */
+    td_originals originals;
 } td_reading;
 
 typedef struct td_decoder {
@@ -46,7 +48,7 @@ TD_CHECKED td_status td_decode_blob(td_decoder *decoder, td_decoder *out_inner);
 
 typedef enum td_tensor_needs {
     TD_NEEDS_HOST = 1 << 0,
-    TD_NEEDS_OWN_BUFFER = 1 << 1, /* otherwise large tensors with equal bytes share one */
+    TD_NEEDS_OWN_BUFFER = 1 << 1, /* otherwise tensors with equal bytes share one */
     TD_NEEDS_STAGING = 1 << 2,    /* it is about to be copied from and dropped */
 } td_tensor_needs;
 

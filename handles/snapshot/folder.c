@@ -87,7 +87,6 @@ static td_data_file *next_file(const td_data_file *file) {
 
 static void forget(td_folder *folder, td_data_file *file) {
     td_map_remove(&folder->files, &file->by_digest);
-    td_buffer_release(file->loaded);
     free(file);
 }
 
@@ -298,8 +297,6 @@ void td_folder_settle(td_folder *folder, bool is_current) {
         next = next_file(file);
         file->is_kept = is_current ? file->is_used : file->is_kept;
         file->is_used = false;
-        td_buffer_release(file->loaded);
-        file->loaded = NULL;
         if (!file->is_kept) {
             forget(folder, file);
         }

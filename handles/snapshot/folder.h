@@ -14,9 +14,8 @@ typedef struct td_data_file {
     td_map_entry by_digest;
     td_digest digest;
     uint64_t size;
-    bool is_kept;      /* a manifest that may be on the disk refers to it, so it is synced */
-    bool is_used;      /* by the snapshot that is being written or read */
-    td_buffer *loaded; /* during a restore: a buffer with its bytes, for tensors to share */
+    bool is_kept; /* a manifest that may be on the disk refers to it, so it is synced */
+    bool is_used; /* by the snapshot that is being written or read */
 } td_data_file;
 
 /* Zeroed is empty. */

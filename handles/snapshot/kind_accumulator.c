@@ -80,15 +80,15 @@ static td_status build_index(td_gradient_sum *sum, td_memory *memory, td_value *
 }
 
 static td_status decode_sparse_sum(td_decoder *body, td_dtype dtype, td_gradient_sum *sum) {
-    enum { NEEDS = TD_NEEDS_HOST | TD_NEEDS_OWN_BUFFER };
+    enum { NEEDS = TD_NEEDS_HOST | TD_NEEDS_OWN_BUFFER, BRIEF = NEEDS | TD_NEEDS_STAGING };
     TD_TRY(td_decode_tensor(body, &(td_component){dtype, {TD_UNKNOWN_SIZE}}, NEEDS, &sum->values));
     if (sum->values.shape.rank == 0) {
         return td_damaged("its sum has no rows");
     }
     td_component column = {TD_INT64, {1, {sum->values.shape.dims[0]}}};
     td_value rows, counts = {0};
-    td_status status = td_decode_tensor(body, &column, NEEDS, &rows);
-    status = status == TD_OK ? td_decode_tensor(body, &column, NEEDS, &counts) : status;
+    td_status status = td_decode_tensor(body, &column, BRIEF, &rows);
+    status = status == TD_OK ? td_decode_tensor(body, &column, BRIEF, &counts) : status;
     status = status == TD_OK ? build_index(sum, body->reading->site->host, &rows, &counts) : status;
     td_value_deinit(&rows);
     td_value_deinit(&counts);

@@ -101,6 +101,7 @@ static td_status restore(td_snapshots *snapshots, td_snapshot_report *out_report
     td_decoder manifest = {&reading, bytes, bytes + snapshots->manifest_size, bytes};
     status = restore_all(snapshots, &manifest);
     td_decoder_deinit(&manifest);
+    td_originals_deinit(&reading.originals);
     free(reading.files.items);
     TD_TRY(status);
     TD_TRY(td_folder_sync(&snapshots->folder)); /* a daemon may have died just after its switch */

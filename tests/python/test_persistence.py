@@ -137,6 +137,39 @@ def test_a_snapshot_keeps_no_memory_and_needs_none_of_the_limit(keeper):
         assert session.stats()["bytes_in_use"] <= used
 
 
+def tie_strings(session):
+    text = session.put(state.strings([b"x" * MIB]))
+    session.publish("tied", dict.fromkeys(map(str, range(20)), text))
+
+
+def tie_small_tensors(session):
+    session.publish("tied", dict.fromkeys(map(str, range(2000)), session.put(noise(0)[:1000])))
+
+
+@pytest.mark.parametrize("tie", [tie_strings, tie_small_tensors])
+def test_what_shared_memory_comes_back_under_the_same_limit(keeper, tie):
+    with keeper.running("--memory-limit=4M") as session:
+        tie(session)
+        session.snapshot()
+        used, last = session.stats()["bytes_in_use"], session.get("tied/19").numpy().tolist()
+    with keeper.running("--memory-limit=4M") as session:
+        assert session.stats()["bytes_in_use"] <= used
+        assert session.get("tied/19").numpy().tolist() == last
+
+
+def test_equal_bytes_come_back_as_separate_tensors(keeper):
+    g = tensord.Graph()
+    first, _ = (g.variable(np.int64(0), name=name, container="c") for name in "ab")
+    with keeper.running() as session:
+        session.run(g.initializer())
+        session.put(state.strings([b""]), "text")  # which is stored as eight zeros too
+        session.snapshot()
+    with keeper.running() as session:
+        session.run(first.assign_add(np.int64(1)))
+        found = [session.get(name).numpy().tolist() for name in ("c/a", "c/b", "text")]
+        assert found == [1, 0, [b""]]
+
+
 def test_time_to_live_runs_on_while_no_daemon_does(keeper):
     with keeper.running() as session:
         session.put(noise(0), "brief", ttl=1000)
