@@ -104,6 +104,18 @@ def test_the_quota_on_handles_counts_each_one_held_and_a_refusal_leaves_none(sta
     assert len(session.get_bundle("model")) == 3
 
 
+def test_the_quota_on_handles_spares_small_constants_and_spoils_no_graph(start):
+    session = start("--session-handle-limit", "3")()
+    held = [session.put(np.int32(1)) for _ in range(2)]
+    g = tensord.Graph()
+    assert session.run(sum(g.constant(np.int32(i)) for i in range(10))) == 45
+    total = g.constant(np.ones(MIB, np.int32)).reduce_sum()
+    assert "--session-handle-limit" in refusal(session.run, total)
+    held.pop()
+    gc.collect()  # the refusal's traceback holds a handle
+    assert session.run(total) == MIB
+
+
 def chain(length):
     g = tensord.Graph()
     outputs = [g.placeholder("int32", [])]

@@ -20,6 +20,8 @@ from tensord._tensor import Draft, Tensor
 # DLPack's device types that the CPU can read: plain, and pinned by CUDA or by ROCm.
 _HOST_DEVICES = (1, 3, 11)
 
+_SMALL_BYTES = 64 << 10
+
 
 def _from_dlpack(value: Any) -> tuple[Array, str]:
     torch = sys.modules.get("torch")
@@ -88,6 +90,14 @@ class Source:
             return self._value
         array, dtype = self._value
         return array.ctypes.data, array.shape, array.strides, array.dtype, dtype
+
+    def is_small(self) -> bool:
+        """Whether it is an array of numbers that a graph can copy and keep without the daemon."""
+        if not isinstance(self._value, tuple):
+            return False
+        array, dtype = self._value
+        is_plain = dtype != _dtypes.STRING and array.flags.c_contiguous and array.dtype.isnative
+        return is_plain and array.nbytes <= _SMALL_BYTES and array.ndim <= _native.max_rank
 
     def input(self, link: Link, device: str | None = None) -> _native.Input:
         if isinstance(self._value, Tensor):

@@ -117,9 +117,13 @@ class Replica:
         return self._build_op(node, link)
 
     def _constant(self, value: object, link: Link) -> _native.Output:
-        # Stored first: a put that fails can be tried again, but a builder's failure ends the graph.
         source = Source(value)
+        if source.is_small():
+            return _native.constant(self.graph, source.input(link))
+        # A put that fails can be tried again, but a builder's failure ends the graph. So the value
+        # is stored first, and a second put shows that there is room for the builder's own handle.
         stored = _native.put(link.session(), source.input(link), None, None, 0)
+        _native.put(link.session(), stored, None, None, 0)
         try:
             return _native.constant(self.graph, stored)
         except ResourceExhausted:
