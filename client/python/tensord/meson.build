@@ -8,6 +8,8 @@ python.extension_module('_native',
   subdir: 'tensord',
   install: true)
 
+subdir('_sharding')
+
 python_sources = [
   '__init__.py',
   '_bundle.py',
