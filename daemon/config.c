@@ -137,6 +137,17 @@ static const option options[] = {
      FIELD(threads), MAX_THREADS},
     {"cpu-devices", "N", "logical CPU devices (default: 1)", parse_count, FIELD(cpu_devices),
      TD_MAX_CPU_DEVICES},
+    {"listen", "HOST:PORT", "also serve remote clients there (default: off)", parse_text,
+     FIELD(remote.listen)},
+    {"token-file", "FILE", "the token that they must have; see `tensorctl credentials`", parse_text,
+     FIELD(remote.token_file)},
+    {"read-token-file", "FILE", "a second token, which can inspect and fetch but change nothing",
+     parse_text, FIELD(remote.read_token_file)},
+    {"tls-cert", "FILE", "the certificate chain to show them, in PEM", parse_text,
+     FIELD(remote.tls_cert)},
+    {"tls-key", "FILE", "its private key", parse_text, FIELD(remote.tls_key)},
+    {"listen-insecure", NULL, "allow a --listen address that is not loopback without TLS",
+     parse_switch, FIELD(remote.is_insecure)},
     {"grpc", "HOST:PORT", "also serve TensorFlow clients there (default: off)", parse_text,
      FIELD(grpc)},
     {"grpc-insecure", NULL, "allow a --grpc address that is not loopback: it admits everyone",
@@ -286,12 +297,15 @@ static td_status apply_file(td_config *config) {
 td_status td_config_parse(int count, char *const *arguments, td_config *out_config) {
     *out_config = defaults();
     TD_TRY(apply_flags(count, arguments, out_config));
-    if (!out_config->file || out_config->wants_help) {
+    if (out_config->wants_help) {
         return TD_OK;
     }
-    td_status status = td_annotate(apply_file(out_config), "%s", out_config->file);
-    TD_TRY(apply_flags(count, arguments, out_config));
-    return status;
+    if (out_config->file) {
+        td_status status = td_annotate(apply_file(out_config), "%s", out_config->file);
+        TD_TRY(apply_flags(count, arguments, out_config));
+        TD_TRY(status);
+    }
+    return td_remote_options_check(&out_config->remote);
 }
 
 void td_config_deinit(td_config *config) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/log.h"
+#include "daemon/net/remote_keys.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,6 +22,7 @@ typedef struct td_config {
     double gpu_memory_fraction;
     int threads;
     int cpu_devices;
+    td_remote_options remote;
     const char *grpc; /* NULL for none */
     bool grpc_insecure;
     int64_t grpc_grace; /* nanoseconds */

@@ -4,6 +4,7 @@
 #include "daemon/net/grpc_door.h"
 #include "daemon/net/unix_door.h"
 #include "daemon/notify.h"
+#include "daemon/service/arrivals.h"
 #include "daemon/service/client.h"
 #include "daemon/service/idle.h"
 #include "daemon/service/master/master.h"
@@ -61,18 +62,31 @@ static td_status serve_natively(td_service *service, const td_config *config, gi
     return TD_OK;
 }
 
+static td_status serve_remotely(td_service *service, const td_config *config, gid_t group) {
+    static td_remote_door door;
+    if (!config->remote.listen) {
+        return serve_natively(service, config, group);
+    }
+    TD_TRY(td_remote_door_open(&door, service->loop, &config->remote, td_arrivals_direct, service));
+    td_log(TD_LOG_INFO, "serving remote clients on %s", door.address);
+    memcpy(service->listen_address, door.address, sizeof door.address);
+    td_status status = serve_natively(service, config, group);
+    td_remote_door_close(&door);
+    return status;
+}
+
 static td_status serve_tensorflow(td_service *service, const td_config *config) {
     static td_grpc_door door;
     gid_t group;
     TD_TRY(td_annotate(td_admission_find_group(config->socket_group, &group), "--socket-group"));
     if (!config->grpc) {
-        return serve_natively(service, config, group);
+        return serve_remotely(service, config, group);
     }
     td_grpc_door_options options = {config->grpc, config->grpc_insecure, group, service->pool};
     TD_TRY(td_grpc_door_open(&door, &service->master->server, options));
     td_log(TD_LOG_INFO, "serving TensorFlow clients on grpc://%s", door.tcp.address);
     td_error outcome = {0};
-    td_error_keep(&outcome, serve_natively(service, config, group));
+    td_error_keep(&outcome, serve_remotely(service, config, group));
     td_grpc_door_close(&door);
     td_status status = td_error_raise(&outcome);
     td_error_deinit(&outcome);

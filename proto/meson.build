@@ -1,3 +1,4 @@
+openssl = dependency('openssl', version: '>=1.1.1')
 protobuf_c = dependency('libprotobuf-c')
 xxhash = dependency('libxxhash').partial_dependency(compile_args: true)
 cc.has_header('uthash.h', required: true)
@@ -28,7 +29,9 @@ endforeach
 proto = declare_dependency(
   link_with: static_library('proto',
     'address.c', 'frame.c', 'message.c', 'socket.c', 'string_codec.c',
+    'remote/dialer.c', 'remote/handshake.c', 'remote/stream.c', 'remote/tcp.c', 'remote/tls.c',
+    'remote/tls_context.c', 'remote/token.c',
     generated_sources, generated_headers,
-    dependencies: [base, protobuf_c], pic: true),
+    dependencies: [base, openssl, protobuf_c], pic: true),
   sources: generated_headers,
   dependencies: [base, protobuf_c])

@@ -43,9 +43,17 @@ td_status td_listener_open(td_listener *listener, td_loop *loop, int socket,
         (td_listener){.loop = loop, .socket = socket, .on_accept = on_accept, .context = context};
     TD_TRY(td_loop_init_poll(loop, &listener->poll, socket));
     listener->spare = open_spare();
-    uv_poll_start(&listener->poll, UV_READABLE, on_readable);
+    td_listener_resume(listener);
     td_loop_hold(loop);
     return TD_OK;
+}
+
+void td_listener_pause(td_listener *listener) {
+    uv_poll_stop(&listener->poll);
+}
+
+void td_listener_resume(td_listener *listener) {
+    uv_poll_start(&listener->poll, UV_READABLE, on_readable);
 }
 
 static void on_closed(uv_handle_t *poll) {

@@ -19,6 +19,9 @@ typedef struct td_listener {
 /* The socket stays the caller's, to close after td_listener_close. */
 TD_CHECKED td_status td_listener_open(td_listener *listener, td_loop *loop, int socket,
                                       td_accept_function *on_accept, void *context);
+/* Meanwhile peers wait in the system's queue. */
+void td_listener_pause(td_listener *listener);
+void td_listener_resume(td_listener *listener);
 /* The listener's storage must last until the loop is drained. */
 void td_listener_close(td_listener *listener);
 

@@ -94,6 +94,10 @@ static td_status start_listening(td_socket_file *file, gid_t group) {
 td_status td_socket_file_open(td_socket_file *file, const char *path, gid_t group) {
     *file = (td_socket_file){.socket = -1, .lock = -1};
     TD_TRY(td_address_resolve(path, &file->address));
+    if (td_address_is_remote(&file->address)) {
+        return td_invalid("%s is %s: give --socket a path, and serve TCP with --listen",
+                          path ? "--socket" : "$TENSORD_ADDRESS", file->address.text);
+    }
     if (file->address.is_private && group != TD_NO_GROUP) {
         return td_invalid("no other user can reach the private socket: with --socket-group, give "
                           "--socket a path in a directory that the group may enter");

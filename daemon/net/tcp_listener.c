@@ -2,8 +2,8 @@
 
 #include "proto/base/error.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,19 +43,25 @@ bool td_inet_address_is_loopback(const td_inet_address *address) {
                : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
 }
 
+void td_inet_address_format(const td_inet_address *address, char *out_text) {
+    char host[INET6_ADDRSTRLEN] = "";
+    bool is_v4 = address->any.sa_family == AF_INET;
+    inet_ntop(address->any.sa_family,
+              is_v4 ? (const void *)&address->v4.sin_addr : &address->v6.sin6_addr, host,
+              sizeof host);
+    snprintf(out_text, TD_INET_TEXT_SIZE, is_v4 ? "%s:%d" : "[%s]:%d", host,
+             ntohs(is_v4 ? address->v4.sin_port : address->v6.sin6_port));
+}
+
 static td_status bind_to(td_tcp_listener *self, int socket, const td_inet_address *address) {
-    td_inet_address bound;
+    td_inet_address bound = {0};
     socklen_t size = sizeof bound;
-    char host[INET6_ADDRSTRLEN], port[sizeof "65535"];
     if (setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
         bind(socket, &address->any, sizeof *address) != 0 || listen(socket, SOMAXCONN) != 0 ||
-        getsockname(socket, &bound.any, &size) != 0 ||
-        getnameinfo(&bound.any, size, host, sizeof host, port, sizeof port,
-                    NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+        getsockname(socket, &bound.any, &size) != 0) {
         return td_fail_errno(TD_FAILED_PRECONDITION, "bind");
     }
-    snprintf(self->address, sizeof self->address,
-             address->any.sa_family == AF_INET ? "%s:%s" : "[%s]:%s", host, port);
+    td_inet_address_format(&bound, self->address);
     return TD_OK;
 }
 
@@ -78,11 +84,4 @@ td_status td_tcp_listener_open(td_tcp_listener *self, td_loop *loop, const td_in
 void td_tcp_listener_close(td_tcp_listener *self) {
     td_listener_close(&self->listener);
     close(self->listener.socket);
-}
-
-void td_tcp_tune(int socket) {
-    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){30}, sizeof(int));
-    setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &(int){10}, sizeof(int));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/net/listener.h"
+#include "proto/remote/tcp.h"
 
 #include <netinet/in.h>
 
@@ -15,9 +16,12 @@ typedef union td_inet_address {
 TD_CHECKED td_status td_inet_address_resolve(const char *text, td_inet_address *out_address);
 bool td_inet_address_is_loopback(const td_inet_address *address);
 
+enum { TD_INET_TEXT_SIZE = INET6_ADDRSTRLEN + sizeof "[]:65535" };
+void td_inet_address_format(const td_inet_address *address, char *out_text);
+
 typedef struct td_tcp_listener {
     td_listener listener;
-    char address[INET6_ADDRSTRLEN + sizeof "[]:65535"]; /* with the port that it got */
+    char address[TD_INET_TEXT_SIZE]; /* with the port that it got */
 } td_tcp_listener;
 
 /* Port 0 picks one. */
@@ -26,7 +30,3 @@ TD_CHECKED td_status td_tcp_listener_open(td_tcp_listener *self, td_loop *loop,
                                           td_accept_function *on_accept, void *context);
 /* The storage must last until the loop is drained. */
 void td_tcp_listener_close(td_tcp_listener *self);
-
-/* For a session's socket: sends at once, and counts a host that vanishes as a lost connection,
- * after about two minutes. */
-void td_tcp_tune(int socket);

@@ -4,6 +4,7 @@
 #include "daemon/config.h"
 #include "daemon/graph/program.h"
 #include "daemon/net/lease_socket.h"
+#include "daemon/net/remote_door.h"
 #include "daemon/service/janitor.h"
 #include "daemon/service/outcomes.h"
 #include "daemon/service/persistence.h"
@@ -23,8 +24,9 @@ typedef struct td_service {
     td_roster roster;
     td_recorder recorder;
     td_persistence persistence;
-    struct td_master *master; /* TensorFlow's sessions */
-    td_list clients;          /* that are connected; the loop thread's */
+    struct td_master *master;                    /* TensorFlow's sessions */
+    td_list clients;                             /* that are connected; the loop thread's */
+    char listen_address[TD_REMOTE_ADDRESS_SIZE]; /* "" without --listen */
 
     int64_t started;
     _Atomic uint64_t sessions, runs, calls_under_way;

@@ -1,0 +1,17 @@
+#include "daemon/service/arrivals.h"
+
+#include "daemon/service/service.h"
+
+td_status td_arrivals_direct(void *context, const td_arrival *arrival) {
+    td_service *service = context;
+    (void)service;
+    switch (arrival->knock.purpose) {
+    case TD_PURPOSE_SESSION:
+    case TD_PURPOSE_RESUME:
+        break;
+    case TD_PURPOSE_BULK:
+        break;
+    }
+    return td_fail(TD_UNIMPLEMENTED, "tensord " TD_VERSION " does not know purpose %d",
+                   arrival->knock.purpose);
+}
