@@ -52,7 +52,10 @@ cpu_dependencies = [
 ]
 
 # In ISO mode GCC fuses no multiply with an add unless it is asked to.
-isa_arguments = ['-O3', '-ffp-contract=fast', '-fno-math-errno', '-fno-trapping-math']
+isa_arguments = ['-ffp-contract=fast', '-fno-math-errno', '-fno-trapping-math']
+if get_option('b_sanitize') == 'none' # with a sanitizer's checks, these take minutes to optimise
+  isa_arguments += '-O3'
+endif
 instruction_sets = {'baseline': ['-DTD_VECTOR_BYTES=16']}
 if host_machine.cpu_family() == 'x86_64'
   avx2_arguments = ['-mavx2', '-mfma', '-mf16c']

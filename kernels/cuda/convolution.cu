@@ -115,7 +115,7 @@ template <typename Number> TD_DEVICE void depthwise_filter(const job &work, int6
 }
 
 #define KERNEL(function, Number, suffix)                                                           \
-    TD_CUDA_KERNEL(td_##function##_##suffix, job) {                                                \
+    TD_CUDA_SIZED_KERNEL(td_##function##_##suffix, job, 2) {                                       \
         for (int64_t index = arguments.items.begin + td_thread_index();                            \
              index < arguments.items.end; index += td_thread_count()) {                            \
             function<Number>(arguments, index);                                                    \
