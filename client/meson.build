@@ -18,7 +18,7 @@ tensord_library = library('tensord',
   'lib/shared/accumulator.c', 'lib/shared/barrier.c', 'lib/shared/call.c', 'lib/shared/open.c',
   'lib/shared/queue.c', 'lib/shared/table.c',
   'lib/snapshot.c',
-  'lib/spawn.c', 'lib/starter.c',
+  'lib/spawn.c', 'lib/starter.c', 'lib/tether.c',
   'lib/backlog.c', 'lib/decline.c', 'lib/device_view.c', 'lib/interrupt.c', gpu_sources,
   c_args: '-DTD_INSTALLED_DAEMON="@0@"'.format(
     get_option('prefix') / get_option('bindir') / 'tensord'),

@@ -7,6 +7,7 @@
 #include "proto/base/error.h"
 #include "proto/base/list.h"
 #include "proto/base/shape.h"
+#include "proto/remote/link.h"
 
 #include <ctype.h>
 #include <sched.h>
@@ -74,6 +75,13 @@ static td_status parse_seconds(const option *self, const char *text, void *field
     }
     *(int64_t *)field = (int64_t)(seconds * TD_SECOND);
     return TD_OK;
+}
+
+static td_status parse_grace(const option *self, const char *text, void *field) {
+    TD_TRY(parse_seconds(self, text, field));
+    return *(int64_t *)field >= TD_MIN_GRACE
+               ? TD_OK
+               : td_invalid("it must be at least %g seconds", (double)TD_MIN_GRACE / TD_SECOND);
 }
 
 static td_status parse_fraction(const option *self, const char *text, void *field) {
@@ -155,6 +163,9 @@ static const option options[] = {
     {"grpc-grace", "SECONDS",
      "how long a TensorFlow session outlives its connection (default: 300)", parse_seconds,
      FIELD(grpc_grace)},
+    {"listen-grace", "SECONDS",
+     "how long a remote session outlives the last word from its client (default: 30)", parse_grace,
+     FIELD(listen_grace)},
     {"share-default-container", NULL,
      "let TensorFlow sessions share variables that are in no container", parse_switch,
      FIELD(share_default_container)},
@@ -181,6 +192,7 @@ static td_config defaults(void) {
                        .cpu_devices = 1,
                        .snapshot_interval = 300 * TD_SECOND,
                        .grpc_grace = 300 * TD_SECOND,
+                       .listen_grace = 30 * TD_SECOND,
                        .log_level = TD_LOG_INFO,
                        .idle_limit = TD_NEVER};
 }

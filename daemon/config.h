@@ -25,7 +25,8 @@ typedef struct td_config {
     td_remote_options remote;
     const char *grpc; /* NULL for none */
     bool grpc_insecure;
-    int64_t grpc_grace; /* nanoseconds */
+    int64_t grpc_grace;   /* nanoseconds */
+    int64_t listen_grace; /* likewise */
     bool share_default_container;
     int64_t idle_limit;  /* nanoseconds, or TD_NEVER */
     const char *metrics; /* NULL for none */

@@ -30,7 +30,7 @@ proto = declare_dependency(
   link_with: static_library('proto',
     'address.c', 'frame.c', 'message.c', 'socket.c', 'string_codec.c',
     'remote/dialer.c', 'remote/handshake.c', 'remote/stream.c', 'remote/tcp.c', 'remote/tls.c',
-    'remote/tls_context.c', 'remote/token.c',
+    'remote/link.c', 'remote/tls_context.c', 'remote/token.c',
     generated_sources, generated_headers,
     dependencies: [base, openssl, protobuf_c], pic: true),
   sources: generated_headers,

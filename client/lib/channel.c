@@ -23,6 +23,7 @@ void td_channel_deinit(td_channel *channel) {
     if (channel->socket >= 0) {
         close(channel->socket);
     }
+    td_tether_release(channel->tether);
     while (channel->descriptor_count) {
         close(td_channel_take_descriptor(channel));
     }
@@ -96,6 +97,8 @@ td_status td_channel_connect(td_channel *channel, int64_t patience) {
 void td_channel_shut_down(td_channel *channel) {
     if (channel->socket >= 0) {
         shutdown(channel->socket, SHUT_RDWR);
+    } else if (channel->tether) {
+        td_tether_end(channel->tether);
     }
 }
 
@@ -109,6 +112,9 @@ void td_channel_reset_in_child(td_channel *channel) {
 }
 
 int td_channel_wait(const td_channel *channel, int events, int64_t deadline) {
+    if (channel->tether) {
+        return td_tether_wait(channel->tether, events, deadline);
+    }
     struct pollfd watch = {channel->socket, (short)events};
     struct timespec timeout;
     if (deadline != TD_NEVER) {
@@ -120,8 +126,9 @@ int td_channel_wait(const td_channel *channel, int events, int64_t deadline) {
 
 int td_channel_send(td_channel *channel, struct iovec **parts, size_t *count, int *descriptor) {
     while (*count) {
-        ssize_t sent = td_socket_send(channel->socket, *parts, *count < IOV_MAX ? *count : IOV_MAX,
-                                      *descriptor);
+        size_t some = *count < IOV_MAX ? *count : IOV_MAX;
+        ssize_t sent = channel->tether ? td_tether_send(channel->tether, *parts, some)
+                                       : td_socket_send(channel->socket, *parts, some, *descriptor);
         if (sent < 0) {
             return errno;
         }
@@ -137,6 +144,12 @@ int td_channel_send(td_channel *channel, struct iovec **parts, size_t *count, in
 }
 
 static td_status receive(td_channel *channel, uint8_t *bytes, size_t capacity, size_t *filled) {
+    if (channel->tether) {
+        size_t size;
+        TD_TRY(td_tether_receive(channel->tether, bytes + *filled, capacity - *filled, &size));
+        *filled += size;
+        return TD_OK;
+    }
     int descriptor;
     ssize_t received =
         td_socket_receive(channel->socket, bytes + *filled, capacity - *filled, &descriptor);

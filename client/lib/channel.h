@@ -1,7 +1,8 @@
-/* The transport: frames and descriptors over a Unix socket. One thread may send while another
- * receives; any may wait or shut it down. */
+/* The transport: frames and descriptors over a Unix socket, or frames alone over a tether. One
+ * thread may send while another receives; any may wait or shut it down. */
 #pragma once
 
+#include "client/lib/tether.h"
 #include "proto/address.h"
 #include "proto/frame.h"
 
@@ -17,7 +18,8 @@ typedef struct td_frame {
 } td_frame;
 
 typedef struct td_channel {
-    int socket; /* -1 for none */
+    int socket;        /* -1 for none */
+    td_tether *tether; /* in its place, to a remote daemon */
     td_address address;
     int descriptors[TD_CHANNEL_MOST_DESCRIPTORS]; /* received and not yet claimed, oldest first */
     size_t descriptor_count;
@@ -39,7 +41,7 @@ void td_channel_shut_down(td_channel *channel);
 /* Lets go of the socket in a forked child, and of whatever another thread was reading into. */
 void td_channel_reset_in_child(td_channel *channel);
 
-/* Takes and returns poll's events. Returns 0 at the deadline, or on a signal. */
+/* Takes and returns poll's events. Returns 0 at the deadline, and may before it. */
 int td_channel_wait(const td_channel *channel, int events, int64_t deadline);
 
 /* Sends what fits, and moves `*parts` and `*count` past it. `*descriptor` becomes -1 once it is

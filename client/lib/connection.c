@@ -1,8 +1,10 @@
 #include "client/lib/connection_internal.h"
 
 #include "client/lib/backlog.h"
+#include "proto/base/clock.h"
 
 #include <string.h>
+#include <unistd.h>
 
 /* ---- Ending ---- */
 
@@ -28,7 +30,7 @@ void td_connection_end(td_connection *connection, const char *reason) {
 }
 
 void td_connection_lose(td_connection *connection) {
-    td_error_prefix("lost the daemon at %s", connection->channel.address.local.sun_path);
+    td_error_prefix("lost the daemon at %s", connection->channel.address.text);
     td_connection_end_with(connection, TD_UNAVAILABLE, td_error_message());
 }
 
@@ -101,8 +103,16 @@ static td_status open_sockets(td_connection *connection, int64_t patience, int *
     return td_lease_create(&connection->lease, out_lease_end);
 }
 
-td_status td_connection_init(td_connection *connection, const td_address *address, int64_t patience,
-                             int *out_lease_end) {
+/* Its lease has no far end, and so refuses every region. */
+static td_status open_tether(td_connection *connection, int64_t patience) {
+    int lease_end;
+    TD_TRY(td_lease_create(&connection->lease, &lease_end));
+    close(lease_end);
+    return td_tether_open(connection->dialer, td_now() + patience, &connection->channel.tether);
+}
+
+td_status td_connection_init(td_connection *connection, const td_address *address,
+                             td_dialer *dialer, int64_t patience, int *out_lease_end) {
     static const td_resident_hooks hooks = {collect, before_fork, in_parent, in_child};
     memset(connection, 0, offsetof(td_connection, channel));
     pthread_mutex_init(&connection->send_lock, NULL);
@@ -113,7 +123,10 @@ td_status td_connection_init(td_connection *connection, const td_address *addres
     td_connection_forget_calls(connection);
     td_channel_init(&connection->channel, address);
     TD_TRY(td_process_add(&connection->resident, &hooks));
-    td_status status = open_sockets(connection, patience, out_lease_end);
+    connection->dialer = dialer ? td_dialer_retain(dialer) : NULL;
+    *out_lease_end = -1;
+    td_status status = dialer ? open_tether(connection, patience)
+                              : open_sockets(connection, patience, out_lease_end);
     if (status != TD_OK) {
         td_connection_deinit(connection);
     }
@@ -124,6 +137,7 @@ void td_connection_deinit(td_connection *connection) {
     td_process_remove(&connection->resident);
     td_channel_deinit(&connection->channel);
     td_lease_release(connection->lease);
+    td_dialer_release(connection->dialer);
     drop_leftovers(connection);
     td_error_deinit(&connection->failure);
     pthread_mutex_destroy(&connection->lock);

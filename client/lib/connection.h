@@ -27,6 +27,7 @@ typedef struct td_pending {
 typedef struct td_connection {
     td_resident resident;
     td_lease *lease;
+    td_dialer *dialer; /* NULL unless the daemon is remote */
     bool is_inherited; /* from the parent of this forked process */
 
     /* Held for the whole of a frame, which may block. Taken before `lock`. */
@@ -46,9 +47,10 @@ typedef struct td_connection {
     td_channel channel;
 } td_connection;
 
-/* Connects, and gives the descriptor to send with Hello, which the caller closes. */
+/* Connects, and gives the descriptor to send with Hello, which the caller closes. A remote
+ * address needs a `dialer`, which it retains, and gives -1. */
 TD_CHECKED td_status td_connection_init(td_connection *connection, const td_address *address,
-                                        int64_t patience, int *out_lease_end);
+                                        td_dialer *dialer, int64_t patience, int *out_lease_end);
 void td_connection_deinit(td_connection *connection);
 
 /* Ends the connection, after which every call on it fails with Unavailable. */

@@ -108,7 +108,7 @@ static td_status deliver(td_connection *connection, td_frame *frame) {
 static td_status heed(td_connection *connection, const Td__Reply *notice) {
     if (notice->status != TD_OK && !connection->has_answered) {
         td_error_format("the daemon at %s refused the session: %s",
-                        connection->channel.address.local.sun_path, notice->message);
+                        connection->channel.address.text, notice->message);
         td_connection_end_with(connection, notice->status, td_error_message());
     } else if (notice->status == TD_ABORTED) {
         td_connection_end(connection, notice->message); /* the session was killed */

@@ -58,7 +58,8 @@ static td_status greet(td_exchange *exchange) {
     return TD_OK;
 }
 
-static td_status open_session(const td_address *address, td_session **out_session) {
+static td_status open_session(const td_address *address, td_dialer *dialer,
+                              td_session **out_session) {
     td_session *session = malloc(sizeof *session);
     if (!session) {
         return td_out_of_memory();
@@ -66,7 +67,7 @@ static td_status open_session(const td_address *address, td_session **out_sessio
     atomic_init(&session->references, 1);
     atomic_init(&session->last_graph, 0);
     int lease_end;
-    td_status status = td_connection_init(&session->connection, address,
+    td_status status = td_connection_init(&session->connection, address, dialer,
                                           CONNECT_PATIENCE_SECONDS * TD_SECOND, &lease_end);
     if (status != TD_OK) {
         free(session);
@@ -77,7 +78,9 @@ static td_status open_session(const td_address *address, td_session **out_sessio
     exchange.descriptor = lease_end;
     status = greet(&exchange);
     td_exchange_deinit(&exchange);
-    close(lease_end);
+    if (lease_end >= 0) {
+        close(lease_end);
+    }
     if (status != TD_OK) {
         td_session_release(session);
         return status;
@@ -86,16 +89,26 @@ static td_status open_session(const td_address *address, td_session **out_sessio
     return TD_OK;
 }
 
+static td_status open_existing(const td_address *address, td_session **out_session) {
+    td_dialer *dialer = NULL;
+    if (td_address_is_remote(address)) {
+        TD_TRY(td_dialer_create(address, NULL, &dialer));
+    }
+    td_status status = open_session(address, dialer, out_session);
+    td_dialer_release(dialer);
+    return status;
+}
+
 td_status td_connect_existing(const char *address, td_session **out_session) {
     td_address resolved;
     TD_TRY(td_address_resolve(address, &resolved));
-    return open_session(&resolved, out_session);
+    return open_existing(&resolved, out_session);
 }
 
 /* No socket, a stale one, and a daemon that exits before its Welcome all give Unavailable. */
 static td_status open_on_demand(td_starter *starter, td_session **out_session) {
     td_status status;
-    while ((status = open_session(starter->address, out_session)) == TD_UNAVAILABLE) {
+    while ((status = open_session(starter->address, NULL, out_session)) == TD_UNAVAILABLE) {
         TD_TRY(td_starter_advance(starter));
         TD_TRY(td_interrupt_poll());
     }
@@ -106,7 +119,7 @@ td_status td_connect(const char *address, td_session **out_session) {
     td_address resolved;
     TD_TRY(td_address_resolve(address, &resolved));
     if (!resolved.is_private) {
-        return open_session(&resolved, out_session);
+        return open_existing(&resolved, out_session);
     }
     td_starter starter;
     td_starter_init(&starter, &resolved, CONNECT_PATIENCE_SECONDS * TD_SECOND);

@@ -165,7 +165,8 @@ static td_status add_elements(td_upload *upload, item *input, const td_layout *l
     }
     input->data = data;
     input->size = layout->size;
-    if (input->size <= (upload->payload_size < PAYLOAD_BUDGET ? TD_LARGEST_SPAN : TINY_ARRAY)) {
+    if (upload->exchange.session->connection.dialer ||
+        input->size <= (upload->payload_size < PAYLOAD_BUDGET ? TD_LARGEST_SPAN : TINY_ARRAY)) {
         add_span(upload, input);
         return TD_OK;
     }

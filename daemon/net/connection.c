@@ -22,12 +22,13 @@ struct td_connection {
     const td_connection_handler *handler;
     void *context;
     int socket;
+    td_tether *tether; /* in place of `socket` and `poll`, for a remote peer */
     td_outbox outbox;
 
     atomic_int references; /* the owner's, and one while `nudge` is posted */
     atomic_bool is_paused, is_nudged;
     atomic_int descriptor;
-    td_task nudge;
+    td_task nudge, farewell;
 
     /* The rest is the loop thread's. */
     int events; /* that are being polled for */
@@ -126,9 +127,10 @@ static struct iovec space_to_fill(td_connection *connection) {
 /* False if nothing came. */
 static bool receive(td_connection *connection) {
     struct iovec space = space_to_fill(connection);
-    int descriptor;
-    ssize_t size =
-        td_socket_receive(connection->socket, space.iov_base, space.iov_len, &descriptor);
+    int descriptor = -1;
+    ssize_t size = connection->tether ? td_tether_receive(connection->tether, space)
+                                      : td_socket_receive(connection->socket, space.iov_base,
+                                                          space.iov_len, &descriptor);
     if (descriptor >= 0 &&
         !atomic_compare_exchange_strong(&connection->descriptor, &(int){-1}, descriptor)) {
         close(descriptor);
@@ -148,13 +150,14 @@ static bool receive(td_connection *connection) {
 
 static void on_events(uv_poll_t *poll, int error, int events);
 
-/* Reads at most once: if more is there, the next poll says so. */
+/* Reads a socket at most once: if more is there, the next poll says so. Nothing polls a tether. */
 static void take_turn(td_connection *connection, bool is_readable) {
     int64_t end = td_now() + TD_TURN;
     bool is_starved = false;
     while (!is_starved && may_deliver(connection)) {
         if (!deliver_next(connection)) {
-            is_starved = !is_readable || connection->is_closed || !receive(connection);
+            bool may_read = (is_readable || connection->tether) && !connection->is_closed;
+            is_starved = !may_read || !receive(connection);
             is_readable = false;
         } else if (connection->start < connection->end && td_now() > end) {
             break;
@@ -168,7 +171,7 @@ static void take_turn(td_connection *connection, bool is_readable) {
         nudge(connection);
     }
     int events = (is_starved ? UV_READABLE : 0) | (has_backlog ? UV_WRITABLE : 0);
-    if (!connection->is_closed && events != connection->events) {
+    if (!connection->is_closed && !connection->tether && events != connection->events) {
         connection->events = events;
         uv_poll_start(&connection->poll, events, on_events);
     }
@@ -186,6 +189,12 @@ static void on_events(uv_poll_t *poll, int error, int events) {
     take_turn(connection, events & UV_READABLE);
 }
 
+static void on_tether_change(void *context) {
+    td_connection *connection = context;
+    td_outbox_flush(&connection->outbox);
+    take_turn(connection, true);
+}
+
 static void on_nudge(td_task *task) {
     td_connection *connection = TD_CONTAINER(task, td_connection, nudge);
     connection->is_nudged = false;
@@ -193,31 +202,58 @@ static void on_nudge(td_task *task) {
     td_connection_destroy(connection);
 }
 
+/* It has no transport yet. NULL if memory runs out. */
+static td_connection *allocate(td_loop *loop, td_memory *memory,
+                               const td_connection_handler *handler, void *context) {
+    td_connection *connection = malloc(sizeof *connection);
+    if (connection) {
+        memset(connection, 0, offsetof(td_connection, input)); /* an idle one never touches that */
+        connection->loop = loop;
+        connection->memory = memory;
+        connection->handler = handler;
+        connection->context = context;
+        connection->references = 1;
+        connection->descriptor = -1;
+        connection->nudge.run = on_nudge;
+    }
+    return connection;
+}
+
+static td_connection *start(td_connection *connection, int socket) {
+    connection->socket = socket;
+    td_outbox_init(&connection->outbox, socket);
+    connection->outbox.tether = connection->tether;
+    td_loop_hold(connection->loop);
+    take_turn(connection, false);
+    return connection;
+}
+
 td_status td_connection_create(td_loop *loop, int socket, td_memory *memory,
                                const td_connection_handler *handler, void *context,
                                td_connection **out_connection) {
-    td_connection *connection = malloc(sizeof *connection);
-    if (!connection) {
-        return td_out_of_memory();
-    }
-    memset(connection, 0, offsetof(td_connection, input)); /* an idle one never touches the rest */
-    td_status status = td_loop_init_poll(loop, &connection->poll, socket);
+    td_connection *connection = allocate(loop, memory, handler, context);
+    td_status status =
+        connection ? td_loop_init_poll(loop, &connection->poll, socket) : td_out_of_memory();
     if (status != TD_OK) {
         free(connection);
         return status;
     }
-    connection->loop = loop;
-    connection->memory = memory;
-    connection->handler = handler;
-    connection->context = context;
-    connection->socket = socket;
-    connection->references = 1;
-    connection->descriptor = -1;
-    connection->nudge.run = on_nudge;
-    td_outbox_init(&connection->outbox, socket);
-    td_loop_hold(loop);
-    take_turn(connection, false);
-    *out_connection = connection;
+    *out_connection = start(connection, socket);
+    return TD_OK;
+}
+
+td_status td_connection_accept(td_tethers *tethers, const td_arrival *arrival, td_memory *memory,
+                               const td_connection_handler *handler, void *context,
+                               td_connection **out_connection) {
+    td_connection *connection = allocate(tethers->loop, memory, handler, context);
+    td_status status =
+        connection ? td_tether_open(tethers, arrival, &connection->tether) : td_out_of_memory();
+    if (status != TD_OK) {
+        free(connection);
+        return status;
+    }
+    td_tether_watch(connection->tether, on_tether_change, connection);
+    *out_connection = start(connection, -1);
     return TD_OK;
 }
 
@@ -227,17 +263,30 @@ static void on_closed(uv_handle_t *poll) {
     connection->handler->closed(connection->context);
 }
 
+static void on_farewell(td_task *task) {
+    td_connection *connection = TD_CONTAINER(task, td_connection, farewell);
+    connection->handler->closed(connection->context);
+}
+
 void td_connection_close(td_connection *connection) {
-    if (!connection->is_closed) {
-        connection->is_closed = true;
-        td_outbox_shut(&connection->outbox);
+    if (connection->is_closed) {
+        return;
+    }
+    connection->is_closed = true;
+    td_outbox_shut(&connection->outbox);
+    if (connection->tether) {
+        td_tether_release(connection->tether);
+        connection->farewell.run = on_farewell;
+        td_loop_post(connection->loop, &connection->farewell);
+    } else {
         uv_close((uv_handle_t *)&connection->poll, on_closed);
     }
 }
 
 bool td_connection_is_lost(const td_connection *connection) {
     struct pollfd state = {connection->socket, POLLRDHUP};
-    return connection->is_closed || poll(&state, 1, 0) > 0;
+    return connection->is_closed ||
+           (connection->tether ? td_tether_is_lost(connection->tether) : poll(&state, 1, 0) > 0);
 }
 
 void td_connection_destroy(td_connection *connection) {

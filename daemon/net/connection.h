@@ -1,4 +1,4 @@
-/* A stream socket that carries frames. It knows nothing of what they say.
+/* A stream socket, or a tether, that carries frames. It knows nothing of what they say.
  *
  * It reads on the loop thread, a turn at a time, and stops reading from a peer that is not taking
  * its replies. */
@@ -6,6 +6,7 @@
 
 #include "daemon/net/loop.h"
 #include "daemon/net/outbox.h"
+#include "daemon/net/tether.h"
 #include "proto/frame.h"
 
 typedef struct td_connection td_connection;
@@ -29,6 +30,10 @@ typedef struct td_connection_handler {
 TD_CHECKED td_status td_connection_create(td_loop *loop, int socket, td_memory *memory,
                                           const td_connection_handler *handler, void *context,
                                           td_connection **out_connection);
+/* The same for a remote peer, whose knock it answers as a td_arrival_function does. */
+TD_CHECKED td_status td_connection_accept(td_tethers *tethers, const td_arrival *arrival,
+                                          td_memory *memory, const td_connection_handler *handler,
+                                          void *context, td_connection **out_connection);
 /* Loop thread. `closed` follows on a later turn. */
 void td_connection_close(td_connection *connection);
 /* Whether the peer has gone, even if the loop has not got round to that yet. Loop thread. */

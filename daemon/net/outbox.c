@@ -1,5 +1,6 @@
 #include "daemon/net/outbox.h"
 
+#include "daemon/net/tether.h"
 #include "proto/base/error.h"
 #include "proto/socket.h"
 
@@ -45,7 +46,9 @@ static void flush(td_outbox *outbox) {
             continue;
         }
         struct iovec rest = {packet->bytes + packet->sent, packet->size - packet->sent};
-        ssize_t sent = td_socket_send(outbox->socket, &rest, 1, packet->descriptor);
+        ssize_t sent = outbox->tether
+                           ? td_tether_send(outbox->tether, rest)
+                           : td_socket_send(outbox->socket, &rest, 1, packet->descriptor);
         if (sent < 0 && errno != EAGAIN) {
             outbox->is_shut = true;
             continue;

@@ -25,6 +25,7 @@ void td_packet_destroy(td_packet *packet);
 typedef struct td_outbox {
     pthread_mutex_t mutex;
     int socket;
+    struct td_tether *tether; /* or NULL; it stands in for the socket */
     td_list packets;
     atomic_size_t backlog; /* bytes not sent yet */
     atomic_bool is_shut;   /* closed, or the peer is gone */

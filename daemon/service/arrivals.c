@@ -1,14 +1,13 @@
 #include "daemon/service/arrivals.h"
 
-#include "daemon/service/service.h"
+#include "daemon/service/client.h"
 
 td_status td_arrivals_direct(void *context, const td_arrival *arrival) {
     td_service *service = context;
-    (void)service;
     switch (arrival->knock.purpose) {
     case TD_PURPOSE_SESSION:
     case TD_PURPOSE_RESUME:
-        break;
+        return td_client_arrive(service, arrival);
     case TD_PURPOSE_BULK:
         break;
     }

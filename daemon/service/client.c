@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct graph_entry {
     td_map_entry by_number;
@@ -163,10 +164,11 @@ static void kill_client(td_roster_entry *entry) {
                            td_roster_blame_killer(entry, TD_ABORTED));
 }
 
-td_status td_client_admit(void *context, int socket, td_process peer) {
+/* Over `socket`, unless there is an `arrival`. */
+static td_status admit(td_service *service, int socket, const td_arrival *arrival,
+                       td_process peer) {
     static const td_connection_handler handler = {on_frame, on_refused, on_closed};
     static const td_session_kind kind = {"native", kill_client};
-    td_service *service = context;
     td_client *client = malloc(sizeof *client);
     if (!client) {
         return td_out_of_memory();
@@ -179,9 +181,15 @@ td_status td_client_admit(void *context, int socket, td_process peer) {
     client->holder.handle_limit = service->session_limits.handles;
     td_job_group_init(&client->jobs);
     td_status status = td_account_open(&service->session_limits, peer, &client->account);
-    if (status == TD_OK) {
-        status = td_connection_create(service->loop, socket, td_service_host_memory(service),
-                                      &handler, client, &client->connection);
+    td_memory *memory = td_service_host_memory(service);
+    if (status == TD_OK && arrival) {
+        client->is_read_only = arrival->is_read_only;
+        memcpy(client->address, arrival->address, sizeof client->address);
+        status = td_connection_accept(&service->tethers, arrival, memory, &handler, client,
+                                      &client->connection);
+    } else if (status == TD_OK) {
+        status = td_connection_create(service->loop, socket, memory, &handler, client,
+                                      &client->connection);
     }
     if (status != TD_OK) {
         td_account_close(client->account);
@@ -196,4 +204,14 @@ td_status td_client_admit(void *context, int socket, td_process peer) {
         td_client_send_failure(client, 0, status);
     }
     return TD_OK;
+}
+
+td_status td_client_admit(void *context, int socket, td_process peer) {
+    return admit(context, socket, NULL, peer);
+}
+
+td_status td_client_arrive(td_service *service, const td_arrival *arrival) {
+    return arrival->knock.purpose == TD_PURPOSE_RESUME
+               ? td_tethers_resume(&service->tethers, arrival)
+               : admit(service, -1, arrival, (td_process){.command = "remote"});
 }

@@ -12,6 +12,8 @@ typedef struct td_client {
     atomic_int references; /* the connection's, and each request's */
     td_service *service;
     td_connection *connection;
+    bool is_read_only;
+    char address[TD_INET_TEXT_SIZE]; /* that a remote session began from, or "" */
     td_holder holder;
     td_account *account;
     td_job_group jobs; /* the requests that have detached */
@@ -32,6 +34,8 @@ typedef struct td_client {
 
 /* A td_admit_function whose context is the service. */
 TD_CHECKED td_status td_client_admit(void *context, int socket, td_process peer);
+/* Answers a knock for a session, new or resumed, as a td_arrival_function does. */
+TD_CHECKED td_status td_client_arrive(td_service *service, const td_arrival *arrival);
 
 /* Any thread. */
 void td_client_release(td_client *client);

@@ -36,6 +36,8 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
     TD_TRY(td_host_init(&service->host, config->memory_limit, wakeup));
     TD_TRY(
         td_store_create(&service->runtime.devices.all[0].memory, wakeup, &service->runtime.store));
+    td_tethers_init(&service->tethers, loop, td_store_id(service->runtime.store),
+                    config->listen_grace);
     td_roster_init(&service->roster, td_store_journal(service->runtime.store));
     td_recorder_init(&service->recorder);
     TD_TRY(td_registry_init(&service->runtime.registry));
@@ -56,6 +58,7 @@ void td_service_close(td_service *service) {
     TD_LIST_EACH (link, &service->clients) {
         td_connection_close(TD_CONTAINER(link, td_client, link)->connection);
     }
+    td_tethers_close(&service->tethers);
     td_master_close(service->master);
     td_lease_sockets_close(&service->leases);
 }

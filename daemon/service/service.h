@@ -5,6 +5,7 @@
 #include "daemon/graph/program.h"
 #include "daemon/net/lease_socket.h"
 #include "daemon/net/remote_door.h"
+#include "daemon/net/tether.h"
 #include "daemon/service/janitor.h"
 #include "daemon/service/outcomes.h"
 #include "daemon/service/persistence.h"
@@ -20,6 +21,7 @@ typedef struct td_service {
     td_runtime runtime;
     td_pins pins;
     td_lease_sockets leases;
+    td_tethers tethers;
     td_janitor janitor;
     td_roster roster;
     td_recorder recorder;

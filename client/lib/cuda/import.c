@@ -118,7 +118,7 @@ static void stop_sweeping(void) {
 static bool start_sweeper(void) {
     static bool stops_at_exit;
     stops_at_exit = stops_at_exit || atexit(stop_sweeping) == 0;
-    has_sweeper = has_sweeper || (stops_at_exit && td_process_start_thread(sweep));
+    has_sweeper = has_sweeper || (stops_at_exit && td_process_start_thread(sweep, NULL));
     return has_sweeper;
 }
 
