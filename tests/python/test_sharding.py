@@ -215,6 +215,26 @@ def test_what_was_deleted_is_not_mistaken_for_a_new_table_of_its_name(hosts, tab
     assert open_table(hosts, "t").size() == 0
 
 
+@pytest.mark.parametrize("left", [0, 2])
+def test_a_shard_that_missed_a_deletion_does_not_bring_back_the_rest_empty(hosts, table, left):
+    others = [number for number in range(3) if number != left]
+    open_table([hosts[number] for number in others], "t").delete()
+    remnant = open_table(hosts, "t", "int64", "int64")
+    assert remnant.lost() == others
+    remnant.delete()
+    assert names_on(hosts) == set()
+
+
+def test_a_shards_rows_that_were_removed_by_hand_are_missed(hosts, table):
+    hosts[1].session().delete("t/rows")
+    for each in table, open_table(hosts, "t"):
+        with pytest.raises(tensord.NotFound, match="shard 1 of 3"):
+            each.lookup(KEYS)
+    hosts[0].session().delete("t/rows")
+    with pytest.raises(tensord.NotFound, match="t/rows"):
+        open_table(hosts, "t", "int64", "int64")
+
+
 @pytest.mark.parametrize("lost", [0, 2])
 @pytest.mark.parametrize("is_replaced", [False, True])
 def test_a_lost_daemon_fails_only_its_own_keys(daemons, hosts, table, lost, is_replaced):
@@ -307,3 +327,20 @@ def test_training_carries_on_with_the_rows_that_are_left(daemons, hosts):
     with pytest.raises(tensord.Unavailable, match="shard 1 of 3"):
         embedding.update(SGD(1), 2)
     assert (embedding.lookup(kept) == -2).all()
+
+
+def test_opening_the_name_again_accepts_a_shard_that_was_restored(daemons, tmp_path):
+    saver = Daemon(daemons[0].address + "-saved", "--state-dir", str(tmp_path / "state"))
+    try:
+        hosts = connect([saver, *daemons])
+        embedding = open_embedding(hosts, "e", 1)
+        embedding.apply_sparse(KEYS, np.ones((60, 1)))
+        hosts[0].session().snapshot()
+        saver.kill()
+        saver.start()
+        assert embedding.lost() == [0]
+        restored = open_embedding(connect([*daemons, saver]), "e")
+        restored.update(SGD(1), timeout=0)
+        assert (restored.lookup(KEYS) == -1).all()
+    finally:
+        saver.kill()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -76,19 +76,24 @@ def _update(name: str, dtype: str, width: int, is_adagrad: bool) -> _Update:
 class _TrainedShard(Shard):
     def __init__(self, session: Session, definition: Definition) -> None:
         super().__init__(session, definition)
-        self.gradients = session.accumulator(
-            _gradients_name(definition.name),
-            definition.value,
-            [None, *definition.shape],
-            sparse=True,
-            sum=True,
-        )
+        self.gradients = session.accumulator(_gradients_name(definition.name))
+
+    @staticmethod
+    def make(session: Session, definition: Definition) -> None:
+        Shard.make(session, definition)
+        name, _, dtype, shape, _ = definition
+        session.accumulator(_gradients_name(name), dtype, [None, *shape], sparse=True, sum=True)
+
+    @staticmethod
+    def names(name: str) -> list[str]:
+        return [*Shard.names(name), _gradients_name(name), _squares_name(name)]
 
 
 class ShardedEmbedding(ShardedTable):
     """Rows by id, where a missing row is zero. Workers `apply_sparse`, and one calls `update`."""
 
     _kind: ClassVar = "sharded embedding"
+    _shard: ClassVar = _TrainedShard
 
     def apply_sparse(self, ids: object, rows: object, step: int | None = None) -> None:
         """Adds one gradient, with a row for each id. Ids have any shape, and may repeat.
@@ -155,12 +160,6 @@ class ShardedEmbedding(ShardedTable):
                 self._check({n: DeadlineExceeded(late.format(held[n], count)) for n in held})
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
-
-    def _names(self) -> Iterable[str]:
-        return rows_name(self.name), _gradients_name(self.name), _squares_name(self.name)
-
-    def _open_shard(self, session: Session) -> Shard:
-        return _TrainedShard(session, self._definition)
 
 
 def open_embedding(

@@ -7,9 +7,9 @@ same order, whichever daemons have come or gone, and no key is ever looked for i
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from tensord._session import Session
 from tensord._sharding.fan_out import fan_out
 from tensord._sharding.hosts import AbsentHost, Host
 from tensord._sharding.keys import MOST_SHARDS
+
+_Result = TypeVar("_Result")
 
 _MOST_NAMED = 4  # hosts in one error
 
@@ -48,6 +50,7 @@ class Record(NamedTuple):
     number: int
     daemons: tuple[int, ...]
     hosts: tuple[str, ...]
+    is_whole: bool = False  # every shard was made: the bundle's second version
 
 
 def read_record(session: Session, name: str) -> Record | None:
@@ -59,19 +62,16 @@ def read_record(session: Session, name: str) -> Record | None:
         raise AlreadyExists("an ordinary bundle has the name")
     identity, number, *daemons = bundle["numbers"].numpy().tolist()
     hosts = tuple(host.decode() for host in bundle["hosts"].numpy())
-    return Record(bundle["kind"].numpy().item().decode(), identity, number, tuple(daemons), hosts)
+    kind = bundle["kind"].numpy().item().decode()
+    return Record(kind, identity, number, tuple(daemons), hosts, bundle.version > 1)
 
 
-def _claim(session: Session, name: str, record: Record) -> Record:
-    """Stores the record unless another process came first, and gives the one that stands."""
+def _store(session: Session, name: str, record: Record) -> None:
+    """Does nothing if another process came first."""
     numbers = np.array([record.identity, record.number, *record.daemons], np.uint64)
     members = {"kind": record.kind, "numbers": numbers, "hosts": list(record.hosts)}
     with suppress(Aborted):
-        session.publish(name, members, expected_version=0)
-        return record
-    if stored := read_record(session, name):
-        return stored
-    raise Aborted("it was deleted while it was being made")
+        session.publish(name, members, expected_version=1 if record.is_whole else 0)
 
 
 def failure(what: str, errors: Mapping[str, Error]) -> Error:
@@ -120,35 +120,62 @@ class Survey:
     def is_found(self) -> bool:
         return bool(self._records)
 
-    def settle(self) -> Layout:
-        """The layout that was found, or a new one over all the hosts.
+    @property
+    def is_whole(self) -> bool:
+        return any(record.is_whole for record in self._records.values())
+
+    def settle(self, make: Callable[[Session], None]) -> Layout:
+        """The layout that was found, or a new one over all the hosts, with `make` called on each.
 
         Makers that race agree through shard 0, and each finishes what the others have begun.
         """
-        record = self._records.get(self.first.daemon) or self._claim_first()
+        record = self._records.get(self.first.daemon) or self._begin()
         found = {other.number: self._places[daemon] for daemon, other in self._records.items()}
         identities = {other.identity for other in self._records.values()}
         if len(found) < len(self._records) or len(identities) > 1:
             raise self._conflict()
-        places = tuple(
-            found.get(number) or self._places.get(daemon) or Place(AbsentHost(host), daemon)
-            for number, (daemon, host) in enumerate(zip(record.daemons, record.hosts, strict=True))
-        )
+        listed = {n: self._places.get(daemon) for n, daemon in enumerate(record.daemons)}
+        places = {number: place for number, place in listed.items() if place} | found
 
-        def claim(number: int) -> None:
-            own = record._replace(number=number)
-            if _claim(places[number].host.session(), self._name, own) != own:
+        def is_ours(session: Session, _: int) -> bool:
+            stored = read_record(session, self._name)
+            return stored is not None and stored.identity == record.identity
+
+        def claim(session: Session, number: int) -> None:
+            _store(session, self._name, record._replace(number=number, is_whole=False))
+            if not is_ours(session, number):
                 raise FailedPrecondition("it has a shard of another table of that name")
+            make(session)
 
-        present = (number for number, place in enumerate(places) if place.daemon in self._places)
-        if errors := fan_out(claim, (number for number in present if number not in found))[1]:
+        def finish(session: Session, number: int) -> None:
+            _store(session, self._name, record._replace(number=number, is_whole=True))
+
+        if record.is_whole or self.is_whole:
+            # A shard may have been made since the survey. If not, it was deleted.
+            late = self._each(is_ours, {n: places[n] for n in places if n not in found})
+            places = {n: place for n, place in places.items() if late.get(n, True)}
+        else:
+            self._each(claim, places)
+            if len(places) == len(listed):
+                self._each(finish, places)
+        absent = map(Place, map(AbsentHost, record.hosts), record.daemons)
+        return Layout(record.identity, tuple(places.get(*pair) for pair in enumerate(absent)))
+
+    def _each(
+        self, call: Callable[[Session, int], _Result], places: Mapping[int, Place]
+    ) -> dict[int, _Result]:
+        results, errors = fan_out(lambda n: call(places[n].host.session(), n), places)
+        if errors:
             raise failure(self._what, {str(places[n].host): error for n, error in errors.items()})
-        return Layout(record.identity, places)
+        return results
 
-    def _claim_first(self) -> Record:
+    def _begin(self) -> Record:
+        session, identity = self.first.host.session(), secrets.randbits(64)
         hosts = tuple(str(place.host) for place in self._places.values())
-        proposal = Record(self._kind, secrets.randbits(64), 0, tuple(self._places), hosts)
-        return _claim(self.first.host.session(), self._name, proposal)
+        _store(session, self._name, Record(self._kind, identity, 0, tuple(self._places), hosts))
+        if stored := read_record(session, self._name):
+            return stored
+        raise Aborted(f"{self._what} was deleted while it was being made")
 
     def _conflict(self) -> Error:
         errors = {

@@ -46,9 +46,18 @@ class Shard:
     """What one process has open on one daemon."""
 
     def __init__(self, session: Session, definition: Definition) -> None:
-        name, key, value, shape, default = definition
         self.session = session
-        self.table = session.table(rows_name(name), key, value, shape, default=default)
+        self.table = session.table(rows_name(definition.name), default=definition.default)
+
+    @staticmethod
+    def make(session: Session, definition: Definition) -> None:
+        name, key, value, shape, default = definition
+        session.table(rows_name(name), key, value, shape, default=default)
+
+    @staticmethod
+    def names(name: str) -> list[str]:
+        """Of all that it may hold, besides its record."""
+        return [rows_name(name)]
 
 
 class ShardedTable:
@@ -58,6 +67,7 @@ class ShardedTable:
     """
 
     _kind: ClassVar = "sharded table"
+    _shard: ClassVar[type[Shard]] = Shard
 
     def __init__(self, definition: Definition, layout: Layout) -> None:
         self._definition, self._layout = definition, layout
@@ -76,12 +86,14 @@ class ShardedTable:
         survey = Survey(cls._kind, name, hosts)
         if not (is_defined or survey.is_found):
             raise NotFound(f'there is no {cls._kind} "{name}"')
-        first = open_first(survey.first.host.session())
+        session = survey.first.host.session()
+        if survey.is_whole:
+            session.table(rows_name(name))  # so that rows which were removed do not come back empty
+        first = open_first(session)
         key, value = first.dtypes
         shape = tuple(size or 0 for size in first.shapes[1] or ())
-        opened = cls(Definition(name, key, value, shape, first._default), survey.settle())
-        opened.lost()  # makes each shard that is not there yet
-        return opened
+        definition = Definition(name, key, value, shape, first._default)
+        return cls(definition, survey.settle(lambda each: cls._shard.make(each, definition)))
 
     @property
     def name(self) -> str:
@@ -154,13 +166,14 @@ class ShardedTable:
     def delete(self) -> None:
         """Removes it for everyone, from every shard that can be reached."""
 
-        def clear(shard: Shard, _: int) -> None:
+        def clear(number: int) -> None:
+            session = self._session(number)
             # The record goes last, so that what is left after a failure can be found and deleted.
-            for name in (*self._names(), self.name):
+            for name in (*self._shard.names(self.name), self.name):
                 with suppress(NotFound):
-                    shard.session.delete(name)
+                    session.delete(name)
 
-        errors = self._try(clear, self._all)[1]
+        errors = fan_out(clear, self._all)[1]
         self._shards.clear()
         gone = Unavailable, NotFound
         self._check({n: error for n, error in errors.items() if not isinstance(error, gone)})
@@ -202,14 +215,7 @@ class ShardedTable:
     def _all(self) -> range:
         return range(len(self._layout.places))
 
-    def _names(self) -> Iterable[str]:
-        """Of all that a shard may hold, besides its record."""
-        return [rows_name(self.name)]
-
-    def _open_shard(self, session: Session) -> Shard:
-        return Shard(session, self._definition)
-
-    def _connect(self, number: int) -> Shard:
+    def _session(self, number: int) -> Session:
         place = self._layout.places[number]
         session = place.host.session()
         if session._link.daemon != place.daemon:
@@ -217,7 +223,7 @@ class ShardedTable:
         record = read_record(session, self.name)
         if not record or record.identity != self._layout.identity:
             raise NotFound("it has been deleted")
-        return self._open_shard(session)
+        return session
 
     def _try(
         self, call: Callable[[Any, int], _Result], numbers: Iterable[int]
@@ -229,8 +235,11 @@ class ShardedTable:
             if time.monotonic() < until:
                 raise Unavailable(reason)
             try:
-                shard = self._shards.get(number)
-                return call(shard or self._shards.setdefault(number, self._connect(number)), number)
+                if not (shard := self._shards.get(number)):
+                    shard = self._shards[number] = self._shard(
+                        self._session(number), self._definition
+                    )
+                return call(shard, number)
             except Unavailable as error:
                 self._shards.pop(number, None)
                 self._outages[number] = time.monotonic() + RETRY_SECONDS, str(error)
