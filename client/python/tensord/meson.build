@@ -45,3 +45,5 @@ python.install_sources(python_sources, pure: false, subdir: 'tensord')
 foreach source : python_sources
   configure_file(input: source, output: source, copy: true)
 endforeach
+
+subdir('ray')

@@ -1,0 +1,19 @@
+"""tensord on a Ray cluster: a daemon on each node, and tensors that tasks pass between them."""
+
+try:
+    import ray as _ray  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ImportError("tensord.ray needs Ray: pip install 'tensord[ray]'") from error
+
+from tensord.ray import _references
+from tensord.ray._overseer import start, stop
+from tensord.ray._sessions import nodes, session
+
+__all__ = [
+    "nodes",
+    "session",
+    "start",
+    "stop",
+]
+
+_references.register()
