@@ -19,6 +19,8 @@ tensord_library = library('tensord',
   'lib/shared/queue.c', 'lib/shared/table.c',
   'lib/snapshot.c',
   'lib/spawn.c', 'lib/starter.c', 'lib/tether.c',
+  'lib/pull.c', 'lib/snapshot.c',
+  'lib/spawn.c', 'lib/starter.c',
   'lib/backlog.c', 'lib/decline.c', 'lib/device_view.c', 'lib/interrupt.c', gpu_sources,
   c_args: '-DTD_INSTALLED_DAEMON="@0@"'.format(
     get_option('prefix') / get_option('bindir') / 'tensord'),
@@ -37,7 +39,7 @@ libtensord = declare_dependency(
 install_headers(
   'include/tensord/bundle.h', 'include/tensord/graph.h', 'include/tensord/inspect.h',
   'include/tensord/run.h', 'include/tensord/session.h', 'include/tensord/tensor.h',
-  'include/tensord/snapshot.h',
+  'include/tensord/pull.h', 'include/tensord/snapshot.h',
   'include/tensord/shared.h', 'include/tensord/tensord.h', 'include/tensord/trace.h',
   subdir: 'tensord')
 

@@ -166,6 +166,7 @@ static const option options[] = {
     {"listen-grace", "SECONDS",
      "how long a remote session outlives the last word from its client (default: 30)", parse_grace,
      FIELD(listen_grace)},
+    {"peers", "FILE", "a JSON list of the daemons that it may pull from (default: none)", parse_text, FIELD(peers)},
     {"share-default-container", NULL,
      "let TensorFlow sessions share variables that are in no container", parse_switch,
      FIELD(share_default_container)},

@@ -14,6 +14,7 @@ typedef struct td_config {
     const char *socket;        /* NULL for the default */
     const char *socket_group;  /* NULL for none */
     const char *files_root;    /* NULL if file ops are off */
+    const char *peers;         /* NULL if it pulls from nobody */
     const char *state_dir;     /* NULL if nothing is saved */
     int64_t snapshot_interval; /* nanoseconds; 0 for never */
     size_t memory_limit;

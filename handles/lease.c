@@ -14,6 +14,8 @@ typedef struct pin {
     td_lease *lease;
     int64_t created;
     td_found found; /* a draft has no dtype until it is committed */
+    size_t filled;  /* of a remote draft */
+    bool is_being_filled;
 } pin;
 
 enum { RECORD_SIZE = sizeof(pin) + TD_RECORD_OVERHEAD };
@@ -177,17 +179,28 @@ td_status td_lease_pin_draft(td_lease *lease, td_buffer *buffer, uint64_t *out_p
     return td_lease_pin(lease, &(td_found){.value.buffer = buffer}, out_pin);
 }
 
-static td_status commit(td_lease *lease, uint64_t number, td_dtype dtype, const td_shape *shape,
-                        td_value *out_value) {
+static td_status find_draft(const td_lease *lease, uint64_t number, pin **out_record) {
     pin *record = find(lease, number);
     if (!record || !is_draft(record)) {
         return td_fail(TD_FAILED_PRECONDITION, "draft %" PRIu64 " %s", number,
                        record ? "is already committed" : "does not exist");
     }
+    *out_record = record;
+    return TD_OK;
+}
+
+static td_status commit(td_lease *lease, uint64_t number, td_dtype dtype, const td_shape *shape,
+                        td_value *out_value) {
+    pin *record;
+    TD_TRY(find_draft(lease, number, &record));
     td_value value = {dtype, .buffer = record->found.value.buffer, .shape = *shape};
     if (td_value_size(&value) != value.buffer->size) {
         return td_invalid("a draft of %zu bytes cannot be %s %s", value.buffer->size,
                           td_dtype_name(dtype), td_shape_text(shape).text);
+    }
+    if (lease->is_remote && record->filled < value.buffer->size) {
+        return td_fail(TD_FAILED_PRECONDITION, "only %zu of the draft's %zu bytes have arrived",
+                       record->filled, value.buffer->size);
     }
     record->found.value = value;
     *out_value = td_value_share(&value);
@@ -203,6 +216,51 @@ td_status td_lease_commit(td_lease *lease, uint64_t pin_number, td_dtype dtype,
     td_status status = commit(lease, pin_number, dtype, shape, out_value);
     pthread_mutex_unlock(&lease->pins->mutex);
     return status;
+}
+
+td_status td_lease_read(td_lease *lease, uint64_t pin_number, td_value *out_value) {
+    pthread_mutex_lock(&lease->pins->mutex);
+    const pin *record = find(lease, pin_number);
+    bool is_readable = record && !is_draft(record);
+    if (is_readable) {
+        *out_value = td_value_share(&record->found.value);
+    }
+    pthread_mutex_unlock(&lease->pins->mutex);
+    return is_readable ? TD_OK
+                       : td_fail(TD_FAILED_PRECONDITION, "pin %" PRIu64 " %s", pin_number,
+                                 record ? "is a draft" : "does not exist");
+}
+
+td_status td_lease_begin_fill(td_lease *lease, uint64_t pin_number, td_fill *out_fill) {
+    pthread_mutex_lock(&lease->pins->mutex);
+    pin *record;
+    td_status status = find_draft(lease, pin_number, &record);
+    if (status == TD_OK && record->is_being_filled) {
+        status = TD_DEFERRED;
+    } else if (status == TD_OK) {
+        record->is_being_filled = true;
+        *out_fill = (td_fill){td_buffer_retain(record->found.value.buffer), record->filled};
+    }
+    pthread_mutex_unlock(&lease->pins->mutex);
+    return status;
+}
+
+void td_lease_end_fill(td_lease *lease, uint64_t pin_number, size_t filled) {
+    pthread_mutex_lock(&lease->pins->mutex);
+    pin *record = find(lease, pin_number);
+    if (record) {
+        record->is_being_filled = false;
+        record->filled = filled;
+    }
+    pthread_mutex_unlock(&lease->pins->mutex);
+}
+
+size_t td_lease_pin_size(td_lease *lease, uint64_t pin_number) {
+    pthread_mutex_lock(&lease->pins->mutex);
+    const pin *record = find(lease, pin_number);
+    size_t size = record ? record->found.value.buffer->size : 0;
+    pthread_mutex_unlock(&lease->pins->mutex);
+    return size;
 }
 
 void td_lease_unpin(td_lease *lease, const uint64_t *pins, size_t count) {

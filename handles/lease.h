@@ -28,6 +28,7 @@ typedef struct td_lease {
     td_pins *pins;
     td_process process;
     uint64_t session; /* 0 for a forked child's; set before its first pin */
+    bool is_remote;   /* its drafts are filled through td_lease_begin_fill; likewise set first */
     td_map by_number;
     uint64_t last_number;
     bool has_ended;
@@ -52,6 +53,22 @@ TD_CHECKED td_status td_lease_pin_draft(td_lease *lease, td_buffer *buffer, uint
 /* Gives a draft's buffer a dtype and a shape. It stays pinned, and cannot be committed again. */
 TD_CHECKED td_status td_lease_commit(td_lease *lease, uint64_t pin_number, td_dtype dtype,
                                      const td_shape *shape, td_value *out_value);
+
+/* Shares a pinned value that is not a draft. */
+TD_CHECKED td_status td_lease_read(td_lease *lease, uint64_t pin_number, td_value *out_value);
+
+/* A remote draft, which is filled from its start, and cannot be committed until it is full. */
+typedef struct td_fill {
+    td_buffer *buffer; /* a reference */
+    size_t filled;
+} td_fill;
+
+/* Lets the caller write past `filled`, until td_lease_end_fill. TD_DEFERRED while another may. */
+TD_CHECKED td_status td_lease_begin_fill(td_lease *lease, uint64_t pin_number, td_fill *out_fill);
+void td_lease_end_fill(td_lease *lease, uint64_t pin_number, size_t filled);
+
+/* Of a pin's buffer, or 0 if there is no such pin. */
+size_t td_lease_pin_size(td_lease *lease, uint64_t pin_number);
 
 /* Unknown numbers are ignored. */
 void td_lease_unpin(td_lease *lease, const uint64_t *pins, size_t count);

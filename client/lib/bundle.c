@@ -1,11 +1,12 @@
 /* Publishing bundles, and holding one version of one. */
+#include "client/lib/bundle.h"
+
 #include "client/lib/tensor.h"
 #include "client/lib/upload.h"
 #include "proto/base/map.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <tensord/bundle.h>
 
 typedef struct member {
     td_map_entry entry;
@@ -110,19 +111,22 @@ static td_status take_bundle(td_exchange *exchange, td_bundle **out_bundle) {
     return TD_OK;
 }
 
-static td_status fetch(td_session *session, const char *name, Td__Wait *wait,
-                       td_bundle **out_bundle) {
-    TD_TRY(td_text_require(name, "bundle's name"));
-    wait->name = (char *)name;
+td_status td_bundle_call(td_session *session, const Td__Request *request, td_bundle **out_bundle) {
     td_exchange exchange;
     td_exchange_init(&exchange, session);
-    td_status status =
-        td_exchange_call(&exchange, TD_REQUEST(WAIT, .wait = wait), TD__REPLY__RESULT_BUNDLE);
+    td_status status = td_exchange_call(&exchange, request, TD__REPLY__RESULT_BUNDLE);
     if (status == TD_OK) {
         status = take_bundle(&exchange, out_bundle);
     }
     td_exchange_deinit(&exchange);
     return status;
+}
+
+static td_status fetch(td_session *session, const char *name, Td__Wait *wait,
+                       td_bundle **out_bundle) {
+    TD_TRY(td_text_require(name, "bundle's name"));
+    wait->name = (char *)name;
+    return td_bundle_call(session, TD_REQUEST(WAIT, .wait = wait), out_bundle);
 }
 
 td_status td_get_bundle(td_session *session, const char *name, td_bundle **out_bundle) {

@@ -1,6 +1,7 @@
 #include "daemon/service/arrivals.h"
 
 #include "daemon/service/client.h"
+#include "daemon/service/bulk/side.h"
 
 td_status td_arrivals_direct(void *context, const td_arrival *arrival) {
     td_service *service = context;
@@ -9,7 +10,7 @@ td_status td_arrivals_direct(void *context, const td_arrival *arrival) {
     case TD_PURPOSE_RESUME:
         return td_client_arrive(service, arrival);
     case TD_PURPOSE_BULK:
-        break;
+        return td_side_arrive(service, arrival);
     }
     return td_fail(TD_UNIMPLEMENTED, "tensord " TD_VERSION " does not know purpose %d",
                    arrival->knock.purpose);

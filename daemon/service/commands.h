@@ -5,7 +5,7 @@
 
 td_command td_command_hello, td_command_ping, td_command_cancel, td_command_stop;
 td_command td_command_allocate, td_command_put, td_command_get, td_command_map, td_command_delete;
-td_command td_command_publish, td_command_wait;
+td_command td_command_publish, td_command_wait, td_command_pull;
 td_command td_command_extend, td_command_gradients, td_command_drop_graph;
 td_command td_command_run, td_command_open_partial, td_command_drop_partial;
 td_command td_command_list, td_command_stats, td_command_devices, td_command_ops;

@@ -68,6 +68,8 @@ size_t td_counters_read(td_service *service, td_counter out_counters[TD_MAX_COUN
          "Fused kernels compiled."},
         {"gpu_failed_compilations", gpus.failed_compilations, "gpu_failed_compilations_total",
          "Fused kernels that failed to compile."},
+        {"pulls", service->pulls.tensors_pulled, "pulled_tensors_total", "Tensors copied from other daemons."},
+        {"bytes_pulled", service->pulls.bytes_pulled, "pulled_bytes_total", "Bytes copied from other daemons."},
         {"runs", service->runs, "runs_total", "Runs begun."},
         {"plans_compiled", service->runtime.plans_compiled, "plans_compiled_total",
          "Plans compiled for new choices of feeds and fetches."},

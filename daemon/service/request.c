@@ -20,6 +20,7 @@ static td_command *const commands[] = {
     [TD__REQUEST__CALL_DELETE] = td_command_delete,
     [TD__REQUEST__CALL_PUBLISH] = td_command_publish,
     [TD__REQUEST__CALL_WAIT] = td_command_wait,
+    [TD__REQUEST__CALL_PULL] = td_command_pull,
     [TD__REQUEST__CALL_EXTEND] = td_command_extend,
     [TD__REQUEST__CALL_GRADIENTS] = td_command_gradients,
     [TD__REQUEST__CALL_RUN] = td_command_run,

@@ -17,6 +17,8 @@ static int64_t do_chores(void *context, int64_t now) {
         td_loop_wake(service->loop); /* the last name may have gone: see idle.h */
     }
     next = earlier(next, td_master_expire(service->master, now));
+    next = earlier(next, td_carriers_expire(&service->carriers, now));
+    next = earlier(next, td_pulls_sweep(&service->pulls, now));
     next = earlier(next, td_host_trim(&service->host, now));
     return earlier(next, td_devices_trim_gpus(&service->runtime.devices, now));
 }
@@ -27,6 +29,8 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
         config->session_memory_limit, config->session_handle_limit, config->session_graph_limit};
     td_list_init(&service->clients);
     td_pins_init(&service->pins, &service->runtime.devices.all[0].memory);
+    td_depot_init(&service->depot, &service->pins);
+    td_carriers_init(&service->carriers, config->threads);
     td_janitor_init(&service->janitor, do_chores, service);
     td_wakeup wakeup = td_janitor_wakeup(&service->janitor);
     td_status status = td_pool_create(config->threads, &service->pool);
@@ -44,6 +48,8 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
     td_devices_add_cpus(&service->runtime.devices, config->cpu_devices, &service->host,
                         service->pool);
     TD_TRY(td_devices_add_gpus(&service->runtime.devices, config->gpu_memory_fraction, wakeup));
+    TD_TRY(td_pulls_init(&service->pulls, config->peers, service->runtime.store,
+ td_service_host_memory(service), wakeup));
     TD_TRY(td_master_create(service, config, &service->master));
     return td_janitor_start(&service->janitor);
 }
@@ -65,10 +71,13 @@ void td_service_close(td_service *service) {
 
 void td_service_deinit(td_service *service) {
     td_janitor_stop(&service->janitor);
+    td_carriers_deinit(&service->carriers);
     td_background_close();
     if (service->pool) {
         td_pool_destroy(service->pool);
     }
+    td_pulls_deinit(&service->pulls);
+    td_depot_deinit(&service->depot);
     td_master_destroy(service->master);
     td_registry_deinit(&service->runtime.registry);
     td_store_destroy(service->runtime.store);

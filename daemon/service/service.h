@@ -3,7 +3,10 @@
 
 #include "daemon/config.h"
 #include "daemon/graph/program.h"
+#include "daemon/net/carriers.h"
 #include "daemon/net/lease_socket.h"
+#include "daemon/service/bulk/depot.h"
+#include "daemon/service/bulk/pulls.h"
 #include "daemon/net/remote_door.h"
 #include "daemon/net/tether.h"
 #include "daemon/service/janitor.h"
@@ -22,6 +25,9 @@ typedef struct td_service {
     td_pins pins;
     td_lease_sockets leases;
     td_tethers tethers;
+    td_depot depot;
+    td_carriers carriers;
+    td_pulls pulls;
     td_janitor janitor;
     td_roster roster;
     td_recorder recorder;

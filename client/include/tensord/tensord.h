@@ -11,6 +11,7 @@
 #include <tensord/dtype.h>
 #include <tensord/graph.h>
 #include <tensord/inspect.h>
+#include <tensord/pull.h>
 #include <tensord/run.h>
 #include <tensord/session.h>
 #include <tensord/shared.h>

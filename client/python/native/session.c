@@ -206,6 +206,57 @@ static PyObject *wait_bundle(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return status == TD_OK ? from_bundle(bundle) : td_py_raise(status);
 }
 
+static PyObject *pull_all(td_session *session, const char *peer, size_t count,
+                          const char *const *handles, double timeout) {
+    td_tensor **tensors = PyMem_Calloc(count, sizeof *tensors);
+    if (!tensors) {
+        return PyErr_NoMemory();
+    }
+    td_status status;
+    TD_PY_WITHOUT_GIL(status = td_pull_tensors(session, peer, count, handles, timeout, tensors));
+    PyObject *list = status == TD_OK ? td_py_from_tensors(count, tensors) : td_py_raise(status);
+    PyMem_Free(tensors);
+    return list;
+}
+
+static PyObject *pull(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    td_session *session;
+    const char *peer;
+    PyObject *tuple;
+    double timeout;
+    if (!PyArg_ParseTuple(arguments, "O&sO!d", td_py_to_session, &session, &peer, &PyTuple_Type,
+                          &tuple, &timeout)) {
+        return NULL;
+    }
+    Py_ssize_t count = PyTuple_Size(tuple);
+    const char **handles = PyMem_Calloc(count, sizeof *handles);
+    if (!handles) {
+        return PyErr_NoMemory();
+    }
+    bool is_read = true;
+    for (Py_ssize_t i = 0; is_read && i < count; i++) {
+        is_read = PyArg_Parse(PyTuple_GetItem(tuple, i), "s", &handles[i]);
+    }
+    PyObject *list = is_read ? pull_all(session, peer, count, handles, timeout) : NULL;
+    PyMem_Free(handles);
+    return list;
+}
+
+static PyObject *pull_bundle(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    td_session *session;
+    const char *peer, *name;
+    long long version;
+    double timeout;
+    if (!PyArg_ParseTuple(arguments, "O&ssLd", td_py_to_session, &session, &peer, &name, &version,
+                          &timeout)) {
+        return NULL;
+    }
+    td_bundle *bundle;
+    td_status status;
+    TD_PY_WITHOUT_GIL(status = td_pull_bundle(session, peer, name, version, timeout, &bundle));
+    return status == TD_OK ? from_bundle(bundle) : td_py_raise(status);
+}
+
 PyMethodDef td_py_session_methods[] = {
     {"connect", connect_session, METH_VARARGS},
     {"disconnect", disconnect, METH_O},
@@ -217,5 +268,7 @@ PyMethodDef td_py_session_methods[] = {
     {"publish", publish, METH_VARARGS},
     {"get_bundle", get_bundle, METH_VARARGS},
     {"wait_bundle", wait_bundle, METH_VARARGS},
+    {"pull", pull, METH_VARARGS},
+    {"pull_bundle", pull_bundle, METH_VARARGS},
     {0},
 };

@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 import os
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple, NoReturn, SupportsIndex
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, SupportsIndex, overload
 
 from tensord import _dtypes, _eager, _native, _run
 from tensord._bundle import Bundle
@@ -144,6 +144,35 @@ class Session:
         seconds = _run.seconds_of(timeout)
         session = self._link.session()
         found = _native.wait_bundle(session, name, version, seconds)
+        return self._bundle(name, found)
+
+    @overload
+    def pull(self, peer: str, name: str, *, timeout: float | None = None) -> Tensor: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def pull(
+        self, peer: str, name: Iterable[str], *, timeout: float | None = None
+    ) -> Sequence[Tensor]: ...
+
+    def pull(
+        self, peer: str, name: str | Iterable[str], *, timeout: float | None = None
+    ) -> Tensor | Sequence[Tensor]:
+        """Has the daemon copy a name or a handle, or a list of them, from one of its --peers.
+
+        While a copy is held, by any session, later pulls of that tensor share it. Raises
+        Unavailable if the peer is lost.
+        """
+        names = (name,) if isinstance(name, str) else tuple(name)
+        found = _native.pull(self._link.session(), peer, names, _run.seconds_of(timeout))
+        tensors = [Tensor(self._link, tensor) for tensor in found]
+        return tensors[0] if isinstance(name, str) else tensors
+
+    def pull_bundle(
+        self, peer: str, name: str, version: int | None = None, *, timeout: float | None = None
+    ) -> Bundle:
+        """Pulls the peer's current version, whole. Raises NotFound if that is not `version`."""
+        wanted, seconds = _version(version or 0, "version"), _run.seconds_of(timeout)
+        found = _native.pull_bundle(self._link.session(), peer, name, wanted, seconds)
         return self._bundle(name, found)
 
     def _bundle(self, name: str, found: _native.Bundle) -> Bundle:
