@@ -74,39 +74,38 @@ td_status td_publish(td_session *session, const char *name, const td_member *mem
 
 /* ---- Reading ---- */
 
-static td_status take_member(td_bundle *bundle, td_exchange *exchange, Td__Tensor *message) {
+static td_status add_member(td_bundle *bundle, const char *key, td_tensor *tensor) {
     member *next = &bundle->members[bundle->count];
-    if (td_bundle_find(bundle, message->key)) {
-        return td_fail(TD_INTERNAL, "the daemon sent member \"%s\" twice", message->key);
+    if (td_bundle_find(bundle, key)) {
+        return td_fail(TD_INTERNAL, "the daemon sent member \"%s\" twice", key);
     }
-    next->key = td_scratch_string(&bundle->keys, message->key);
+    next->key = td_scratch_string(&bundle->keys, key);
     if (!next->key) {
         return td_out_of_memory();
     }
-    TD_TRY(td_tensor_from_reply(exchange, message, &next->tensor));
-    td_status status = td_map_insert(&bundle->by_key, &next->entry, next->key, strlen(next->key));
-    if (status == TD_OK) {
-        bundle->count++;
-    } else {
-        td_tensor_release(next->tensor);
-    }
-    return status;
+    TD_TRY(td_map_insert(&bundle->by_key, &next->entry, next->key, strlen(next->key)));
+    next->tensor = td_tensor_retain(tensor);
+    bundle->count++;
+    return TD_OK;
 }
 
 static td_status take_bundle(td_exchange *exchange, td_bundle **out_bundle) {
     const Td__Bundle *message = exchange->reply->bundle;
+    td_tensor **tensors;
+    TD_TRY(td_tensors_from_reply(exchange, message->members, message->n_members, &tensors));
     td_bundle *bundle = calloc(1, sizeof *bundle + message->n_members * sizeof(member));
-    if (!bundle) {
-        return td_out_of_memory();
+    td_status status = bundle ? TD_OK : td_out_of_memory();
+    for (size_t i = 0; i < message->n_members; i++) {
+        if (status == TD_OK) {
+            status = add_member(bundle, message->members[i]->key, tensors[i]);
+        }
+        td_tensor_release(tensors[i]);
+    }
+    if (status != TD_OK) {
+        td_bundle_destroy(bundle);
+        return status;
     }
     bundle->version = message->version;
-    for (size_t i = 0; i < message->n_members; i++) {
-        td_status status = take_member(bundle, exchange, message->members[i]);
-        if (status != TD_OK) {
-            td_bundle_destroy(bundle);
-            return status;
-        }
-    }
     *out_bundle = bundle;
     return TD_OK;
 }

@@ -1,5 +1,6 @@
 #include "client/lib/contents.h"
 
+#include "client/lib/parcels.h"
 #include "proto/string_codec.h"
 
 #include <inttypes.h>
@@ -7,11 +8,22 @@
 #include <string.h>
 #include <sys/mman.h>
 
+/* Memory this large is fresh from the system, and is several times faster to fill in huge pages. */
+enum { HUGE_PAGE = 2 << 20, SMALLEST_FRESH = 2 * HUGE_PAGE };
+
+static void prefer_huge_pages(char *bytes, size_t size) {
+    size_t lead = -(uintptr_t)bytes % HUGE_PAGE;
+    madvise(bytes + lead, (size - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 td_status td_contents_create(const td_layout *layout, size_t heap_size,
                              td_contents **out_contents) {
     td_contents *contents = malloc(sizeof *contents + heap_size);
     if (!contents) {
         return td_out_of_memory();
+    }
+    if (heap_size >= SMALLEST_FRESH) {
+        prefer_huge_pages((char *)contents->heap, heap_size);
     }
     *contents = (td_contents){.references = 1, .layout = *layout, .data = contents->heap};
     *out_contents = contents;
@@ -90,16 +102,21 @@ td_status td_layout_from_reply(td_layout *layout, const Td__Tensor *message) {
     return TD_OK;
 }
 
+static td_status check_wire_size(const td_layout *layout, uint64_t size) {
+    if (layout->dtype == TD_STRING ? size < layout->count || size > INT64_MAX / 2
+                                   : size != layout->size) {
+        return td_fail(TD_INTERNAL, "the daemon sent %" PRIu64 " bytes for %s %s", size,
+                       td_dtype_name(layout->dtype), td_shape_text(&layout->shape).text);
+    }
+    return TD_OK;
+}
+
 static td_status from_span(const td_exchange *exchange, const td_layout *layout,
                            const Td__Span *span, td_contents **out_contents) {
     const uint8_t *bytes;
     TD_TRY(td_exchange_locate(exchange, span, &bytes));
-    bool is_text = layout->dtype == TD_STRING;
-    if (is_text ? span->size < layout->count : span->size != layout->size) {
-        return td_fail(TD_INTERNAL, "the daemon sent %" PRIu64 " bytes for %s %s", span->size,
-                       td_dtype_name(layout->dtype), td_shape_text(&layout->shape).text);
-    }
-    if (!is_text) {
+    TD_TRY(check_wire_size(layout, span->size));
+    if (layout->dtype != TD_STRING) {
         return td_contents_copy(layout, bytes, out_contents);
     }
     td_contents *contents;
@@ -119,8 +136,57 @@ static td_status from_region(td_lease *lease, const td_layout *layout, Td__Regio
     return conclude(status, contents, out_contents);
 }
 
+static td_status await_parcel(const Td__Tensor *message, td_contents **out_contents,
+                              td_move *out_move) {
+    const Td__Parcel *parcel = message->parcel;
+    td_layout layout;
+    TD_TRY(td_layout_from_reply(&layout, message));
+    TD_TRY(check_wire_size(&layout, parcel->size));
+    size_t index_size = layout.dtype == TD_STRING ? layout.size : 0;
+    TD_TRY(td_contents_create(&layout, index_size + parcel->size, out_contents));
+    *out_move = (td_move){parcel->shelf, parcel->pin, (uint8_t *)(*out_contents)->heap + index_size,
+                          parcel->size, .is_cold = parcel->size >= SMALLEST_FRESH};
+    return TD_OK;
+}
+
+static td_status read_parcels(td_exchange *exchange, Td__Tensor *const *messages, size_t count,
+                              td_contents **contents) {
+    td_move *moves = td_scratch_array(&exchange->scratch, count, sizeof *moves);
+    if (!moves) {
+        return td_out_of_memory();
+    }
+    size_t move_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (messages[i]->contents_case == TD__TENSOR__CONTENTS_PARCEL) {
+            TD_TRY(await_parcel(messages[i], &contents[i], &moves[move_count++]));
+        }
+    }
+    TD_TRY(move_count ? td_parcels_move(exchange->session, td_bulk_read, moves, move_count)
+                      : TD_OK);
+    for (size_t i = 0; i < count; i++) {
+        if (contents[i] && contents[i]->layout.dtype == TD_STRING) {
+            TD_TRY(index_strings(contents[i], messages[i]->parcel->size));
+        }
+    }
+    return TD_OK;
+}
+
+td_status td_contents_from_parcels(td_exchange *exchange, Td__Tensor *const *messages, size_t count,
+                                   td_contents **out_contents) {
+    td_status status = read_parcels(exchange, messages, count, out_contents);
+    for (size_t i = 0; status != TD_OK && i < count; i++) {
+        td_contents_release(out_contents[i]);
+        out_contents[i] = NULL;
+    }
+    return status;
+}
+
 td_status td_contents_from_reply(td_exchange *exchange, Td__Tensor *message,
                                  td_contents **out_contents) {
+    if (message->contents_case == TD__TENSOR__CONTENTS_PARCEL) {
+        *out_contents = NULL;
+        return td_contents_from_parcels(exchange, &message, 1, out_contents);
+    }
     td_layout layout;
     TD_TRY(td_layout_from_reply(&layout, message));
     if (message->contents_case == TD__TENSOR__CONTENTS_SPAN) {
@@ -134,6 +200,10 @@ td_status td_contents_from_reply(td_exchange *exchange, Td__Tensor *message,
 }
 
 td_status td_contents_make_private(td_contents *original, td_contents **out_contents) {
+    if (!original->pin.lease && original->references == 1) { /* a copy for this caller already */
+        *out_contents = td_contents_retain(original);
+        return TD_OK;
+    }
     if (!original->pin.lease) {
         return td_contents_copy(&original->layout, original->data, out_contents);
     }

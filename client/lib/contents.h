@@ -23,6 +23,10 @@ TD_CHECKED td_status td_contents_copy(const td_layout *layout, const void *data,
 /* Those of a tensor in the exchange's reply, whose pin it takes. */
 TD_CHECKED td_status td_contents_from_reply(td_exchange *exchange, Td__Tensor *message,
                                             td_contents **out_contents);
+/* Reads all the parcels among these tensors of the reply at once, which saves a round trip for
+ * each. `out_contents` has `count` NULLs, and keeps those for the other tensors. */
+TD_CHECKED td_status td_contents_from_parcels(td_exchange *exchange, Td__Tensor *const *messages,
+                                              size_t count, td_contents **out_contents);
 /* Writable contents that start equal to `original`, which holds no strings. */
 TD_CHECKED td_status td_contents_make_private(td_contents *original, td_contents **out_contents);
 

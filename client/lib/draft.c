@@ -40,7 +40,8 @@ static td_status map_region(td_exchange *exchange, td_draft *draft) {
 }
 
 static td_status reserve(td_session *session, const td_layout *layout, td_draft *draft) {
-    /* Only a region carries its device wherever it is sent. */
+    /* A remote draft is sent at its commit. Of local ones, only a region carries its device
+     * wherever it is sent. */
     if (session->connection.dialer || layout->size == 0 ||
         (layout->size < SMALLEST_MAPPED_DRAFT && !draft->device[0])) {
         return td_contents_create(layout, layout->size, &draft->contents);

@@ -2,6 +2,7 @@
 
 #include "client/lib/exchange.h"
 #include "client/lib/interrupt.h"
+#include "client/lib/parcels.h"
 #include "client/lib/starter.h"
 #include "proto/base/clock.h"
 
@@ -24,6 +25,7 @@ td_session *td_session_retain(td_session *session) {
 
 void td_session_release(td_session *session) {
     if (session && atomic_fetch_sub(&session->references, 1) == 1) {
+        td_parcels_hang_up(session);
         td_connection_deinit(&session->connection);
         free(session);
     }
@@ -66,6 +68,9 @@ static td_status open_session(const td_address *address, td_dialer *dialer,
     }
     atomic_init(&session->references, 1);
     atomic_init(&session->last_graph, 0);
+    for (size_t i = 0; i < TD_LENGTH(session->idle_streams); i++) {
+        atomic_init(&session->idle_streams[i], NULL);
+    }
     int lease_end;
     td_status status = td_connection_init(&session->connection, address, dialer,
                                           CONNECT_PATIENCE_SECONDS * TD_SECOND, &lease_end);
@@ -131,6 +136,7 @@ td_status td_connect(const char *address, td_session **out_session) {
 void td_disconnect(td_session *session) {
     if (session) {
         td_connection_end(&session->connection, "the session has been disconnected");
+        td_parcels_hang_up(session);
         td_session_release(session);
     }
 }

@@ -10,5 +10,6 @@ struct td_session {
     atomic_size_t references;
     _Atomic uint32_t last_graph;
     uint64_t daemon_id;
+    _Atomic(td_stream *) idle_streams[4]; /* side connections: see parcels.h */
     td_connection connection;
 };

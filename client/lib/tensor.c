@@ -1,5 +1,7 @@
 #include "client/lib/tensor.h"
 
+#include "client/lib/parcels.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,12 +21,16 @@ static td_status create(const td_layout *layout, const char *device, const char 
     return TD_OK;
 }
 
-td_status td_tensor_from_reply(td_exchange *exchange, Td__Tensor *message, td_tensor **out_tensor) {
+/* `parcel` has its contents, if they came that way. */
+static td_status from_reply(td_exchange *exchange, Td__Tensor *message, td_contents *parcel,
+                            td_tensor **out_tensor) {
     td_layout layout;
     td_tensor *tensor;
     TD_TRY(td_layout_from_reply(&layout, message));
     TD_TRY(create(&layout, message->device, message->handle, &tensor));
-    if (!tensor->handle || message->contents_case != TD__TENSOR__CONTENTS__NOT_SET) {
+    if (parcel) {
+        tensor->contents = td_contents_retain(parcel);
+    } else if (!tensor->handle || message->contents_case != TD__TENSOR__CONTENTS__NOT_SET) {
         td_status status = td_contents_from_reply(exchange, message, &tensor->contents);
         if (status != TD_OK) {
             free(tensor);
@@ -38,6 +44,29 @@ td_status td_tensor_from_reply(td_exchange *exchange, Td__Tensor *message, td_te
     }
     *out_tensor = tensor;
     return TD_OK;
+}
+
+td_status td_tensors_from_reply(td_exchange *exchange, Td__Tensor *const *messages, size_t count,
+                                td_tensor ***out_tensors) {
+    td_tensor **tensors = td_scratch_array(&exchange->scratch, count, sizeof *tensors);
+    td_contents **parcels = td_scratch_array(&exchange->scratch, count, sizeof *parcels);
+    if (!tensors || !parcels) {
+        return td_out_of_memory();
+    }
+    td_status status = exchange->session->connection.dialer
+                           ? td_contents_from_parcels(exchange, messages, count, parcels)
+                           : TD_OK;
+    for (size_t i = 0; i < count; i++) {
+        if (status == TD_OK) {
+            status = from_reply(exchange, messages[i], parcels[i], &tensors[i]);
+        }
+        td_contents_release(parcels[i]);
+    }
+    for (size_t i = 0; status != TD_OK && i < count; i++) {
+        td_tensor_release(tensors[i]);
+    }
+    *out_tensors = tensors;
+    return status;
 }
 
 static td_status receive_count(td_exchange *exchange, size_t count) {
@@ -54,22 +83,10 @@ td_status td_tensors_receive(td_exchange *exchange, size_t count, td_tensor **ou
     if (!out_tensors || count == 0) {
         return TD_OK;
     }
-    td_tensor **tensors = td_scratch_array(&exchange->scratch, count, sizeof *tensors);
-    if (!tensors) {
-        return td_out_of_memory();
-    }
-    td_status status = TD_OK;
-    for (size_t i = 0; status == TD_OK && i < count; i++) {
-        status = td_tensor_from_reply(exchange, exchange->reply->tensors->tensors[i], &tensors[i]);
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (status == TD_OK) {
-            out_tensors[i] = tensors[i];
-        } else {
-            td_tensor_release(tensors[i]);
-        }
-    }
-    return status;
+    td_tensor **tensors;
+    TD_TRY(td_tensors_from_reply(exchange, exchange->reply->tensors->tensors, count, &tensors));
+    memcpy(out_tensors, tensors, count * sizeof *tensors);
+    return TD_OK;
 }
 
 td_status td_tensor_copy_array(const td_layout *layout, const void *data, td_tensor **out_tensor) {
@@ -84,14 +101,22 @@ td_status td_tensor_copy_array(const td_layout *layout, const void *data, td_ten
     return TD_OK;
 }
 
-static td_status fetch_contents(td_exchange *exchange, const char *handle,
-                                td_contents **out_contents) {
+static td_status ask_for_contents(td_exchange *exchange, const char *handle) {
     Td__Get get = TD__GET__INIT;
     get.handle = (char *)handle;
     get.contents = true;
     TD_TRY(td_exchange_send(exchange, TD_REQUEST(GET, .get = &get)));
-    TD_TRY(receive_count(exchange, 1));
-    return td_contents_from_reply(exchange, exchange->reply->tensors->tensors[0], out_contents);
+    return receive_count(exchange, 1);
+}
+
+static td_status take_contents(td_exchange *exchange, const td_tensor *tensor,
+                               td_contents **out_contents) {
+    TD_TRY(td_contents_from_reply(exchange, exchange->reply->tensors->tensors[0], out_contents));
+    if ((*out_contents)->layout.size != tensor->layout.size) {
+        td_contents_release(*out_contents);
+        return td_fail(TD_INTERNAL, "the daemon changed the size of \"%s\"", tensor->handle);
+    }
+    return TD_OK;
 }
 
 td_status td_tensor_contents(const td_tensor *tensor, td_contents **out_contents) {
@@ -101,12 +126,45 @@ td_status td_tensor_contents(const td_tensor *tensor, td_contents **out_contents
     }
     td_exchange exchange;
     td_exchange_init(&exchange, tensor->session);
-    td_status status = fetch_contents(&exchange, tensor->handle, out_contents);
-    td_exchange_deinit(&exchange);
-    if (status == TD_OK && (*out_contents)->layout.size != tensor->layout.size) {
-        td_contents_release(*out_contents);
-        return td_fail(TD_INTERNAL, "the daemon changed the size of \"%s\"", tensor->handle);
+    td_status status = ask_for_contents(&exchange, tensor->handle);
+    if (status == TD_OK) {
+        status = take_contents(&exchange, tensor, out_contents);
     }
+    td_exchange_deinit(&exchange);
+    return status;
+}
+
+static void copy_out(const td_contents *contents, void *out_elements) {
+    if (contents->layout.size) {
+        memcpy(out_elements, contents->data, contents->layout.size);
+    }
+}
+
+static td_status fetch_elements(td_exchange *exchange, const td_tensor *tensor,
+                                void *out_elements) {
+    TD_TRY(ask_for_contents(exchange, tensor->handle));
+    const Td__Tensor *message = exchange->reply->tensors->tensors[0];
+    if (message->contents_case == TD__TENSOR__CONTENTS_PARCEL) {
+        td_move move = {message->parcel->shelf, message->parcel->pin, out_elements,
+                        tensor->layout.size};
+        return td_parcels_move(exchange->session, td_bulk_read, &move, 1);
+    }
+    td_contents *contents;
+    TD_TRY(take_contents(exchange, tensor, &contents));
+    copy_out(contents, out_elements);
+    td_contents_release(contents);
+    return TD_OK;
+}
+
+td_status td_tensor_copy_elements(const td_tensor *tensor, void *out_elements) {
+    if (tensor->contents) {
+        copy_out(tensor->contents, out_elements);
+        return TD_OK;
+    }
+    td_exchange exchange;
+    td_exchange_init(&exchange, tensor->session);
+    td_status status = fetch_elements(&exchange, tensor, out_elements);
+    td_exchange_deinit(&exchange);
     return status;
 }
 

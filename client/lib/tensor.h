@@ -15,9 +15,10 @@ struct td_tensor {
     char device[];
 };
 
-/* Makes a tensor from one in the exchange's reply, and takes its hold and its pin. */
-TD_CHECKED td_status td_tensor_from_reply(td_exchange *exchange, Td__Tensor *message,
-                                          td_tensor **out_tensor);
+/* Makes tensors from those in the exchange's reply, all or none, and takes their holds and pins.
+ * The array is in its scratch. */
+TD_CHECKED td_status td_tensors_from_reply(td_exchange *exchange, Td__Tensor *const *messages,
+                                           size_t count, td_tensor ***out_tensors);
 
 /* Waits for a reply of exactly `count` tensors, and takes all or none. A NULL `out_tensors` takes
  * none. */
@@ -30,3 +31,6 @@ TD_CHECKED td_status td_tensor_copy_array(const td_layout *layout, const void *d
 
 /* A new reference, from the daemon if the tensor has none. */
 TD_CHECKED td_status td_tensor_contents(const td_tensor *tensor, td_contents **out_contents);
+
+/* Copies its elements, which are not strings, with no copy in between. */
+TD_CHECKED td_status td_tensor_copy_elements(const td_tensor *tensor, void *out_elements);

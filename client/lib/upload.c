@@ -1,11 +1,11 @@
-#include "client/lib/upload.h"
+#include "client/lib/upload_internal.h"
 
 #include "client/lib/draft.h"
+#include "client/lib/parcels.h"
 #include "client/lib/tensor.h"
 #include "proto/message.h"
 #include "proto/string_codec.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -13,30 +13,9 @@ enum {
      */
     PAYLOAD_BUDGET = 16 << 20,
     TINY_ARRAY = 256,
-    /* Allocate calls that are sent before the first is awaited. */
-    ALLOCATIONS_AHEAD = 32,
+    /* The same for a remote session, whose later calls wait behind the frame. */
+    REMOTE_PAYLOAD_BUDGET = 256 << 10,
 };
-
-typedef struct device_array {
-    td_input value;
-    td_layout layout;
-    uint8_t gpu[TD_UUID_SIZE];
-    bool goes_through_host;
-} device_array;
-
-typedef struct item {
-    td_list link;
-    Td__Input message;
-    Td__Span span;
-    const void *data; /* of a span, or for a region */
-    size_t size;
-    td_pin *region; /* for a copy of `data`, or of `on_gpu` */
-    device_array *on_gpu;
-    /* Unpins and another session's releases could overtake the request, so these are kept until
-     * its reply. An abandoned request lets go of them sooner, and at worst fails. */
-    td_contents *contents;
-    td_tensor *tensor;
-} item;
 
 td_input td_input_array(td_dtype dtype, int rank, const int64_t *shape, const void *data) {
     return (td_input){TD_INPUT_ARRAY, dtype, rank, shape, data};
@@ -100,6 +79,8 @@ void td_upload_init(td_upload *upload, td_session *session) {
     td_exchange_init(&upload->exchange, session);
     td_list_init(&upload->items);
     upload->span_count = upload->region_count = upload->payload_size = 0;
+    upload->parcel_count = upload->pin_count = 0;
+    upload->pins = NULL;
     upload->is_for_host = false;
 }
 
@@ -117,6 +98,7 @@ void td_upload_deinit(td_upload *upload) {
         td_contents_release(input->contents);
         td_tensor_release(input->tensor);
     }
+    td_parcels_unpin(&upload->exchange.session->connection, upload->pins, upload->pin_count);
     td_exchange_deinit(&upload->exchange);
 }
 
@@ -128,7 +110,7 @@ static void describe(item *input, td_dtype dtype, int rank, const int64_t *shape
     input->message.shape = (int64_t *)shape;
 }
 
-static void add_span(td_upload *upload, item *input) {
+void td_upload_add_span(td_upload *upload, item *input) {
     td__span__init(&input->span);
     input->span.offset = upload->payload_size;
     input->span.size = input->size;
@@ -138,17 +120,31 @@ static void add_span(td_upload *upload, item *input) {
     upload->payload_size += input->size;
 }
 
+static bool is_remote(const td_upload *upload) {
+    return upload->exchange.session->connection.dialer;
+}
+
+static void add_remote_bytes(td_upload *upload, item *input) {
+    input->is_parcel =
+        input->size > TINY_ARRAY && upload->payload_size + input->size > REMOTE_PAYLOAD_BUDGET;
+    if (input->is_parcel) {
+        upload->parcel_count++;
+    } else {
+        td_upload_add_span(upload, input);
+    }
+}
+
 static td_status add_strings(td_upload *upload, item *input, const td_string *strings,
                              size_t count) {
     input->size = td_strings_encoded_size(strings, count);
-    TD_TRY(td_frame_check(0, input->size));
+    TD_TRY(is_remote(upload) ? TD_OK : td_frame_check(0, input->size));
     uint8_t *encoding = td_scratch_allocate(&upload->exchange.scratch, input->size);
     if (!encoding) {
         return td_out_of_memory();
     }
     td_strings_encode(strings, count, encoding);
     input->data = encoding;
-    add_span(upload, input);
+    (is_remote(upload) ? add_remote_bytes : td_upload_add_span)(upload, input);
     return TD_OK;
 }
 
@@ -165,9 +161,12 @@ static td_status add_elements(td_upload *upload, item *input, const td_layout *l
     }
     input->data = data;
     input->size = layout->size;
-    if (upload->exchange.session->connection.dialer ||
-        input->size <= (upload->payload_size < PAYLOAD_BUDGET ? TD_LARGEST_SPAN : TINY_ARRAY)) {
-        add_span(upload, input);
+    if (is_remote(upload)) {
+        add_remote_bytes(upload, input);
+        return TD_OK;
+    }
+    if (input->size <= (upload->payload_size < PAYLOAD_BUDGET ? TD_LARGEST_SPAN : TINY_ARRAY)) {
+        td_upload_add_span(upload, input);
         return TD_OK;
     }
     return add_region(upload, input);
@@ -191,6 +190,12 @@ static td_status add_device_array(td_upload *upload, item *input, td_input value
     }
     TD_TRY(td_gpu_identify(value.source, array->gpu));
     describe(input, value.dtype, value.rank, value.shape);
+    if (is_remote(upload)) {
+        void *copy = td_scratch_allocate(&upload->exchange.scratch, array->layout.size);
+        TD_TRY(copy ? td_gpu_download(array->gpu, copy, &array->layout, value)
+                    : td_out_of_memory());
+        return add_elements(upload, input, &array->layout, copy);
+    }
     array->value = value;
     array->goes_through_host = upload->is_for_host;
     input->on_gpu = array;
@@ -246,11 +251,6 @@ static td_status add_tensor(td_upload *upload, item *input, const td_tensor *ten
     return add_contents(upload, input);
 }
 
-static void refer_to_pin(item *input, const td_pin *pin) {
-    input->message.source_case = TD__INPUT__SOURCE_DRAFT;
-    input->message.draft = pin->number;
-}
-
 static td_status add_draft(td_upload *upload, item *input, td_draft *draft) {
     if (!draft) {
         return td_invalid("the draft is NULL");
@@ -261,11 +261,14 @@ static td_status add_draft(td_upload *upload, item *input, td_draft *draft) {
         return td_fail(TD_FAILED_PRECONDITION, "the draft belongs to the parent process");
     }
     input->contents = td_contents_retain(draft->contents);
+    if (!pin->lease && draft->contents->layout.size) {
+        input->message.device = draft->device;
+    }
     if (pin->lease != upload->exchange.session->connection.lease) {
         return add_contents(upload, input);
     }
     describe_contents(input);
-    refer_to_pin(input, pin);
+    refer_to_draft(input, pin->number);
     return TD_OK;
 }
 
@@ -307,104 +310,6 @@ td_status td_upload_add_named(td_upload *upload, const char *name, td_input valu
 
 /* ---- Sending ---- */
 
-typedef struct allocation {
-    td_exchange exchange;
-    item *input;
-} allocation;
-
-static bool stays_on_gpu(const item *input) {
-    return input->on_gpu && !input->on_gpu->goes_through_host;
-}
-
-static td_status request_region(allocation *call) {
-    const item *input = call->input;
-    return td_region_request(&call->exchange, input->size, NULL,
-                             stays_on_gpu(input) ? input->on_gpu->gpu : NULL);
-}
-
-static td_status receive_region(allocation *call) {
-    item *input = call->input;
-    td_status status = td_region_receive(&call->exchange, input->size, TD_GPU_FILL, input->region);
-    if (status != TD_FAILED_PRECONDITION || !stays_on_gpu(input)) {
-        return status;
-    }
-    input->on_gpu->goes_through_host = true; /* the daemon does not have that GPU */
-    td_session *session = call->exchange.session;
-    td_exchange_deinit(&call->exchange);
-    td_exchange_init(&call->exchange, session);
-    TD_TRY(request_region(call));
-    return td_region_receive(&call->exchange, input->size, TD_GPU_FILL, input->region);
-}
-
-static td_status download(td_pin *region, const device_array *array) {
-    TD_TRY(td_pin_open(region));
-    td_range_populate(&region->range, region->writable);
-    return td_gpu_download(array->gpu, region->writable, &array->layout, array->value);
-}
-
-static td_status fill_region(allocation *call) {
-    item *input = call->input;
-    TD_TRY(receive_region(call));
-    refer_to_pin(input, input->region);
-    if ((td_pin_gpu(input->region) >= 0) != stays_on_gpu(input)) {
-        return td_fail(TD_INTERNAL, "the daemon reserved memory on the wrong device");
-    }
-    const device_array *array = input->on_gpu;
-    if (!array) {
-        return td_range_fill(&input->region->range, input->data);
-    }
-    return array->goes_through_host
-               ? download(input->region, array)
-               : td_gpu_range_fill(&input->region->on_gpu, &array->layout, array->value);
-}
-
-/* Fills the next few regions from `*link` on, and moves that past them. */
-static td_status fill_some_regions(td_upload *upload, allocation *calls, td_list **link) {
-    td_status status = TD_OK;
-    size_t count = 0;
-    for (; status == TD_OK && count < ALLOCATIONS_AHEAD && *link != &upload->items;
-         *link = (*link)->next) {
-        item *input = TD_CONTAINER(*link, item, link);
-        if (input->region) {
-            allocation *call = &calls[count++];
-            call->input = input;
-            td_exchange_init(&call->exchange, upload->exchange.session);
-            status = request_region(call);
-        }
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (status == TD_OK) {
-            status = fill_region(&calls[i]);
-        }
-        if (status == TD_CANCELLED) {
-            td_exchange_abandon(&calls[i].exchange);
-        }
-        td_exchange_deinit(&calls[i].exchange);
-    }
-    return status;
-}
-
-static td_status fill_regions(td_upload *upload) {
-    size_t most =
-        upload->region_count < ALLOCATIONS_AHEAD ? upload->region_count : ALLOCATIONS_AHEAD;
-    allocation *calls = malloc(most * sizeof *calls);
-    td_status status = calls ? TD_OK : td_out_of_memory();
-    for (td_list *link = upload->items.next; status == TD_OK && link != &upload->items;) {
-        status = fill_some_regions(upload, calls, &link);
-    }
-    free(calls);
-    return status;
-}
-
-/* Only now, so that the GPU copies one array while the next is reserved. */
-static td_status finish_device_copies(td_upload *upload) {
-    TD_LIST_EACH (link, &upload->items) {
-        const item *input = TD_CONTAINER(link, item, link);
-        TD_TRY(stays_on_gpu(input) ? td_pin_seal(input->region) : TD_OK);
-    }
-    return TD_OK;
-}
-
 static td_status gather_spans(td_upload *upload) {
     struct iovec *part = td_exchange_add_payload(&upload->exchange, upload->span_count);
     if (!part) {
@@ -421,8 +326,10 @@ static td_status gather_spans(td_upload *upload) {
 
 td_status td_upload_send(td_upload *upload, const Td__Request *request) {
     if (upload->region_count) {
-        TD_TRY(fill_regions(upload));
-        TD_TRY(finish_device_copies(upload));
+        TD_TRY(td_upload_fill_regions(upload));
+    }
+    if (upload->parcel_count) {
+        TD_TRY(td_upload_fill_parcels(upload, request));
     }
     if (upload->span_count) {
         TD_TRY(gather_spans(upload));

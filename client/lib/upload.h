@@ -1,5 +1,5 @@
 /* An exchange whose request carries tensors. Each goes the cheapest way: by handle, in the frame's
- * payload, through shared memory, or within a GPU. One thread at a time. */
+ * payload, through shared memory, within a GPU, or on a side connection. One thread at a time. */
 #pragma once
 
 #include "client/lib/arguments.h"
@@ -23,7 +23,9 @@ enum {
 typedef struct td_upload {
     td_exchange exchange;
     td_list items;
-    size_t span_count, region_count;
+    size_t span_count, region_count, parcel_count;
+    uint64_t *pins; /* of the parcels that are reserved */
+    size_t pin_count;
     size_t payload_size;
     bool is_for_host;
 } td_upload;

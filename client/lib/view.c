@@ -1,8 +1,6 @@
 /* Reading a tensor's elements: in place, in place with private writes, or by copy. */
 #include "client/lib/tensor.h"
 
-#include <string.h>
-
 td_status td_tensor_map(td_tensor *tensor, td_view *out_view) {
     td_contents *contents;
     TD_TRY(td_tensor_contents(tensor, &contents));
@@ -42,11 +40,5 @@ td_status td_tensor_read(td_tensor *tensor, td_dtype dtype, size_t count, void *
                           td_dtype_name(dtype), td_dtype_name(layout->dtype),
                           td_shape_text(&layout->shape).text);
     }
-    td_contents *contents;
-    TD_TRY(td_tensor_contents(tensor, &contents));
-    if (count) {
-        memcpy(out_elements, contents->data, layout->size);
-    }
-    td_contents_release(contents);
-    return TD_OK;
+    return td_tensor_copy_elements(tensor, out_elements);
 }

@@ -1,7 +1,7 @@
 #include "daemon/service/arrivals.h"
 
-#include "daemon/service/client.h"
 #include "daemon/service/bulk/side.h"
+#include "daemon/service/client.h"
 
 td_status td_arrivals_direct(void *context, const td_arrival *arrival) {
     td_service *service = context;

@@ -128,6 +128,7 @@ static void tear_down(td_task *task) {
     td_holder_deinit(&client->holder, client->service->runtime.store);
     td_journal_stop(td_store_journal(client->service->runtime.store), &client->watch);
     td_lease_socket_release(client->lease);
+    td_shelf_destroy(client->shelf);
     td_service_end_session(client->service);
     td_roster_leave(&client->service->roster, &client->entry);
     td_account_close(client->account);

@@ -25,6 +25,7 @@ typedef struct td_client {
     /* Requests start one at a time, and only the one that is starting may change these. */
     bool is_greeted;
     td_lease_socket *lease; /* NULL if it maps nothing; set once */
+    td_shelf *shelf;        /* in place of that, if it is remote */
     td_map graphs;
     size_t partial_run_count; /* in all of those */
 

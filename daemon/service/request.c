@@ -51,6 +51,10 @@ static td_status unpack(td_request *request) {
                              &request->scratch, &request->message));
     td_store_release(td_request_store(request), &request->client->holder, request->message->release,
                      request->message->n_release);
+    if (request->message->n_unpin && request->client->shelf) {
+        td_lease_unpin(&request->client->shelf->lease, request->message->unpin,
+                       request->message->n_unpin);
+    }
     return TD_OK;
 }
 

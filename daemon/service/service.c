@@ -49,7 +49,7 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
                         service->pool);
     TD_TRY(td_devices_add_gpus(&service->runtime.devices, config->gpu_memory_fraction, wakeup));
     TD_TRY(td_pulls_init(&service->pulls, config->peers, service->runtime.store,
- td_service_host_memory(service), wakeup));
+                         td_service_host_memory(service), wakeup));
     TD_TRY(td_master_create(service, config, &service->master));
     return td_janitor_start(&service->janitor);
 }

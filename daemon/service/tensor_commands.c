@@ -34,6 +34,9 @@ static td_status find_gpu(td_devices *devices, ProtobufCBinaryData uuid, td_memo
 td_status td_command_allocate(td_request *request) {
     TD_TRY(td_command_ping(request)); /* what the client has just unmapped may make the room */
     const Td__Allocate *allocate = request->message->allocate;
+    if (request->client->shelf) {
+        return td_request_give_parcel_draft(request, allocate->size);
+    }
     Td__Region *region = td_request_result(request, TD__REPLY__RESULT_REGION);
     if (!region) {
         return td_out_of_memory();

@@ -1,7 +1,6 @@
 #include "daemon/service/transfer.h"
 
 #include "daemon/log.h"
-#include "kernels/tensor_proto.h"
 #include "proto/message.h"
 #include "proto/string_codec.h"
 #include "proto/uuid.h"
@@ -11,99 +10,9 @@
 /* Above any page of a listing, so that a daemon at its memory limit can still be inspected. */
 enum { LARGE_PACKET = 4 << 20 };
 
-/* ---- In ---- */
-
-static td_status lease_of(const td_request *request, td_lease **out_lease) {
-    if (!request->client->lease) {
-        return td_fail(TD_FAILED_PRECONDITION,
-                       "drafts need a lease, as does mapping a GPU, and Hello brought none");
-    }
-    *out_lease = td_lease_socket_lease(request->client->lease);
-    return TD_OK;
-}
-
-static td_status read_span(td_request *request, const Td__Span *span, td_memory *memory,
-                           td_dtype dtype, const td_shape *shape, td_value *out_value) {
-    TD_TRY(td_frame_check_span(request->frame.header.payload_size, span->offset, span->size));
-    /* Spans may overlap, so the payload's size does not bound this. */
-    request->bytes_read += span->size * (dtype == TD_STRING ? sizeof(td_string) : 1);
-    if (request->bytes_read > TD_MAX_COPY_ON_LOOP) {
-        TD_TRY(td_job_leave_loop(&request->job));
-    }
-    return td_value_decode(out_value, memory, dtype, shape, request->frame.payload + span->offset,
-                           span->size);
-}
-
-static td_status read_input(td_request *request, const Td__Input *input, td_memory *memory,
-                            td_value *out_value) {
-    if (!input || input->source_case == TD__INPUT__SOURCE__NOT_SET) {
-        return td_invalid("no value was given");
-    }
-    if (input->source_case == TD__INPUT__SOURCE_HANDLE) {
-        td_found found;
-        TD_TRY(td_store_get(td_request_store(request), NULL, input->handle, request->job.may_block,
-                            &found));
-        *out_value = found.value;
-        return TD_OK;
-    }
-    td_dtype dtype;
-    td_shape shape;
-    TD_TRY(td_dtype_import(input->dtype, &dtype));
-    TD_TRY(td_shape_init(&shape, input->n_shape, input->shape));
-    if (input->source_case == TD__INPUT__SOURCE_SPAN) {
-        return read_span(request, input->span, memory, dtype, &shape, out_value);
-    }
-    td_lease *lease;
-    TD_TRY(lease_of(request, &lease));
-    return td_lease_commit(lease, input->draft, dtype, &shape, out_value);
-}
-
-td_status td_request_read_inputs(td_request *request, Td__NamedInput *const *inputs, size_t count,
-                                 td_memory *memory) {
-    if (!request->inputs) {
-        request->inputs = td_scratch_array(&request->scratch, count, sizeof *request->inputs);
-    }
-    if (!request->inputs) {
-        return td_out_of_memory();
-    }
-    for (; request->inputs_read < count; request->inputs_read++) {
-        const Td__NamedInput *named = inputs[request->inputs_read];
-        td_status status =
-            read_input(request, named->input, memory, &request->inputs[request->inputs_read]);
-        TD_TRY(*named->name ? td_annotate(status, "the value for \"%s\"", named->name) : status);
-    }
-    return TD_OK;
-}
-
-td_status td_request_find_memory(td_request *request, const char *device, td_memory **out_memory) {
-    td_device *found;
-    TD_TRY(
-        td_devices_find(&request->job.service->runtime.devices, device, &TD_EVERY_DEVICE, &found));
-    *out_memory = &found->memory;
-    return TD_OK;
-}
-
-td_status td_request_move_inputs(td_request *request, const char *device) {
-    if (!*device) {
-        return TD_OK;
-    }
-    td_memory *memory;
-    TD_TRY(td_request_find_memory(request, device, &memory));
-    size_t moved = 0;
-    for (size_t i = 0; i < request->inputs_read; i++) {
-        td_value *value = &request->inputs[i];
-        if (value->buffer->memory == memory) {
-            continue;
-        }
-        moved += value->buffer->size;
-        if (moved > TD_MAX_COPY_ON_LOOP || !td_value_is_on_host(value) ||
-            !td_memory_is_host(memory)) {
-            TD_TRY(td_job_leave_loop(&request->job));
-        }
-        TD_TRY(td_value_move(value, memory, &request->job.cancel));
-    }
-    return moved ? td_memory_finish(memory, &request->job.cancel, request->job.may_block) : TD_OK;
-}
+/* A remote session's reply has tensors in it up to this many bytes, and parcels for the rest. So
+ * its later replies never wait long behind it. */
+enum { REMOTE_PAYLOAD_BUDGET = 256 << 10, TINY_TENSOR = 256 };
 
 /* ---- Packets ---- */
 
@@ -114,6 +23,7 @@ struct td_cargo_item {
     td_value copied;    /* empty unless its bytes go in the payload */
     Td__Span span;
     Td__Region region;
+    Td__Parcel parcel;
 };
 
 /* The notice that passes a chunk's descriptor. It is sent only if its reply is. */
@@ -273,8 +183,25 @@ static td_status give_copy(td_request *request, const td_value *value, struct td
     return TD_OK;
 }
 
-static td_status give_contents(td_request *request, const td_found *found,
-                               struct td_cargo_item *item, Td__Tensor *tensor) {
+static td_status give_parcel(td_request *request, const td_found *found, struct td_cargo_item *item,
+                             Td__Tensor *tensor) {
+    tensor->contents_case = TD__TENSOR__CONTENTS_PARCEL;
+    tensor->parcel = &item->parcel;
+    TD_TRY(found->value.dtype == TD_STRING ? td_job_leave_loop(&request->job) : TD_OK);
+    TD_TRY(td_shelf_pin(request->client->shelf, found, &item->parcel));
+    item->pin = item->parcel.pin;
+    return TD_OK;
+}
+
+static bool goes_as_parcel(const td_request *request, const td_value *value) {
+    size_t size = value->buffer->size;
+    return request->client->shelf && size > TINY_TENSOR &&
+           request->cargo.payload_size + size > REMOTE_PAYLOAD_BUDGET;
+}
+
+static td_status give_contents(td_request *request, td_found *found, struct td_cargo_item *item,
+                               Td__Tensor *tensor) {
+    TD_TRY(td_value_move_to_host(&found->value, &request->job.cancel, request->job.may_block));
     td_client *client = request->client;
     const td_buffer *buffer = found->value.buffer;
     td_region place;
@@ -326,10 +253,9 @@ td_status td_request_give_tensor(td_request *request, td_found *found, bool cont
     item->hold = found->hold;
     td_status status = describe_tensor(request, found, tensor);
     if (status == TD_OK && contents) {
-        status = td_value_move_to_host(&found->value, &request->job.cancel, request->job.may_block);
-    }
-    if (status == TD_OK && contents) {
-        status = give_contents(request, found, item, tensor);
+        status = goes_as_parcel(request, &found->value)
+                     ? give_parcel(request, found, item, tensor)
+                     : give_contents(request, found, item, tensor);
     }
     td_value_deinit(&found->value);
     return status;
@@ -349,7 +275,7 @@ td_status td_request_finish_gpus(td_request *request) {
 
 static td_status give_gpu_region(td_request *request, const td_found *found, Td__Tensor *tensor) {
     td_lease *lease;
-    TD_TRY(lease_of(request, &lease));
+    TD_TRY(td_request_find_lease(request, &lease));
     struct td_cargo_item *item = add_item(request);
     TD_TRY(item ? describe_tensor(request, found, tensor) : td_out_of_memory());
     tensor->contents_case = TD__TENSOR__CONTENTS_REGION;
@@ -366,7 +292,7 @@ td_status td_request_give_on_gpu(td_request *request, td_found *found, Td__Tenso
 
 td_status td_request_give_draft(td_request *request, td_buffer *buffer, Td__Region *region) {
     td_lease *lease;
-    TD_TRY(lease_of(request, &lease));
+    TD_TRY(td_request_find_lease(request, &lease));
     struct td_cargo_item *item = add_item(request);
     TD_TRY(item ? td_lease_pin_draft(lease, buffer, &item->pin) : td_out_of_memory());
     if (!td_memory_is_host(buffer->memory)) {
@@ -381,6 +307,19 @@ td_status td_request_give_draft(td_request *request, td_buffer *buffer, Td__Regi
     return TD_OK;
 }
 
+td_status td_request_give_parcel_draft(td_request *request, size_t size) {
+    struct td_cargo_item *item = add_item(request);
+    Td__Parcel *parcel = td_request_result(request, TD__REPLY__RESULT_PARCEL);
+    td_buffer *buffer;
+    TD_TRY(item && parcel
+               ? td_buffer_allocate(td_service_host_memory(request->job.service), size, &buffer)
+               : td_out_of_memory());
+    td_status status = td_shelf_pin_draft(request->client->shelf, buffer, parcel);
+    td_buffer_release(buffer);
+    item->pin = parcel->pin;
+    return status;
+}
+
 static void drop_copies(td_cargo *cargo) {
     for (struct td_cargo_item *item = cargo->items; item; item = item->next) {
         td_value_deinit(&item->copied);
@@ -393,7 +332,9 @@ void td_request_undo_reply(td_request *request) {
     for (const struct td_cargo_item *item = request->cargo.items; item; item = item->next) {
         td_store_release(td_request_store(request), &client->holder, &item->hold, item->hold != 0);
         if (item->pin) {
-            td_lease_unpin(td_lease_socket_lease(client->lease), &item->pin, 1);
+            td_lease_unpin(client->shelf ? &client->shelf->lease
+                                         : td_lease_socket_lease(client->lease),
+                           &item->pin, 1);
         }
     }
     for (const struct td_cargo_offer *offer = request->cargo.offers; offer; offer = offer->next) {

@@ -11,6 +11,9 @@ TD_CHECKED td_status td_request_read_inputs(td_request *request, Td__NamedInput 
 /* Brings the inputs that were read to a device, unless its name is empty, and waits for that. */
 TD_CHECKED td_status td_request_move_inputs(td_request *request, const char *device);
 
+/* Fails unless the session can map memory. */
+TD_CHECKED td_status td_request_find_lease(const td_request *request, td_lease **out_lease);
+
 /* The memory of the device with this name. */
 TD_CHECKED td_status td_request_find_memory(td_request *request, const char *device,
                                             td_memory **out_memory);
@@ -31,6 +34,9 @@ TD_CHECKED td_status td_request_give_on_gpu(td_request *request, td_found *found
 /* Pins a buffer for the client to fill, and describes it in `region`. */
 TD_CHECKED td_status td_request_give_draft(td_request *request, td_buffer *buffer,
                                            Td__Region *region);
+
+/* Makes the reply a parcel in host memory, for a remote client to fill. */
+TD_CHECKED td_status td_request_give_parcel_draft(td_request *request, size_t size);
 
 /* Waits for the GPUs that the reply has regions on. Their pending work may be writing a tensor, or
  * still using what was in a draft's bytes before. */

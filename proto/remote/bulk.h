@@ -23,7 +23,7 @@ typedef struct td_move {
     uint64_t shelf, pin;
     uint8_t *data;
     size_t size, done;
-    bool is_cold; /* its pages are not in memory yet */
+    bool is_cold;  /* its pages are not in memory yet */
     bool is_begun; /* some may have been written, so `done` must be asked for */
 } td_move;
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tensord import _literals, _native
 from tensord._errors import InvalidArgument
+from tensord._gpu import is_gpu
 from tensord._graph import Graph, constant_value
 from tensord._link import Link
 from tensord._output import Output
@@ -57,6 +58,6 @@ def apply(link: Link, op: str, inputs: Sequence[object], attributes: Mapping[str
         None if group and group[0] is given else len(group)
         for group, given in zip(groups, inputs, strict=True)
     )
-    gpu = next((v.device for v in values if isinstance(v, Tensor) and v._is_on_gpu()), None)
+    gpu = next((v.device for v in values if isinstance(v, Tensor) and is_gpu(v.device)), None)
     keys, fetches = _graph_for(signature.name, tuple(dtypes), lengths, encoded, len(outputs), gpu)
     return run(link, fetches, dict(zip(keys, values, strict=True)))

@@ -46,6 +46,10 @@ class Link:
             str(Path(address).absolute()) if address and "://" not in address else address
         )
 
+    @property
+    def is_remote(self) -> bool:
+        return "://" in (self.address or "")
+
     def session(self) -> _native.Session:
         """This process's session. Calls on a closed one fail with Unavailable."""
         if self._process is not _process and not self.is_closed:

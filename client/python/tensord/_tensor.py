@@ -179,7 +179,7 @@ class Tensor(_Elements, Operators["Tensor"]):
         return True
 
     def _is_on_gpu(self) -> bool:
-        return is_gpu(self._device)
+        return is_gpu(self._device) and not self._link.is_remote  # which reads a copy on the host
 
     def _gpu_view(self) -> GpuView:
         if self._view and self._view.process == os.getpid():

@@ -30,8 +30,8 @@ static td_status make_room(Td__BulkReply *reply, size_t count, td_scratch *scrat
 static td_status describe_bundle(td_shelf *shelf, td_store *store, const Td__Describe *describe,
                                  td_scratch *scratch, Td__BulkReply *reply) {
     td_found_bundle bundle;
-    TD_TRY(td_store_get_bundle(store, NULL, &(td_watcher){describe->bundle}, true, scratch,
-                               &bundle));
+    TD_TRY(
+        td_store_get_bundle(store, NULL, &(td_watcher){describe->bundle}, true, scratch, &bundle));
     reply->version = bundle.version;
     td_status status =
         describe->version && describe->version != bundle.version

@@ -44,7 +44,8 @@ static td_status read_file(const char *path, json_t *by_address) {
 }
 
 static void close_idle_streams(td_peers *peers) {
-    for (td_idle_stream *idle = peers->idle; idle < peers->idle + TD_MAX_IDLE_PEER_STREAMS; idle++) {
+    for (td_idle_stream *idle = peers->idle; idle < peers->idle + TD_MAX_IDLE_PEER_STREAMS;
+         idle++) {
         td_stream_destroy(idle->stream);
         idle->stream = NULL;
     }
@@ -124,9 +125,9 @@ td_status td_peers_dial(td_peers *peers, const char *address, const td_patience 
     json_t *peer = status == TD_OK ? json_deep_copy(listed) : NULL;
     pthread_mutex_unlock(&peers->mutex);
     TD_TRY(status);
-    td_dialer_options options = {
-        .token_file = json_string_value(json_object_get(peer, "token_file")),
-        .ca_file = json_string_value(json_object_get(peer, "ca_file"))};
+    td_dialer_options options = {.token_file =
+                                     json_string_value(json_object_get(peer, "token_file")),
+                                 .ca_file = json_string_value(json_object_get(peer, "ca_file"))};
     td_address resolved;
     td_dialer *dialer = NULL;
     status = peer ? td_address_resolve(address, &resolved) : td_out_of_memory();

@@ -18,8 +18,8 @@ typedef struct td_peers {
     const char *path; /* NULL if there are none */
 
     pthread_mutex_t mutex;
-    struct stat seen;           /* the file, when it was read */
-    struct json_t *by_address;  /* NULL unless that went well */
+    struct stat seen;          /* the file, when it was read */
+    struct json_t *by_address; /* NULL unless that went well */
     td_idle_stream idle[TD_MAX_IDLE_PEER_STREAMS];
     size_t next_victim;
 } td_peers;

@@ -56,8 +56,8 @@ static td_status attach_members(pull *self, trip *way) {
     td_status status = TD_OK;
     for (size_t i = 0; status == TD_OK && i < count; i++) {
         way->asked[i] = i;
-        status =
-            td_puller_attach(&self->puller, self->description->tensors[i]->handle, true, &copies[i]);
+        status = td_puller_attach(&self->puller, self->description->tensors[i]->handle, true,
+                                  &copies[i]);
     }
     drop_copies(self, old, old_count);
     return status;
@@ -121,12 +121,10 @@ static td_status prepare_move(pull *self, const Td__Tensor *tensor, td_copy *cop
         return td_fail(TD_INTERNAL, "it changed the size of \"%s\"", tensor->handle);
     }
     td_region place;
-    *move = (td_move){parcel->shelf,
-                      parcel->pin,
-                      copy->arriving->data,
-                      parcel->size,
-                      copy->bytes_arrived,
-                      .is_cold = td_buffer_export(copy->arriving, &place) && place.cold};
+    *move = (td_move){
+        parcel->shelf,        parcel->pin,
+        copy->arriving->data, parcel->size,
+        copy->bytes_arrived,  .is_cold = td_buffer_export(copy->arriving, &place) && place.cold};
     return TD_OK;
 }
 
