@@ -54,7 +54,10 @@ static void add_holders(FILE *row, const td_entry_info *entry, bool brief) {
     builder_start(&text);
     for (size_t i = 0; i < entry->holder_count && i < most; i++) {
         const td_process_info *holder = entry->holders[i];
-        fprintf(text.file, "%s%s[%d]", i ? "," : "", holder->command, holder->pid);
+        fprintf(text.file, "%s%s", i ? "," : "", holder->command);
+        if (holder->pid) {
+            fprintf(text.file, "[%d]", holder->pid);
+        }
     }
     if (entry->holder_count > most) {
         fprintf(text.file, ",+%zu", entry->holder_count - most);

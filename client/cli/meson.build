@@ -3,10 +3,12 @@ jansson = dependency('jansson', version: '>=2.10')
 subdir('completion')
 subdir('files')
 
-commands_dependencies = [libtensord, jansson, libzip, maths]
+commands_dependencies = [libtensord, jansson, libzip, maths, openssl]
 commands_library = static_library('tensorctl-commands',
+  'certificate.c',
   'command.c',
   'completion.c',
+  'credentials.c',
   'describe.c',
   'element.c',
   'entry.c',

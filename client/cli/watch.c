@@ -109,9 +109,10 @@ static void print_event(const td_event_info *event) {
     localtime_r(&seconds, &day);
     printf("%02d:%02d:%02d.%03d  ", day.tm_hour, day.tm_min, day.tm_sec,
            (int)((event->time - (double)seconds) * 1000));
-    print_cell(event->session ? formatted("%" PRIu64 " %s(%d)", event->session,
-                                          event->process->command, event->process->pid)
-                              : formatted("-"),
+    const td_process_info *process = event->process;
+    print_cell(!event->session ? formatted("-")
+               : process->pid ? formatted("%" PRIu64 " %s(%d)", event->session, process->command, process->pid)
+                              : formatted("%" PRIu64 " %s", event->session, process->command),
                CLIENT_WIDTH);
     printf("  %s", colour(stdout, colour_of(event->action)));
     print_cell(formatted("%s", event->action), ACTION_WIDTH);

@@ -94,10 +94,12 @@ static td_status open_session(const td_address *address, td_dialer *dialer,
     return TD_OK;
 }
 
-static td_status open_existing(const td_address *address, td_session **out_session) {
+static td_status open_existing(const td_address *address, const td_credentials *credentials, td_session **out_session) {
     td_dialer *dialer = NULL;
     if (td_address_is_remote(address)) {
-        TD_TRY(td_dialer_create(address, NULL, &dialer));
+        td_credentials given = credentials ? *credentials : (td_credentials){0};
+        td_dialer_options options = {given.token, given.token_file, given.ca_file};
+        TD_TRY(td_dialer_create(address, &options, &dialer));
     }
     td_status status = open_session(address, dialer, out_session);
     td_dialer_release(dialer);
@@ -107,7 +109,7 @@ static td_status open_existing(const td_address *address, td_session **out_sessi
 td_status td_connect_existing(const char *address, td_session **out_session) {
     td_address resolved;
     TD_TRY(td_address_resolve(address, &resolved));
-    return open_existing(&resolved, out_session);
+    return open_existing(&resolved, NULL, out_session);
 }
 
 /* No socket, a stale one, and a daemon that exits before its Welcome all give Unavailable. */
@@ -120,17 +122,21 @@ static td_status open_on_demand(td_starter *starter, td_session **out_session) {
     return status;
 }
 
-td_status td_connect(const char *address, td_session **out_session) {
+td_status td_connect_with(const char *address, const td_credentials *credentials, td_session **out_session) {
     td_address resolved;
     TD_TRY(td_address_resolve(address, &resolved));
     if (!resolved.is_private) {
-        return open_existing(&resolved, out_session);
+        return open_existing(&resolved, credentials, out_session);
     }
     td_starter starter;
     td_starter_init(&starter, &resolved, CONNECT_PATIENCE_SECONDS * TD_SECOND);
     td_status status = open_on_demand(&starter, out_session);
     td_starter_deinit(&starter);
     return status;
+}
+
+td_status td_connect(const char *address, td_session **out_session) {
+    return td_connect_with(address, NULL, out_session);
 }
 
 void td_disconnect(td_session *session) {

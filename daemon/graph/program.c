@@ -55,6 +55,7 @@ td_status td_program_create_body(const td_program *owner, td_program **out_body)
     TD_TRY(create(owner->runtime, owner->private_names.owner, owner->charge.account, out_body));
     (*out_body)->library = owner->library;
     (*out_body)->is_body = true;
+    (*out_body)->is_read_only = owner->is_read_only;
     (*out_body)->view = owner->view;
     (*out_body)->places_softly = owner->places_softly;
     return TD_OK;

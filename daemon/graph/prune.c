@@ -1,6 +1,7 @@
 #include "daemon/graph/prune.h"
 
 #include "daemon/graph/loops.h"
+#include "daemon/graph/read_only.h"
 #include "proto/base/error.h"
 
 #include <stdio.h>
@@ -132,11 +133,12 @@ static td_status check_ops(const td_walk *walk) {
     return TD_OK;
 }
 
-static td_status check_nodes(const td_walk *walk) {
+static td_status check_nodes(const td_walk *walk, bool is_read_only) {
     TD_TRY(check_ops(walk));
     for (size_t i = 0; i < walk->count; i++) {
         const td_node *node = walk->order[i];
         TD_TRY(td_node_check(node));
+        TD_TRY(is_read_only ? td_read_only_check(node) : TD_OK);
         if (td_node_has_flag(node, TD_OP_MUST_BE_FED)) {
             return td_invalid("You must feed a value for placeholder \"%s\" (%s %s)", node->name,
                               td_dtype_name(node->binding.outputs[0].dtype),
@@ -154,7 +156,7 @@ td_status td_prune(td_pruning *pruning, td_program *program, const td_ends *ends
     }
     TD_TRY(require(pruning, ends->fetches));
     TD_TRY(require(pruning, ends->targets));
-    return check_nodes(&pruning->walk);
+    return check_nodes(&pruning->walk, program->is_read_only);
 }
 
 void td_pruning_deinit(td_pruning *pruning) {

@@ -40,6 +40,7 @@ static td_status create_graph(td_client *client, uint32_t number, graph_entry **
         free(graph);
         return status;
     }
+    graph->program->is_read_only = client->is_read_only;
     *out_graph = graph;
     return TD_OK;
 }

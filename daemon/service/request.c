@@ -1,6 +1,7 @@
 #include "daemon/service/request.h"
 
 #include "daemon/service/commands.h"
+#include "daemon/service/rights.h"
 #include "daemon/service/transfer.h"
 #include "proto/message.h"
 
@@ -68,6 +69,7 @@ static td_status dispatch(td_job *job) {
         return td_fail(TD_FAILED_PRECONDITION, "a session must begin with Hello");
     }
     if (call != TD__REQUEST__CALL__NOT_SET) {
+        TD_TRY(request->client->is_read_only ? td_rights_check_read_only(call) : TD_OK);
         return commands[call](request);
     }
     if (request->message->base.n_unknown_fields > 0) {

@@ -39,9 +39,9 @@ class Daemon:
         self.address, self._flags = address, flags
         self.start()
 
-    def start(self):
+    def start(self, *flags, stderr=None):
         command = [*FEW_DESCRIPTORS, BUILD / "daemon/tensord", "--socket", self.address]
-        self.process = subprocess.Popen([*command, *self._flags])
+        self.process = subprocess.Popen([*command, *self._flags, *flags], stderr=stderr)
         wait_until(lambda: self.process.poll() is not None or is_listening(self.address))
         assert self.process.poll() is None
 

@@ -15,7 +15,8 @@ typedef struct td_session td_session;
 /* The library's version, such as "0.1.0". */
 TD_API const char *td_version(void);
 
-/* `address` is a socket path. NULL means $TENSORD_ADDRESS, then the user's private socket.
+/* `address` is a socket path, tls://HOST:PORT or tcp://HOST:PORT. NULL means $TENSORD_ADDRESS, then
+ * the user's private socket.
  *
  * In that last case it starts a daemon if none listens: $TENSORD_DAEMON, else `tensord` on the
  * PATH, else the installed one. That daemon outlives the caller, and exits after a minute with no
@@ -24,6 +25,18 @@ TD_API TD_CHECKED td_status td_connect(const char *address, td_session **out_ses
 
 /* The same, but it starts nothing: with no daemon there, it fails with Unavailable. */
 TD_API TD_CHECKED td_status td_connect_existing(const char *address, td_session **out_session);
+
+/* For a remote daemon. What is NULL comes from the environment. */
+typedef struct td_credentials {
+    const char *token;      /* with neither of these: $TENSORD_TOKEN, then $TENSORD_TOKEN_FILE */
+    const char *token_file; /* read if there is no `token` */
+    const char *ca_file;    /* PEM to trust: else $TENSORD_CA_FILE, then the system's authorities */
+} td_credentials;
+
+/* td_connect with credentials, which may be NULL. They are not borrowed, and a socket path ignores
+ * them. A wrong token, or a certificate that is not trusted, gives Unauthenticated. */
+TD_API TD_CHECKED td_status td_connect_with(const char *address, const td_credentials *credentials,
+                                            td_session **out_session);
 
 /* Gives up the session's holds, graphs and private variables. Its views stay valid. Its other
  * objects must still be ended, and calls on them that need the daemon fail with Unavailable.

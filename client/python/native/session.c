@@ -37,7 +37,8 @@ int td_py_to_session(PyObject *capsule, void *out_session) {
 
 static PyObject *connect_session(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *address;
-    if (!PyArg_ParseTuple(arguments, "z", &address)) {
+    td_credentials credentials;
+    if (!PyArg_ParseTuple(arguments, "zzzz", &address, &credentials.token, &credentials.token_file, &credentials.ca_file)) {
         return NULL;
     }
     connection *self = PyMem_Calloc(1, sizeof *self);
@@ -45,7 +46,7 @@ static PyObject *connect_session(PyObject *Py_UNUSED(module), PyObject *argument
         return PyErr_NoMemory();
     }
     td_status status;
-    TD_PY_WITHOUT_GIL(status = td_connect(address, &self->session));
+    TD_PY_WITHOUT_GIL(status = td_connect_with(address, &credentials, &self->session));
     td_session_retain(self->session);
     PyObject *capsule =
         status == TD_OK ? PyCapsule_New(self, session_name, destroy_capsule) : td_py_raise(status);

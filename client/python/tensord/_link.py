@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 
 from tensord import _native
+from tensord._credentials import Credentials
 from tensord._errors import Unavailable
 
 # A wheel brings its own daemon, which need not be on the PATH. It is named at import, and not in
@@ -35,16 +36,17 @@ os.register_at_fork(after_in_child=_after_fork)
 
 
 class Link:
-    def __init__(self, address: str | None) -> None:
-        self._session = _native.connect(address)
-        self._process = _process
-        self.is_closed = False
-        self.daemon = _native.daemon_id(self._session)
+    def __init__(self, address: str | None, credentials: Credentials) -> None:
         # Fixed now, for a child or an unpickler with another environment or working directory.
         address = address or os.environ.get("TENSORD_ADDRESS") or None
         self.address = (
             str(Path(address).absolute()) if address and "://" not in address else address
         )
+        self._credentials = credentials
+        self._session = credentials.connect(address)
+        self._process = _process
+        self.is_closed = False
+        self.daemon = _native.daemon_id(self._session)
 
     @property
     def is_remote(self) -> bool:
@@ -60,7 +62,7 @@ class Link:
         return self._session
 
     def _reconnect(self) -> _native.Session:
-        session = _native.connect(self.address)
+        session = self._credentials.connect(self.address)
         if _native.daemon_id(session) != self.daemon:
             _native.disconnect(session)
             raise Unavailable("the session's daemon has gone, and another has its address")
@@ -68,4 +70,5 @@ class Link:
 
     def close(self) -> None:
         self.is_closed = True
+        self._credentials = Credentials()
         _native.disconnect(self._session)

@@ -8,6 +8,7 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any, NoReturn
 
 from tensord import _native
+from tensord._credentials import credentials_for
 from tensord._errors import Error, NotFound, Unavailable
 from tensord._link import Link
 from tensord._tensor import Tensor
@@ -47,7 +48,7 @@ def _raise(error: Error) -> NoReturn:
 
 def link_to(address: str | None, daemon: int) -> Link:
     if daemon not in _links:
-        link = Link(address)
+        link = Link(address, credentials_for(address))
         if link.daemon != daemon:
             link.close()
             raise Unavailable("the daemon that held what was pickled has gone")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn, SupportsIndex, overload
 
 from tensord import _dtypes, _eager, _native, _run
 from tensord._bundle import Bundle
+from tensord._credentials import Credentials, FilePath
 from tensord._errors import InvalidArgument
 from tensord._inputs import Source
 from tensord._link import Link
@@ -54,9 +55,9 @@ class Snapshot(NamedTuple):
 class Session:
     """A connection to one daemon. Any thread may use it, and so may a forked child."""
 
-    def __init__(self, address: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, address: FilePath | None = None, *, token: str | None = None, token_file: FilePath | None = None, ca_file: FilePath | None = None) -> None:
         path = None if address is None else os.fspath(address)
-        self._link = Link(path)
+        self._link = Link(path, Credentials(token, token_file, ca_file))
 
     def put(
         self,
@@ -298,6 +299,10 @@ def _member(key: str, value: object) -> Source:
         raise InvalidArgument(f"member {key!r}: {error}") from None
 
 
-def connect(address: str | os.PathLike[str] | None = None) -> Session:
-    """Opens a session. The default address is $TENSORD_ADDRESS, then the user's private socket."""
-    return Session(address)
+def connect(address: FilePath | None = None, *, token: str | None = None, token_file: FilePath | None = None, ca_file: FilePath | None = None) -> Session:
+    """Opens a session. The default address is $TENSORD_ADDRESS, then the user's private socket.
+
+    The rest are for a tls:// or tcp:// address, in place of $TENSORD_TOKEN, $TENSORD_TOKEN_FILE and
+    $TENSORD_CA_FILE.
+    """
+    return Session(address, token=token, token_file=token_file, ca_file=ca_file)

@@ -15,6 +15,7 @@ python_sources = [
   '_bundle.py',
   '_checkpoint.py',
   '_control.py',
+  '_credentials.py',
   '_dtypes.py',
   '_eager.py',
   '_errors.py',
