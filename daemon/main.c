@@ -69,7 +69,6 @@ static td_status serve_remotely(td_service *service, const td_config *config, gi
     }
     TD_TRY(td_remote_door_open(&door, service->loop, &config->remote, td_arrivals_direct, service));
     td_log(TD_LOG_INFO, "serving remote clients on %s", door.address);
-    memcpy(service->listen_address, door.address, sizeof door.address);
     td_status status = serve_natively(service, config, group);
     td_remote_door_close(&door);
     return status;

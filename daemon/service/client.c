@@ -185,8 +185,8 @@ static td_status admit(td_service *service, int socket, const td_arrival *arriva
     td_status status = td_account_open(&service->session_limits, peer, &client->account);
     td_memory *memory = td_service_host_memory(service);
     if (status == TD_OK && arrival) {
+        client->is_remote = true;
         client->is_read_only = arrival->is_read_only;
-        memcpy(client->address, arrival->address, sizeof client->address);
         status = td_connection_accept(&service->tethers, arrival, memory, &handler, client,
                                       &client->connection);
     } else if (status == TD_OK) {
@@ -213,7 +213,10 @@ td_status td_client_admit(void *context, int socket, td_process peer) {
 }
 
 td_status td_client_arrive(td_service *service, const td_arrival *arrival) {
-    return arrival->knock.purpose == TD_PURPOSE_RESUME
-               ? td_tethers_resume(&service->tethers, arrival)
-               : admit(service, -1, arrival, (td_process){.command = "remote"});
+    if (arrival->knock.purpose == TD_PURPOSE_RESUME) {
+        return td_tethers_resume(&service->tethers, arrival);
+    }
+    td_process peer = {0};
+    memcpy(peer.command, arrival->address, strnlen(arrival->address, sizeof peer.command - 1));
+    return admit(service, -1, arrival, peer);
 }

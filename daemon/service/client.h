@@ -12,8 +12,7 @@ typedef struct td_client {
     atomic_int references; /* the connection's, and each request's */
     td_service *service;
     td_connection *connection;
-    bool is_read_only;
-    char address[TD_INET_TEXT_SIZE]; /* that a remote session began from, or "" */
+    bool is_remote, is_read_only;
     td_holder holder;
     td_account *account;
     td_job_group jobs; /* the requests that have detached */

@@ -34,7 +34,6 @@ typedef struct td_service {
     td_persistence persistence;
     struct td_master *master;                    /* TensorFlow's sessions */
     td_list clients;                             /* that are connected; the loop thread's */
-    char listen_address[TD_REMOTE_ADDRESS_SIZE]; /* "" without --listen */
 
     int64_t started;
     _Atomic uint64_t sessions, runs, calls_under_way;

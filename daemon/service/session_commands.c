@@ -27,7 +27,7 @@ td_status td_command_hello(td_request *request) {
                                     &client->lease));
         td_lease_socket_lease(client->lease)->session = client->entry.actor.session;
     }
-    if (*client->address) {
+    if (client->is_remote) {
         TD_TRY(td_shelf_create(&request->job.service->depot, client->holder.process,
                                client->entry.actor.session, &client->shelf));
     }
