@@ -55,6 +55,13 @@ static bool is_over(const td_tether *tether) {
     return tether->failure.status != TD_OK;
 }
 
+/* Leaves this thread's error message alone: its caller may be cleaning up after a failure. */
+static void conclude(td_tether *tether, const char *reason) {
+    if (!is_over(tether)) {
+        tether->failure = (td_error){TD_UNAVAILABLE, strdup(reason)};
+    }
+}
+
 static void ring(sleeper *self) {
     if (self->events) {
         self->events = 0;
@@ -89,11 +96,10 @@ static int ready_events(const td_tether *tether, int events) {
 /* After any use of the link, wakes whoever now has something to do. */
 static void spread_news(td_tether *tether) {
     td_link_state state = td_link_state_of(tether->link);
-    if (state == TD_LINK_ENDED || state == TD_LINK_FAULTY) {
-        td_error_keep(&tether->failure,
-                      td_fail(TD_UNAVAILABLE, state == TD_LINK_ENDED
-                                                  ? "it has exited, or closed the connection"
-                                                  : "it broke the link's protocol"));
+    if (state == TD_LINK_ENDED) {
+        conclude(tether, "it has exited, or closed the connection");
+    } else if (state == TD_LINK_FAULTY) {
+        conclude(tether, "it broke the link's protocol");
     }
     if (ready_events(tether, tether->reader_wants) || td_link_has_unreceived(tether->link)) {
         ring(&tether->reader);
@@ -116,9 +122,7 @@ static void end(td_tether *tether) {
     if (!tether->is_ending) {
         tether->is_ending = true;
         td_link_end(tether->link);
-        if (!is_over(tether)) {
-            tether->failure = (td_error){TD_UNAVAILABLE, strdup("this process has left it")};
-        }
+        conclude(tether, "this process has left it");
         send_pending(tether);
         ring(&tether->keeper);
     }
@@ -144,8 +148,9 @@ static void keep_alive(td_tether *tether) {
         if (!is_up(tether)) {
             break;
         }
-        /* Replies are for their callers to wake up to, as long as there can be any. */
-        doze(tether, &tether->keeper, tether->is_ending ? POLLIN : POLLRDHUP,
+        /* A reply should wake its caller alone, so this listens only when there can be none. */
+        bool listens = tether->is_ending || td_link_is_resuming(tether->link);
+        doze(tether, &tether->keeper, listens ? POLLIN : POLLRDHUP,
              td_now() + td_link_beat(tether->link));
     }
     replace_stream(tether, NULL);
@@ -206,7 +211,7 @@ static void *keep(void *context) {
         status = td_link_state_of(tether->link) == TD_LINK_DOWN ? reconnect(tether)
                                                                 : td_error_raise(&tether->failure);
     }
-    td_error_keep(&tether->failure, TD_UNAVAILABLE);
+    conclude(tether, td_error_message());
     spread_news(tether);
     tether->has_keeper = false;
     pthread_mutex_unlock(&tether->mutex);

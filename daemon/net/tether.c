@@ -153,6 +153,9 @@ static void take_turn(td_tether *tether) {
         nudge(tether);
     }
     pthread_mutex_unlock(&tether->mutex);
+    if (tether->stream && !tether->is_lost && !is_up) {
+        td_log(TD_LOG_DEBUG, "%s is out of reach, and may resume its session", tether->address);
+    }
     if (tether->is_lost || !is_up) {
         drop_stream(tether);
     } else if (events != tether->events) {

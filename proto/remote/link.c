@@ -243,6 +243,10 @@ bool td_link_has_unreceived(const td_link *link) {
     return link->state == TD_LINK_UP && td_stream_has_unread(link->stream);
 }
 
+bool td_link_is_resuming(const td_link *link) {
+    return !link->receiving.has_resumed;
+}
+
 /* ---- Sending ---- */
 
 /* Its kind is 0 if there is nothing to say. */

@@ -61,6 +61,9 @@ void td_link_receive(td_link *link);
 bool td_link_has_unsent(const td_link *link);
 bool td_link_has_unreceived(const td_link *link);
 
+/* Whether sending waits for the peer to say where the last stream left off. */
+bool td_link_is_resuming(const td_link *link);
+
 /* Receives, gives up a stream that has gone silent, and sends, if only a heartbeat. To be called
  * at least once in each td_link_beat. */
 void td_link_tend(td_link *link);
