@@ -43,6 +43,10 @@ static td_status check_locked(const td_connection *connection) {
 }
 
 td_status td_connection_check(td_connection *connection) {
+    if (connection->channel.tether && td_tether_is_over(connection->channel.tether)) {
+        /* What is left to read may say why. */
+        td_connection_settle_by(connection, NULL, td_now() + TD_SECOND);
+    }
     lock(connection);
     td_status status = check_locked(connection);
     unlock(connection);

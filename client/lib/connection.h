@@ -57,7 +57,7 @@ void td_connection_deinit(td_connection *connection);
 void td_connection_end(td_connection *connection, const char *reason);
 /* The same, for something that the daemon did or failed to do: this thread's message says what. */
 void td_connection_lose(td_connection *connection);
-/* Fails if the connection has ended. */
+/* Fails if the connection has ended, or its tether has given up. */
 TD_CHECKED td_status td_connection_check(td_connection *connection);
 bool td_connection_is_open(td_connection *connection);
 

@@ -256,6 +256,13 @@ td_status td_tether_receive(td_tether *tether, void *bytes, size_t capacity, siz
     return status;
 }
 
+bool td_tether_is_over(td_tether *tether) {
+    pthread_mutex_lock(&tether->mutex);
+    bool answer = is_over(tether);
+    pthread_mutex_unlock(&tether->mutex);
+    return answer;
+}
+
 void td_tether_end(td_tether *tether) {
     pthread_mutex_lock(&tether->mutex);
     end(tether);

@@ -19,6 +19,9 @@ void td_tether_end(td_tether *tether);
 /* Ends it too. Accepts NULL. */
 void td_tether_release(td_tether *tether);
 
+/* Whether nothing more will arrive. */
+bool td_tether_is_over(td_tether *tether);
+
 /* Takes and returns poll's events, and may return 0 early. One thread at a time asks for POLLIN,
  * and only that one makes room for the others. */
 int td_tether_wait(td_tether *tether, int events, int64_t deadline);

@@ -271,7 +271,7 @@ def test_a_daemon_stops_without_waiting_for_an_absent_client(daemon, remote, rel
 def test_a_session_that_is_killed_in_an_outage_hears_why(daemon, remote, relay):
     held = remote.put(1)
     listed = json.loads(tensorctl("--address", daemon.address, "sessions", "--json"))["sessions"]
-    (number,) = (row["id"] for row in listed if row["command"] == "remote")
+    (number,) = (row["id"] for row in listed if not row["pid"])
     with relay.outage():
         tensorctl("--address", daemon.address, "kill", number)
     with pytest.raises(tensord.Unavailable, match=r"killed by process \d+ \(tensorctl\)"):
