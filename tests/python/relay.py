@@ -10,7 +10,7 @@ class Relay:
     """`lifetimes` yields how many bytes each connection carries, both ways together."""
 
     def __init__(self, port):
-        self.target = port
+        self._target = port
         self.lifetimes = iter(())
         self.connections = 0
         self._is_down = False
@@ -33,7 +33,7 @@ class Relay:
             with self._lock:
                 if self._is_down:
                     return
-                far.connect(("127.0.0.1", self.target))
+                far.connect(("127.0.0.1", self._target))
                 self._sockets |= {near, far}
                 self.connections += 1
                 left = next(self.lifetimes, 1 << 60)

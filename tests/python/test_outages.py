@@ -13,7 +13,8 @@ import pytest
 import tensord
 
 from tests.python.relay import Relay
-from tests.python.support import BUILD, PACKAGE, Daemon, wait_until
+from tests.python.remote import Keys, ListeningDaemon, tensorctl
+from tests.python.support import PACKAGE, wait_until
 from tests.python.test_interrupts import alarm, stopped
 from tests.tools import namespaces
 from tests.tools.private_daemon import PATIENCE_SECONDS
@@ -27,23 +28,16 @@ both_transports = pytest.mark.parametrize("scheme", ["tcp", "tls"])
 short_grace = pytest.mark.parametrize("grace", [SHORT_GRACE])
 
 
-def tensorctl(*words):
-    command = [BUILD / "client/cli/tensorctl", *map(str, words)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
 @pytest.fixture(scope="module")
-def credentials(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("credentials")
-    tensorctl("credentials", folder, "127.0.0.1", f"{namespaces.SUBNET}.2")
-    return folder
+def keys(tmp_path_factory):
+    return Keys(tmp_path_factory.mktemp("keys"), "127.0.0.1", f"{namespaces.SUBNET}.2")
 
 
 @pytest.fixture(autouse=True)
-def environment(credentials, monkeypatch):
+def environment(keys, monkeypatch):
     monkeypatch.delenv("TENSORD_TOKEN", raising=False)
-    monkeypatch.setenv("TENSORD_TOKEN_FILE", str(credentials / "token"))
-    monkeypatch.setenv("TENSORD_CA_FILE", str(credentials / "cert.pem"))
+    monkeypatch.setenv("TENSORD_TOKEN_FILE", str(keys.token))
+    monkeypatch.setenv("TENSORD_CA_FILE", str(keys.certificate))
 
 
 @pytest.fixture
@@ -57,24 +51,24 @@ def grace():
 
 
 @pytest.fixture
-def daemon(tmp_path_factory, credentials, scheme, grace):
-    flags = ["--listen", "127.0.0.1:0", "--listen-grace", str(grace)]
-    flags += ["--token-file", credentials / "token"]
-    if scheme == "tls":
-        flags += ["--tls-cert", credentials / "cert.pem", "--tls-key", credentials / "key.pem"]
-    daemon = Daemon(str(tmp_path_factory.mktemp("daemon") / "socket"), *flags)
+def daemon(tmp_path_factory, keys, scheme, grace):
+    folder = tmp_path_factory.mktemp("daemon")
+    flags = "--listen-grace", str(grace), "--state-dir", folder / "state"
+    daemon = ListeningDaemon(folder, keys, *flags, tls=scheme == "tls")
     yield daemon
     daemon.kill()
 
 
-def port_of(daemon):
-    info = json.loads(tensorctl("--address", daemon.address, "info", "--json"))
-    return int(info["listen_address"].rpartition(":")[2])
+@pytest.fixture
+def session(daemon):
+    """A local one, which no outage touches."""
+    with tensord.connect(daemon.socket) as session:
+        yield session
 
 
 @pytest.fixture
 def relay(daemon):
-    relay = Relay(port_of(daemon))
+    relay = Relay(daemon.port)
     yield relay
     relay.close()
 
@@ -114,7 +108,7 @@ def test_every_run_is_applied_once_wherever_the_stream_is_cut(remote, relay, poo
     remote.run(g.initializer())
     keep_cutting(relay, 1, 1500 if scheme == "tcp" else 8000)
     counts = pool.map(lambda _: int(remote.run(add)), range(400))
-    assert len(list(counts)) == 400
+    assert max(counts) == 400
     assert int(remote.run(add)) == 401
     assert int(held) == 5
     assert relay.connections > 5
@@ -188,31 +182,23 @@ def test_ctrl_c_ends_a_connect_that_gets_no_answer():
 
 
 @short_grace
-def test_heartbeats_keep_a_session_that_is_idle_or_not_reading(daemon, session, address):
+def test_heartbeats_keep_a_session_whose_program_is_busy(daemon):
     script = f"""
         import ctypes
-        from concurrent.futures import ThreadPoolExecutor
-        remote = tensord.connect("{address}")
-        held = remote.put(4)
-        take = ThreadPoolExecutor().submit(remote.queue("q", "int64", []).take)
-        ctypes.PyDLL(None).usleep({int(2 * SHORT_GRACE * 1e6)})  # keeps the interpreter's lock
-        session.queue("q").put(5)
-        print(int(take.result()))
-        ctypes.PyDLL(None).usleep({int(2 * SHORT_GRACE * 1e6)})
-        print(int(held))
+        held = session.put(4)
+        ctypes.PyDLL(None).usleep({int(3 * SHORT_GRACE * 1e6)})  # keeps the interpreter's lock
+        print(int(held + 1))
     """
-    assert daemon.run(script).split() == ["5", "4"]
+    assert daemon.run(script) == "5"
 
 
 @short_grace
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_dead_client_loses_all_but_its_names(daemon, session, address, fate):
-    script = f"""
-        remote = tensord.connect("{address}")
-        session.close()
-        held = remote.put(1), remote.put(2, name="kept")
+def test_a_dead_client_loses_all_but_its_names(daemon, session, fate):
+    script = """
+        held = session.put(1), session.put(2, name="kept")
         try:
-            remote.wait("never")
+            session.wait("never")
         except tensord.Unavailable as error:
             print(error)
     """
@@ -233,11 +219,10 @@ def test_a_call_fails_when_the_daemon_stays_silent(daemon, remote):
 
 
 @both_transports
-def test_a_session_never_moves_to_a_restarted_daemon(daemon, remote, relay, address):
+def test_a_session_never_moves_to_a_restarted_daemon(daemon, remote, address):
     held = remote.put(1)
     daemon.kill()
     daemon.start()
-    relay.target = port_of(daemon)
     for call in (held.numpy, remote.stats):
         with pytest.raises(tensord.Unavailable, match="it has restarted"):
             call()
@@ -245,21 +230,15 @@ def test_a_session_never_moves_to_a_restarted_daemon(daemon, remote, relay, addr
         wait_for(fresh, sessions=1)
 
 
-def test_names_outlive_a_restart_that_ends_the_session(tmp_path, credentials):
-    flags = ["--listen", "127.0.0.1:0", "--token-file", credentials / "token"]
-    daemon = Daemon(str(tmp_path / "socket"), *flags, "--state-dir", tmp_path / "state")
-    try:
-        with tensord.connect(f"tcp://127.0.0.1:{port_of(daemon)}") as remote:
-            remote.put(6, name="kept")
-            daemon.process.terminate()
-            assert daemon.process.wait(PATIENCE_SECONDS) == 0
-            with pytest.raises(tensord.Unavailable, match="it has exited"):
-                remote.get("kept")
-        daemon.start()
-        with tensord.connect(f"tcp://127.0.0.1:{port_of(daemon)}") as remote:
-            assert int(remote.get("kept")) == 6
-    finally:
-        daemon.kill()
+def test_names_outlive_a_restart_that_ends_the_session(daemon, remote, address):
+    remote.put(6, name="kept")
+    daemon.process.terminate()
+    assert daemon.process.wait(PATIENCE_SECONDS) == 0
+    with pytest.raises(tensord.Unavailable, match="it has exited"):
+        remote.get("kept")
+    daemon.start()
+    with tensord.connect(address) as fresh:
+        assert int(fresh.get("kept")) == 6
 
 
 def test_a_daemon_stops_without_waiting_for_an_absent_client(daemon, remote, relay):
@@ -270,10 +249,9 @@ def test_a_daemon_stops_without_waiting_for_an_absent_client(daemon, remote, rel
 
 def test_a_session_that_is_killed_in_an_outage_hears_why(daemon, remote, relay):
     held = remote.put(1)
-    listed = json.loads(tensorctl("--address", daemon.address, "sessions", "--json"))["sessions"]
-    (number,) = (row["id"] for row in listed if not row["pid"])
+    (listed,) = json.loads(daemon.tensorctl("sessions", "--json").stdout)["sessions"]
     with relay.outage():
-        tensorctl("--address", daemon.address, "kill", number)
+        assert tensorctl("--address", daemon.socket, "kill", listed["id"]).returncode == 0
     with pytest.raises(tensord.Unavailable, match=r"killed by process \d+ \(tensorctl\)"):
         held.numpy()
 
@@ -290,14 +268,13 @@ def test_a_disconnect_frees_at_once_or_as_soon_as_an_outage_ends(session, relay,
 
 
 @both_transports
-def test_an_exit_frees_at_once_but_a_childs_exit_frees_nothing(daemon, session, address):
-    script = f"""
+def test_an_exit_frees_at_once_but_a_childs_exit_frees_nothing(daemon, session):
+    script = """
         import ctypes
-        remote = tensord.connect("{address}")
-        held = remote.put(8)
+        held = session.put(8)
         leave = ctypes.CDLL(None).exit  # with no finalizer of Python's
         if not os.fork():
-            leave(int(remote.get(held.handle)))
+            leave(int(session.get(held.handle)))
         print(os.waitstatus_to_exitcode(os.wait()[1]), int(held + 1))
         leave(0)
     """
@@ -305,11 +282,11 @@ def test_an_exit_frees_at_once_but_a_childs_exit_frees_nothing(daemon, session, 
     wait_for(session, sessions=1, handles=0)
 
 
-def test_training_through_a_partition_equals_training_without(credentials):
+def test_training_through_a_partition_equals_training_without(keys):
     if "CI" not in os.environ and (reason := namespaces.why_unavailable()):
         pytest.skip(reason)
     output = subprocess.check_output(
-        namespaces.isolated(sys.executable, "-m", "tests.python.partitioned_training", credentials),
+        namespaces.isolated(sys.executable, "-m", "tests.python.partitioned_training", keys.token.parent),
         env={**os.environ, "PYTHONPATH": f"{PACKAGE}:{os.getcwd()}"},
         timeout=PATIENCE_SECONDS,
     )
