@@ -129,8 +129,8 @@ def test_blocked_takes_get_each_element_once_through_cuts(session, remote, relay
 @both_transports
 def test_frames_of_many_windows_cross_in_both_directions_at_once(remote, relay, pool):
     def echo(seed):
-        text = random.Random(seed).randbytes(3 * WINDOW)
-        return remote.put(text).numpy().item() == text
+        text = random.Random(seed).randbytes(3 * WINDOW // 2).hex()
+        return remote.put(text).numpy().item() == text.encode()
 
     keep_cutting(relay, 1, WINDOW)
     assert all(pool.map(echo, range(3)))

@@ -22,6 +22,7 @@ from types import TracebackType
 # Reserved for documentation, so that it is nobody's.
 SUBNET = "192.0.2"
 BRIDGE = "switch"
+MOST_NODES = 16
 HOST_NAMESPACE = "TENSORD_TEST_HOST_NAMESPACE"
 
 Word = str | os.PathLike[str]
@@ -54,6 +55,16 @@ def configure(*lines: str, prefix: list[Word] | None = None) -> None:
     subprocess.run(command, input="\n".join(lines) + "\n", text=True, env=environment, check=True)
 
 
+def hardware_address(number: int) -> str:
+    return f"02:00:00:00:00:{number:02x}"
+
+
+def neighbours(device: str) -> Iterator[str]:
+    """Fixed, since a failure of ARP would give a partition away, and outlast it."""
+    for number in range(1, MOST_NODES + 2):
+        yield f"neighbour add {SUBNET}.{number} lladdr {hardware_address(number)} dev {device}"
+
+
 class Node:
     """A machine with one interface, at `address`."""
 
@@ -75,7 +86,8 @@ class Node:
         configure(
             "link set lo up",
             f"address add {self.address}/24 dev eth0",
-            "link set eth0 up",
+            f"link set eth0 address {hardware_address(number)} up",
+            *neighbours("eth0"),
             f"route add default via {Network.address}",
             prefix=self.command(),
         )
@@ -117,13 +129,15 @@ class Network:
         self._nodes: list[Node] = []
         configure(
             "link set lo up",
-            # Left to itself, a bridge changes its address as ports come and go.
-            f"link add {BRIDGE} address 02:00:00:00:00:01 type bridge",
+            f"link add {BRIDGE} address {hardware_address(1)} type bridge",
             f"address add {self.address}/24 dev {BRIDGE}",
             f"link set {BRIDGE} up",
+            *neighbours(BRIDGE),
         )
 
     def add_node(self) -> Node:
+        if len(self._nodes) == MOST_NODES:
+            raise RuntimeError(f"a Network has at most {MOST_NODES} nodes")
         self._nodes.append(Node(len(self._nodes) + 2))
         return self._nodes[-1]
 

@@ -133,6 +133,19 @@ START_TEST(a_writer_gets_one_window_ahead_of_its_reader) {
     ck_assert(td_link_is_writable(near->link));
 }
 
+START_TEST(heartbeats_are_heard_through_a_full_window) {
+    while (write_some(near, PIECE)) {
+        settle();
+    }
+    for (int64_t lapse = td_link_lapse(far->link); td_link_lapse(far->link) == lapse;) {
+        usleep(10000);
+        td_link_tend(near->link);
+        settle();
+    }
+    ck_assert_int_eq(td_link_state_of(far->link), TD_LINK_UP);
+    ck_assert(!td_link_is_writable(near->link));
+}
+
 START_TEST(an_end_follows_the_last_byte_even_over_a_new_stream) {
     settle();
     write_some(near, PIECE);
@@ -179,6 +192,7 @@ Suite *test_suite(void) {
     return SUITE_OF("link", setup, teardown, bytes_arrive_once_through_cuts_inside_headers,
                     bytes_arrive_once_through_cuts_as_the_window_wraps,
                     a_writer_gets_one_window_ahead_of_its_reader,
+                    heartbeats_are_heard_through_a_full_window,
                     an_end_follows_the_last_byte_even_over_a_new_stream,
                     a_record_that_cannot_be_true_is_a_fault);
 }
