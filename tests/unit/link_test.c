@@ -65,8 +65,8 @@ static void teardown(void) {
 }
 
 static size_t write_some(side *self, size_t size) {
-    size = td_link_write(self->link,
-                         &(struct iovec){pattern + self->written % (PIECE + 3), size}, 1);
+    size =
+        td_link_write(self->link, &(struct iovec){pattern + self->written % (PIECE + 3), size}, 1);
     self->written += size;
     return size;
 }
