@@ -18,8 +18,9 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from socket import AF_INET, AF_INET6, AF_UNIX, SO_REUSEADDR, SOL_SOCKET, socket
 
-from tensord._errors import FailedPrecondition, Unavailable
+from tensord._errors import FailedPrecondition
 
 _PR_SET_PDEATHSIG = 1
 
@@ -60,18 +61,21 @@ def _program(name: str) -> str:
     return found
 
 
-def _tensorctl(*arguments: object) -> str:
-    command = [_program("tensorctl"), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise Unavailable(done.stderr.strip())
-    return done.stdout
-
-
 def _make_credentials(host: str) -> dict[str, str]:
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        _tensorctl("credentials", folder, host)
+        command = [_program("tensorctl"), "credentials", folder, host]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise FailedPrecondition(done.stderr.strip())
         return {file.name: file.read_text() for file in Path(folder).iterdir()}
+
+
+def _reserve_port(host: str) -> socket:
+    """Bound but not listening, so that the daemon can bind it and no other is given it."""
+    reservation = socket(AF_INET6 if ":" in host else AF_INET)
+    reservation.setsockopt(SOL_SOCKET, SO_REUSEADDR, 1)
+    reservation.bind((host, 0))
+    return reservation
 
 
 def _hide(secret: str) -> str:
@@ -108,16 +112,18 @@ def _spawn(command: list[str], log: Path) -> subprocess.Popen[bytes]:
 
 
 class Daemon:
-    def __init__(self, socket: Path, log: Path, host: str, settings: Mapping[str, object]) -> None:
-        self._folder, self._lock = socket.parent, threading.Lock()
+    def __init__(self, address: Path, log: Path, host: str, settings: Mapping[str, object]) -> None:
+        self._folder, self._lock = address.parent, threading.Lock()
         self._peers: dict[str, tuple[Access, dict[str, str]]] = {}
         self._write_peers()
         credentials = _make_credentials(host)
         config = {name.replace("_", "-"): value for name, value in settings.items()}
-        port = config.pop("port", 0)
+        self._reservation = _reserve_port(host)
+        port = config.pop("port", 0) or self._reservation.getsockname()[1]
+        listen = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         config |= {
-            "socket": str(socket),
-            "listen": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
+            "socket": str(address),
+            "listen": listen,
             "peers": str(self._folder / "peers.json"),
             "token-file": _hide(credentials["token"]),
             "read-token-file": _hide(credentials["read-token"]),
@@ -126,25 +132,22 @@ class Daemon:
         }
         file = self._folder / "config.json"
         file.write_text(json.dumps(config))
-        socket.unlink(missing_ok=True)
         self.process = _spawn([_program("tensord"), "--config", str(file)], log)
+        self._await_socket(address, log)
         self.access = Access(
-            self._await_address(socket, log),
+            f"tls://{listen}",
             credentials["cert.pem"],
             credentials["token"].strip(),
             credentials["read-token"].strip(),
         )
 
-    def _await_address(self, socket: Path, log: Path) -> str:
+    def _await_socket(self, address: Path, log: Path) -> None:
         """With no deadline, since a daemon that restores a snapshot may take minutes."""
         while self.process.poll() is None:
+            with socket(AF_UNIX) as probe:
+                if probe.connect_ex(str(address)) == 0:
+                    return
             time.sleep(0.01)
-            try:
-                if socket.exists():
-                    info = json.loads(_tensorctl("--address", socket, "--json", "info"))
-                    return str(info["listen_address"])
-            except Unavailable:
-                continue
         reason = " ".join(log.read_text(errors="replace").splitlines()[-2:])
         raise FailedPrecondition(f"the daemon exited with {self.process.returncode}: {reason}")
 
