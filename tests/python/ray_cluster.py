@@ -37,7 +37,7 @@ ENVIRONMENT = {
     "RAY_ADDRESS": f"{HEAD}:6379",
     "RAY_USAGE_STATS_ENABLED": "0",
     "HOME": "/dev/shm",
-    # Each node is told its address. Ray would still look up the route to a public DNS server.
+    # Keeps Ray's processes from looking up their route to a public DNS server: see RAY_COMMAND.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     # Nothing here needs these, and they take seconds of CPU.
     "RAY_enable_worker_prestart": "0",
@@ -52,13 +52,23 @@ ENVIRONMENT = {
 OWN_PROCESSES = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 OWN_FILES = ["sh", "-c", 'mount -t tmpfs tmpfs /dev/shm && exec "$@"', "sh"]
 
+# `ray`, which may join a cluster in spite of that setting, and is told its address.
+RAY_COMMAND = """
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER = True
+services.node_ip_address_from_perspective = lambda *_: {address!r}
+main()
+"""
+
 
 def ray_start(address, flags):
     common = (
         f"--block --disable-usage-stats --include-log-monitor=false --node-ip-address {address} "
         "--num-cpus 2 --num-gpus 0 --object-store-memory 80000000"
     )
-    return [sys.executable, "-m", "ray.scripts.scripts", "start", *f"{common} {flags}".split()]
+    script = RAY_COMMAND.format(address=address)
+    return [sys.executable, "-c", script, "start", *f"{common} {flags}".split()]
 
 
 class Cluster:

@@ -22,7 +22,7 @@ ARRAY = np.arange(LARGE, dtype=np.float32)
 
 
 def submit(cluster, node, function, *arguments, **options):
-    return ray.remote(function).options(**cluster.on(node), **options).remote(*arguments)
+    return ray.remote(**cluster.on(node), **options)(function).remote(*arguments)
 
 
 def call(cluster, node, function, *arguments):
@@ -59,6 +59,12 @@ def look(tensor):
     view = tensor.numpy()
     node = ray.get_runtime_context().get_node_id()
     return node, is_in_daemon_memory(view.ctypes.data), np.array_equal(view, ARRAY)
+
+
+def assert_fails_to_load(reference, kind, message):
+    with pytest.raises(ray.exceptions.RaySystemError, match=message) as caught:
+        ray.get(reference)
+    assert isinstance(caught.value.client_exc, kind)
 
 
 def make():
@@ -266,8 +272,7 @@ def test_a_daemon_ends_with_its_keeper_and_is_replaced_when_needed(cluster):
     os.kill(keeper, signal.SIGKILL)
     wait_until(lambda: len(daemons()) == count - 1)
     assert call(cluster, there, look, make()) == (there, True, True)
-    with pytest.raises(tensord.NotFound, match="its daemon has restarted"):
-        ray.get(stored)
+    assert_fails_to_load(stored, tensord.NotFound, "its daemon has restarted")
 
 
 @in_cluster
@@ -300,8 +305,10 @@ def test_a_node_joins_late_and_its_loss_takes_only_what_was_only_there(cluster):
     assert call(cluster, there, look, copied) == (there, True, True)
 
     cluster.lose(late)
-    with pytest.raises(tensord.Unavailable, match=rf"float32\[{LARGE}\] from Ray node {late}"):
-        ray.get(only_there)
+    message = rf"float32\[{LARGE}\] from Ray node {late}: .* is gone"
+    assert_fails_to_load(only_there, tensord.Unavailable, message)
+    with pytest.raises(ray.exceptions.RayTaskError, match=message):
+        call(cluster, there, look, only_there)
     with pytest.raises(tensord.Unavailable, match=f"node {late} is lost"):
         tensord.ray.session(late)
     wait_until(lambda: [entry.ttl > 500 for entry in parcels(there)] == [True])
