@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tests.bench import blocked, chain, contest, encoder_decoder, image_classifier, mapping, step
+from tests.bench import blocked, chain, contest, encoder_decoder, image_classifier, mapping, remote, step
 from tests.bench.venue import FASHION_MNIST, Venue
 from tests.tools.private_daemon import private_daemon, tensorflow_target
 
@@ -22,6 +22,7 @@ ROWS: dict[str, Callable[[Venue], contest.Row]] = {
     "blocked": blocked.row,
     "encoder-decoder": encoder_decoder.row,
     "image-classifier": image_classifier.row,
+    "remote": remote.row,
     "gpu-step": step.gpu_row,
     "gpu-chain": chain.row,
     "gpu-mapping": mapping.row,

@@ -4,6 +4,8 @@ contender = declare_dependency(
   dependencies: [libtensord, base])
 
 executable('blocked-tensord', 'blocked_tensord.c', dependencies: contender)
+executable('remote-socket', 'remote_socket.c', dependencies: [contender, openssl, threads])
+executable('remote-tensord', 'remote_tensord.c', dependencies: [contender, threads])
 if get_option('examples')
   executable('step-tensord', 'step_tensord.c', dependencies: [mnist, contender])
 endif
