@@ -37,6 +37,7 @@ foreach name, extra : {
   'protocol': [proto],
   'scheduling': [],
   'shared': [],
+  'side': [proto],
   'tensorctl': [jansson],
   'trace': [jansson],
   'usage': [],

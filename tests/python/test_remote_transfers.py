@@ -76,7 +76,7 @@ def test_feeds_constants_and_fetches_go_on_the_side(remote, throttle):
 
 def test_strings_come_back(remote):
     strings = [b"", b"a\0b" * MIB, *(b"%d" % i for i in range(1000))]
-    assert remote.put(strings).numpy().tolist() == strings
+    assert remote.put(np.array(strings, object)).numpy().tolist() == strings
 
 
 def test_a_bundle_of_many_members_comes_back(remote):
