@@ -112,7 +112,6 @@ static void describe(item *input, td_dtype dtype, int rank, const int64_t *shape
 
 void td_upload_add_span(td_upload *upload, item *input) {
     td__span__init(&input->span);
-    input->span.offset = upload->payload_size;
     input->span.size = input->size;
     input->message.source_case = TD__INPUT__SOURCE_SPAN;
     input->message.span = &input->span;
@@ -315,9 +314,12 @@ static td_status gather_spans(td_upload *upload) {
     if (!part) {
         return td_out_of_memory();
     }
+    size_t offset = 0;
     TD_LIST_EACH (link, &upload->items) {
-        const item *input = TD_CONTAINER(link, item, link);
+        item *input = TD_CONTAINER(link, item, link);
         if (input->message.source_case == TD__INPUT__SOURCE_SPAN) {
+            input->span.offset = offset;
+            offset += input->size;
             *part++ = (struct iovec){(void *)input->data, input->size};
         }
     }

@@ -40,7 +40,7 @@ def row(venue: Venue) -> Row:
         contenders[plain] = [Setup("one blocking connection", command)]
         contenders[f"call {scheme}"] = ours("median of 1000 small gets", scheme, "call")
     contenders["tail tls"] = ours("their 99th percentile", "tls", "tail")
-    contenders["busy tls"] = ours("the same, while another client puts and gets", "tls", "busy")
+    contenders["busy tls"] = ours("the same, while another client transfers", "tls", "busy")
 
     def verdict(scores: list[Score]) -> str:
         seconds = {name: score.median for name, score in zip(contenders, scores, strict=True)}

@@ -157,8 +157,9 @@ def test_a_read_only_token_reads_and_computes_but_stores_nothing(far, keys, remo
     tensor = remote.put(WORDS)
     with far.connect(keys.read_token) as reader:
         assert np.array_equal(reader.get(tensor.handle).numpy(), WORDS)
-        x = tensord.Graph().placeholder("int64")
-        assert np.array_equal(reader.run(x + 1, {x: WORDS}), WORDS + 1)
+        graph = tensord.Graph()
+        x, y = graph.placeholder("int64"), graph.placeholder("int64")
+        assert np.array_equal(reader.run(x + y, {x: WORDS, y: 5}), WORDS + 5)
         with pytest.raises(tensord.PermissionDenied):
             reader.put(WORDS)
         assert reader.stats()["pins"] == 0

@@ -168,8 +168,34 @@ START_TEST(a_census_is_brief_while_another_is_under_way) {
 }
 END_TEST
 
+START_TEST(a_remote_draft_has_one_writer_and_is_committed_only_when_full) {
+    td_lease lease;
+    td_lease_init(&lease, &pins, holder.process);
+    lease.is_remote = true;
+    td_buffer *buffer;
+    uint64_t pin;
+    assert_ok(td_buffer_allocate(&cpu, 8, &buffer));
+    assert_ok(td_lease_pin_draft(&lease, buffer, &pin));
+    td_value value;
+    for (size_t filled = 0; filled < 8; filled += 4) {
+        assert_fails(td_lease_commit(&lease, pin, TD_INT64, &(td_shape){0}, &value),
+                     TD_FAILED_PRECONDITION, "of the draft's 8 bytes have arrived");
+        assert_fails(td_lease_read(&lease, pin, &value), TD_FAILED_PRECONDITION, "is a draft");
+        td_fill fill;
+        assert_ok(td_lease_begin_fill(&lease, pin, &fill));
+        ck_assert_uint_eq(fill.filled, filled);
+        ck_assert_int_eq(td_lease_begin_fill(&lease, pin, &(td_fill){0}), TD_DEFERRED);
+        td_buffer_release(fill.buffer);
+        td_lease_end_fill(&lease, pin, filled + 4);
+    }
+    assert_ok(td_lease_commit(&lease, pin, TD_INT64, &(td_shape){0}, &value));
+    td_value_deinit(&value);
+    td_buffer_release(buffer);
+    td_lease_end(&lease);
+}
+
 Suite *test_suite(void) {
-    return SUITE_OF("account", setup, teardown, each_device_has_its_own_quota_and_its_own_holders,
+    return SUITE_OF("account", setup, teardown, a_remote_draft_has_one_writer_and_is_committed_only_when_full, each_device_has_its_own_quota_and_its_own_holders,
                     a_draft_is_counted_for_its_lease_and_a_child_inherits_pins_past_the_limit,
                     a_census_is_brief_while_another_is_under_way);
 }
