@@ -7,6 +7,7 @@ ray_sources = [
   '_overseer.py',
   '_references.py',
   '_sessions.py',
+  '_sharded.py',
 ]
 python.install_sources(ray_sources, pure: false, subdir: 'tensord/ray')
 
