@@ -292,8 +292,8 @@ td_status td_tethers_resume(td_tethers *tethers, const td_arrival *arrival) {
         return take_stream(tether, arrival);
     }
     return td_fail(TD_ABORTED,
-                   "it freed the session, which was out of reach for its grace period of %g "
-                   "seconds (--listen-grace): connect again, and find tensors by name",
+                   "it freed the session, which was out of reach for its grace period of %g s "
+                   "(--listen-grace): connect again, and find tensors by name",
                    (double)tethers->grace / TD_SECOND);
 }
 

@@ -1,6 +1,6 @@
 """Trains on a daemon in another network namespace, with and without partitions.
 
-Prints what came of it as JSON. test_outages.py runs this in isolation, with a folder of credentials.
+Prints what came of it as JSON. test_outages.py runs this in isolation, with a folder of keys.
 """
 
 import json

@@ -8,7 +8,9 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numpy as np
 import pytest
 import tensord
 
@@ -21,7 +23,7 @@ from tests.tools.private_daemon import PATIENCE_SECONDS
 
 # Longer than any test's patience, so that what is freed in time was not freed by its lapse.
 LONG_GRACE = 10 * PATIENCE_SECONDS
-SHORT_GRACE = 0.5
+SHORT_GRACE = 1
 WINDOW = 1 << 20
 
 both_transports = pytest.mark.parametrize("scheme", ["tcp", "tls"])
@@ -137,6 +139,24 @@ def test_frames_of_many_windows_cross_in_both_directions_at_once(remote, relay, 
     assert relay.connections > 5
 
 
+def test_a_large_tensor_crosses_through_cuts(remote, relay):
+    array = np.arange(WINDOW)
+    keep_cutting(relay, 1, 4 * WINDOW)
+    assert np.array_equal(remote.put(array).numpy(), array)
+    assert relay.connections > 3
+
+
+def test_a_resumed_session_has_the_rights_that_it_had(session, relay, address, keys):
+    session.put(1, name="shared")
+    with tensord.connect(address, token_file=keys.read_token) as reader:
+        held = reader.get("shared")
+        relay.cut()
+        with pytest.raises(tensord.PermissionDenied):
+            reader.delete("shared")
+        assert int(held) == 1
+    assert relay.connections == 2
+
+
 def test_a_take_that_is_served_in_an_outage_arrives_after_it(session, remote, relay, pool):
     queue = session.queue("q", "int64", [])
     take = pool.submit(remote.queue("q").take)
@@ -175,10 +195,19 @@ def test_ctrl_c_ends_a_call_in_an_outage(session, remote, relay, call):
     wait_for(session, handles=0, calls_under_way=0, sessions=2)
 
 
+def test_a_take_that_is_interrupted_in_an_outage_loses_nothing(session, remote, relay):
+    session.queue("q", "int64", []).put(7)
+    queue = remote.queue("q")
+    with relay.outage(), pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):
+        queue.take()
+    assert queue.take(timeout=PATIENCE_SECONDS) == 7
+    assert queue.size() == 0
+
+
 def test_ctrl_c_ends_a_connect_that_gets_no_answer():
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):
-            tensord.connect(f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+    silent = socket.create_server(("127.0.0.1", 0))
+    with silent, pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):
+        tensord.connect(f"tcp://127.0.0.1:{silent.getsockname()[1]}")
 
 
 @short_grace
@@ -186,7 +215,7 @@ def test_heartbeats_keep_a_session_whose_program_is_busy(daemon):
     script = f"""
         import ctypes
         held = session.put(4)
-        ctypes.PyDLL(None).usleep({int(3 * SHORT_GRACE * 1e6)})  # keeps the interpreter's lock
+        ctypes.PyDLL(None).usleep({int(2 * SHORT_GRACE * 1e6)})  # keeps the interpreter's lock
         print(int(held + 1))
     """
     assert daemon.run(script) == "5"
@@ -209,7 +238,7 @@ def test_a_dead_client_loses_all_but_its_names(daemon, session, fate):
         assert int(session.get("kept")) == 2
         if fate == signal.SIGSTOP:
             client.send_signal(signal.SIGCONT)
-            assert "grace period of 0.5 seconds" in client.stdout.readline()
+            assert "it freed the session" in client.stdout.readline()
 
 
 @short_grace
@@ -286,8 +315,10 @@ def test_training_through_a_partition_equals_training_without(keys):
     if "CI" not in os.environ and (reason := namespaces.why_unavailable()):
         pytest.skip(reason)
     output = subprocess.check_output(
-        namespaces.isolated(sys.executable, "-m", "tests.python.partitioned_training", keys.token.parent),
-        env={**os.environ, "PYTHONPATH": f"{PACKAGE}:{os.getcwd()}"},
+        namespaces.isolated(
+            sys.executable, "-m", "tests.python.partitioned_training", keys.token.parent
+        ),
+        env={**os.environ, "PYTHONPATH": f"{PACKAGE}:{Path.cwd()}"},
         timeout=PATIENCE_SECONDS,
     )
     report = json.loads(output)

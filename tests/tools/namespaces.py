@@ -17,6 +17,7 @@ import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import TracebackType
 
 # Reserved for documentation, so that it is nobody's.
@@ -29,7 +30,7 @@ Word = str | os.PathLike[str]
 
 
 def current_namespace() -> str:
-    return os.readlink("/proc/self/ns/net")
+    return str(Path("/proc/self/ns/net").readlink())
 
 
 def isolated(*command: Word) -> list[Word]:
