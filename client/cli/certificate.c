@@ -105,7 +105,8 @@ td_status write_certificate(const char *const *hosts, size_t host_count, int day
     EVP_PKEY_free(key);
     if (!is_written) {
         const char *reason = ERR_reason_error_string(ERR_peek_last_error());
-        return failure(TD_INTERNAL, "cannot make a certificate: %s", reason ? reason : "OpenSSL failed");
+        return failure(TD_INTERNAL, "cannot make a certificate: %s",
+                       reason ? reason : "OpenSSL failed");
     }
     return TD_OK;
 }

@@ -13,7 +13,8 @@ static const double largest_number = 0x1p53;
 
 const option common_options[] = {
     {"address", 0, "ADDRESS",
-     "a socket's path, or tls://HOST:PORT (default: $TENSORD_ADDRESS, then your private socket)", VALUE_FILE},
+     "a socket's path, or tls://HOST:PORT (default: $TENSORD_ADDRESS, then your private socket)",
+     VALUE_FILE},
     {"json", 0, NULL, "print JSON"},
     {"help", 'h', NULL, "print this help"},
     {"version", 0, NULL, "print the version"},

@@ -111,8 +111,9 @@ static void print_event(const td_event_info *event) {
            (int)((event->time - (double)seconds) * 1000));
     const td_process_info *process = event->process;
     print_cell(!event->session ? formatted("-")
-               : process->pid ? formatted("%" PRIu64 " %s(%d)", event->session, process->command, process->pid)
-                              : formatted("%" PRIu64 " %s", event->session, process->command),
+               : process->pid
+                   ? formatted("%" PRIu64 " %s(%d)", event->session, process->command, process->pid)
+                   : formatted("%" PRIu64 " %s", event->session, process->command),
                CLIENT_WIDTH);
     printf("  %s", colour(stdout, colour_of(event->action)));
     print_cell(formatted("%s", event->action), ACTION_WIDTH);

@@ -94,7 +94,8 @@ static td_status open_session(const td_address *address, td_dialer *dialer,
     return TD_OK;
 }
 
-static td_status open_existing(const td_address *address, const td_credentials *credentials, td_session **out_session) {
+static td_status open_existing(const td_address *address, const td_credentials *credentials,
+                               td_session **out_session) {
     td_dialer *dialer = NULL;
     if (td_address_is_remote(address)) {
         td_credentials given = credentials ? *credentials : (td_credentials){0};
@@ -122,7 +123,8 @@ static td_status open_on_demand(td_starter *starter, td_session **out_session) {
     return status;
 }
 
-td_status td_connect_with(const char *address, const td_credentials *credentials, td_session **out_session) {
+td_status td_connect_with(const char *address, const td_credentials *credentials,
+                          td_session **out_session) {
     td_address resolved;
     TD_TRY(td_address_resolve(address, &resolved));
     if (!resolved.is_private) {

@@ -43,7 +43,7 @@ typedef struct td_program {
     td_scope_rules rules;
     td_device_view view;
     bool places_softly; /* a node for a device that it does not see goes on the first CPU */
-    bool is_read_only; /* see read_only.h */
+    bool is_read_only;  /* see read_only.h */
 
     pthread_mutex_t mutex;
     td_map nodes;

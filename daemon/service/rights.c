@@ -37,6 +37,7 @@ static bool changes_nothing_shared(Td__Request__CallCase call) {
 td_status td_rights_check_read_only(Td__Request__CallCase call) {
     return changes_nothing_shared(call)
                ? TD_OK
-               : td_fail(TD_PERMISSION_DENIED, "a read-only token does not allow \"%s\"",
-                         protobuf_c_message_descriptor_get_field(&td__request__descriptor, call)->name);
+               : td_fail(
+                     TD_PERMISSION_DENIED, "a read-only token does not allow \"%s\"",
+                     protobuf_c_message_descriptor_get_field(&td__request__descriptor, call)->name);
 }

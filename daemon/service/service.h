@@ -32,8 +32,8 @@ typedef struct td_service {
     td_roster roster;
     td_recorder recorder;
     td_persistence persistence;
-    struct td_master *master;                    /* TensorFlow's sessions */
-    td_list clients;                             /* that are connected; the loop thread's */
+    struct td_master *master; /* TensorFlow's sessions */
+    td_list clients;          /* that are connected; the loop thread's */
 
     int64_t started;
     _Atomic uint64_t sessions, runs, calls_under_way;

@@ -28,16 +28,16 @@ typedef struct td_tls td_tls;
 /* `host` is what a client expects the certificate to name, and NULL for the daemon. */
 TD_CHECKED td_status td_tls_create(td_tls_context *context, int socket, const char *host,
                                    td_tls **out_tls);
-void td_tls_destroy(td_tls *tls);
+void td_tls_destroy(td_tls *self);
 
 /* Goes as far as it can without waiting to read. */
-TD_CHECKED td_status td_tls_negotiate(td_tls *tls, bool *out_is_done);
+TD_CHECKED td_status td_tls_negotiate(td_tls *self, bool *out_is_done);
 /* Until this, a daemon reads only a few kilobytes from its peer. */
-void td_tls_trust_peer(td_tls *tls);
+void td_tls_trust_peer(td_tls *self);
 
-TD_CHECKED td_status td_tls_read(td_tls *tls, void *bytes, size_t size, size_t *out_size);
-TD_CHECKED td_status td_tls_write(td_tls *tls, const struct iovec *parts, size_t count,
+TD_CHECKED td_status td_tls_read(td_tls *self, void *bytes, size_t size, size_t *out_size);
+TD_CHECKED td_status td_tls_write(td_tls *self, const struct iovec *parts, size_t count,
                                   size_t *out_size);
-TD_CHECKED td_status td_tls_flush(td_tls *tls);
-bool td_tls_has_unread(const td_tls *tls);
-bool td_tls_has_unsent(const td_tls *tls);
+TD_CHECKED td_status td_tls_flush(td_tls *self);
+bool td_tls_has_unread(const td_tls *self);
+bool td_tls_has_unsent(const td_tls *self);

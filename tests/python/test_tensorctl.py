@@ -23,6 +23,8 @@ class Shell:
     def __init__(self, address):
         path = f"{TENSORCTL.parent}:{os.environ['PATH']}"
         self.environment = {"TENSORD_ADDRESS": address, "PATH": path, "TERM": "xterm"}
+        for name in os.environ.keys() & {"TENSORD_TOKEN_FILE", "TENSORD_CA_FILE"}:
+            self.environment[name] = os.environ[name]
 
     def __call__(self, *words, code=0, input=None, program=TENSORCTL):
         """Standard output, or standard error if it is to fail."""

@@ -38,7 +38,8 @@ int td_py_to_session(PyObject *capsule, void *out_session) {
 static PyObject *connect_session(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *address;
     td_credentials credentials;
-    if (!PyArg_ParseTuple(arguments, "zzzz", &address, &credentials.token, &credentials.token_file, &credentials.ca_file)) {
+    if (!PyArg_ParseTuple(arguments, "zzzz", &address, &credentials.token, &credentials.token_file,
+                          &credentials.ca_file)) {
         return NULL;
     }
     connection *self = PyMem_Calloc(1, sizeof *self);

@@ -55,7 +55,14 @@ class Snapshot(NamedTuple):
 class Session:
     """A connection to one daemon. Any thread may use it, and so may a forked child."""
 
-    def __init__(self, address: FilePath | None = None, *, token: str | None = None, token_file: FilePath | None = None, ca_file: FilePath | None = None) -> None:
+    def __init__(
+        self,
+        address: FilePath | None = None,
+        *,
+        token: str | None = None,
+        token_file: FilePath | None = None,
+        ca_file: FilePath | None = None,
+    ) -> None:
         path = None if address is None else os.fspath(address)
         self._link = Link(path, Credentials(token, token_file, ca_file))
 
@@ -299,7 +306,13 @@ def _member(key: str, value: object) -> Source:
         raise InvalidArgument(f"member {key!r}: {error}") from None
 
 
-def connect(address: FilePath | None = None, *, token: str | None = None, token_file: FilePath | None = None, ca_file: FilePath | None = None) -> Session:
+def connect(
+    address: FilePath | None = None,
+    *,
+    token: str | None = None,
+    token_file: FilePath | None = None,
+    ca_file: FilePath | None = None,
+) -> Session:
     """Opens a session. The default address is $TENSORD_ADDRESS, then the user's private socket.
 
     The rest are for a tls:// or tcp:// address, in place of $TENSORD_TOKEN, $TENSORD_TOKEN_FILE and
