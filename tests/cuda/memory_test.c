@@ -108,6 +108,7 @@ START_TEST(blocks_never_overlap_and_all_go_back_to_the_driver) {
     for (size_t i = 0; i < COUNT_OF(live); i++) {
         td_buffer_release(live[i]);
     }
+    assert_ok(td_memory_finish(memory, NULL, true)); /* a trim does not wait for a busy GPU */
     ck_assert_int_ne(td_cuda_pool_trim(gpu->pool, td_now() - TD_SECOND), TD_NEVER);
     ck_assert_uint_gt(td_cuda_pool_cached_bytes(gpu->pool), 0);
     ck_assert_int_eq(td_cuda_pool_trim(gpu->pool, td_now() + 60 * TD_SECOND), TD_NEVER);
