@@ -13,7 +13,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tests.bench import blocked, chain, contest, encoder_decoder, image_classifier, mapping, remote, step
+from tests.bench import (
+    blocked,
+    chain,
+    contest,
+    encoder_decoder,
+    image_classifier,
+    mapping,
+    remote,
+    step,
+)
 from tests.bench.venue import FASHION_MNIST, Venue
 from tests.tools.private_daemon import private_daemon, tensorflow_target
 
@@ -27,6 +36,10 @@ ROWS: dict[str, Callable[[Venue], contest.Row]] = {
     "gpu-chain": chain.row,
     "gpu-mapping": mapping.row,
 }
+
+# It measures costs and has no peers, so it is a program of its own.
+SCALING = "scaling"
+NAMES = [*ROWS, SCALING]
 
 
 def needs_gpu(name: str) -> bool:
@@ -85,10 +98,20 @@ def hold_row(name: str, arguments: argparse.Namespace, gpu_bytes: int) -> None:
         print_scores(row, scores)
 
 
+def measure_scaling(arguments: argparse.Namespace) -> None:
+    build = arguments.build.resolve()
+    command = [sys.executable, "-m", "tests.bench.scaling", str(build), str(arguments.rounds)]
+    environment = os.environ | {"PYTHONPATH": str(build / "client/python")}
+    sys.stdout.flush()
+    output = subprocess.DEVNULL if arguments.rehearse else None
+    if status := subprocess.call(command, env=environment, stdout=output):
+        raise contest.ContestError(f"it ended with status {status}")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description="Times tensord and its peers.")
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--only", nargs="+", choices=ROWS, help="default: all that can run here")
+    parser.add_argument("--only", nargs="+", choices=NAMES, help="default: all that can run here")
     parser.add_argument("--rounds", type=int, default=15, help="turns for each contender")
     parser.add_argument("--data", type=Path, default=FASHION_MNIST, help="Fashion-MNIST's folder")
     parser.add_argument(
@@ -111,11 +134,14 @@ def main() -> int:
     print(gpu["description"] if gpu else f"no GPU: {listing['gpu_absence']}")
 
     failures = 0
-    for name in arguments.only or [name for name in ROWS if gpu or not needs_gpu(name)]:
+    for name in arguments.only or [name for name in NAMES if gpu or not needs_gpu(name)]:
         try:
             if needs_gpu(name) and not gpu:
                 raise contest.ContestError("it needs a GPU")
-            hold_row(name, arguments, gpu["memory_limit"] if gpu else 0)
+            if name == SCALING:
+                measure_scaling(arguments)
+            else:
+                hold_row(name, arguments, gpu["memory_limit"] if gpu else 0)
         except contest.ContestError as error:
             print(f"bench: {name}: {error}", file=sys.stderr, flush=True)
             failures += 1
