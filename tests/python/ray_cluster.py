@@ -49,6 +49,7 @@ ENVIRONMENT = {
     "RAY_health_check_period_ms": "200",
     "OPENBLAS_NUM_THREADS": "1",
 }
+ENDS_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
 OWN_PROCESSES = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 OWN_FILES = ["sh", "-c", 'mount -t tmpfs tmpfs /dev/shm && exec "$@"', "sh"]
 
@@ -171,7 +172,7 @@ class Driver:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "TENSORD_"))}
         script = f"from tests.python.ray_cluster import main; main({theirs.fileno()})"
         self._process = subprocess.Popen(
-            isolated(*OWN_FILES, sys.executable, "-uc", script),
+            [*ENDS_WITH_PARENT, *isolated(*OWN_FILES, sys.executable, "-uc", script)],
             env={**inherited, **ENVIRONMENT, "PATH": path},
             stdin=subprocess.DEVNULL,
             stdout=self._log,

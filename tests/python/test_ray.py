@@ -34,7 +34,8 @@ def stat(node, name):
 
 
 def parcels(node):
-    return [entry for entry in tensord.ray.session(node).list() if entry.name.startswith("ray/")]
+    bundles = [entry for entry in tensord.ray.session(node).list() if entry.kind == "bundle"]
+    return [bundle for bundle in bundles if bundle.name.startswith("ray/parcel/")]
 
 
 def wait_until_all_is_freed(nodes):
