@@ -47,7 +47,8 @@ def row(venue: Venue) -> Row:
         lines = []
         for scheme, plain in PLAIN.items():
             shares = {
-                work: seconds[plain] / seconds[f"{work} {scheme}"] for work in ("put", "get", "pull")
+                work: seconds[plain] / seconds[f"{work} {scheme}"]
+                for work in ("put", "get", "pull")
             }
             lines.append(
                 f"{plain} moves {size / seconds[plain] / 1e9:.2f} GB/s; "

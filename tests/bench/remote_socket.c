@@ -28,10 +28,10 @@ static void must(bool is_done, const char *action) {
 static void move(const end *self, void *bytes, size_t size, bool is_sending) {
     for (char *at = bytes; size > 0;) {
         int most = size < MOST_AT_ONCE ? (int)size : MOST_AT_ONCE;
-        ssize_t moved = self->tls ? (is_sending ? SSL_write(self->tls, at, most)
-                                                : SSL_read(self->tls, at, most))
-                                  : (is_sending ? write(self->socket, at, most)
-                                                : read(self->socket, at, most));
+        ssize_t moved =
+            self->tls
+                ? (is_sending ? SSL_write(self->tls, at, most) : SSL_read(self->tls, at, most))
+                : (is_sending ? write(self->socket, at, most) : read(self->socket, at, most));
         must(moved > 0, "move bytes");
         at += moved;
         size -= moved;

@@ -21,7 +21,8 @@ typedef struct bench {
 } bench;
 
 static td_status put_words(const bench *self, td_session *session, td_tensor **out_tensor) {
-    return td_put(session, td_input_array(TD_INT64, 1, &self->count, self->words), NULL, out_tensor);
+    return td_put(session, td_input_array(TD_INT64, 1, &self->count, self->words), NULL,
+                  out_tensor);
 }
 
 /* Returns once the daemon has freed the tensor. */

@@ -120,7 +120,9 @@ def test_pulls_at_once_share_one_transfer(session, source, throttle, peer):
     assert session.stats()["bytes_pulled"] == WORDS.nbytes
 
 
-def test_another_pull_takes_over_from_one_that_is_cancelled(daemon, session, source, throttle, peer):
+def test_another_pull_takes_over_from_one_that_is_cancelled(
+    daemon, session, source, throttle, peer
+):
     handle = source.put(WORDS, name="x").handle
     throttle.stall_after = MIB
     with ThreadPoolExecutor() as pool, tensord.connect(daemon.address) as quitter:

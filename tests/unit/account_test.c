@@ -195,7 +195,9 @@ START_TEST(a_remote_draft_has_one_writer_and_is_committed_only_when_full) {
 }
 
 Suite *test_suite(void) {
-    return SUITE_OF("account", setup, teardown, a_remote_draft_has_one_writer_and_is_committed_only_when_full, each_device_has_its_own_quota_and_its_own_holders,
+    return SUITE_OF("account", setup, teardown,
+                    a_remote_draft_has_one_writer_and_is_committed_only_when_full,
+                    each_device_has_its_own_quota_and_its_own_holders,
                     a_draft_is_counted_for_its_lease_and_a_child_inherits_pins_past_the_limit,
                     a_census_is_brief_while_another_is_under_way);
 }

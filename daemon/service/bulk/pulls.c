@@ -259,8 +259,9 @@ td_status td_pulls_init(td_pulls *pulls, const char *peers_path, td_store *store
 }
 
 void td_pulls_deinit(td_pulls *pulls) {
-    while (pulls->copies.head) {
-        destroy_copy(pulls, TD_CONTAINER(pulls->copies.head, td_copy, by_key));
+    for (td_map_entry *entry = td_map_first(&pulls->copies), *next; entry; entry = next) {
+        next = td_map_next(entry);
+        destroy_copy(pulls, TD_CONTAINER(entry, td_copy, by_key));
     }
     td_peers_deinit(&pulls->peers);
     pthread_mutex_destroy(&pulls->mutex);

@@ -342,7 +342,8 @@ td_status td_side_arrive(td_service *service, const td_arrival *arrival) {
         return td_out_of_memory();
     }
     *self = (side){{arrival->stream, serve, end}, service, arrival->is_read_only};
-    snprintf(self->process.command, sizeof self->process.command, "%.*s", (int)sizeof self->process.command - 1, arrival->address);
+    snprintf(self->process.command, sizeof self->process.command, "%.*s",
+             (int)sizeof self->process.command - 1, arrival->address);
     await_request(self);
     td_status status = td_handshake_accept(arrival->stream, NULL);
     if (status == TD_OK) {
