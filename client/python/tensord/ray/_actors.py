@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -76,7 +77,10 @@ def _check(keeper: Any, node: str) -> None:
 
 def await_daemon(node: str) -> None:
     """Starts the node's daemon if it has none, and returns once it serves."""
-    with suppress(Unavailable):  # Ray may not yet have seen the keeper die
-        if keeper := find(keeper_name(node)):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        keeper = find(keeper_name(node)) or result(overseer().cover.remote(node), node)
+        with suppress(Unavailable):  # Ray has yet to see that the keeper, or the node, has died
             return _check(keeper, node)
-    return _check(result(overseer().cover.remote(node), node), node)
+        time.sleep(0.1)
+    raise lost(node)

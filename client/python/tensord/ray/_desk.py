@@ -55,8 +55,10 @@ class Desk:
         threading.Thread(target=accept, daemon=True).start()
 
     def is_open(self) -> bool:
+        """Whether both the keeper and the daemon listen. Either may be the first to die."""
         try:
             self._connect().close()
+            Client(str(self.daemon_socket), "AF_UNIX").close()
         except OSError:
             return False
         return True

@@ -111,6 +111,8 @@ class Keeper:
     def check(self) -> None:
         if self._failure:
             raise self._failure
+        if self._daemon.process.returncode is not None:
+            raise _actors.lost(self._node)
 
     def access(self) -> Access:
         self.check()
