@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import json
 import os
 import pickle
 import subprocess
@@ -14,7 +15,8 @@ import pytest
 import tensord
 
 from tests.python import cuda, state
-from tests.python.support import BUILD, wait_until
+from tests.python.remote import Keys, ListeningDaemon
+from tests.python.support import BUILD, Daemon, wait_until
 
 MATRIX = np.arange(24, dtype="float32").reshape(4, 6)
 VIEWS = {
@@ -365,3 +367,25 @@ def test_a_snapshot_returns_tensors_to_their_gpu_and_reads_them_only_once(tmp_pa
         for name, expected in ("tensor", -state.WEIGHTS), ("c/v", state.WEIGHTS + 20):
             assert session.get(name).device.endswith("GPU:0")
             assert (session.get(name).eval() == expected).all()
+
+
+def test_remote_clients_and_pulls_go_through_host_memory(tmp_path):
+    array = np.arange(1 << 17, dtype="float32")
+    far = ListeningDaemon(tmp_path, Keys(tmp_path / "keys"), tls=False)
+    peers = [{"address": far.address, "token_file": str(far.keys.read_token)}]
+    (tmp_path / "peers").write_text(json.dumps(peers))
+    near = Daemon(str(tmp_path / "near"), "--peers", tmp_path / "peers")
+    try:
+        with far.connect() as remote, tensord.connect(near.address) as local:
+            tensor = remote.put(cuda.DLPackArray(array), device="GPU:0")
+            draft = remote.empty(array.shape, device="GPU:0")
+            draft.numpy()[:] = array
+            for each in (tensor, remote.put(draft)):
+                assert "GPU" in each.device
+                np.testing.assert_array_equal(np.from_dlpack(each), array)
+            copy = local.pull(far.address, tensor.handle)
+            assert "CPU" in copy.device
+            np.testing.assert_array_equal(copy.numpy(), array)
+    finally:
+        far.kill()
+        near.kill()
