@@ -6,6 +6,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -16,6 +17,8 @@ struct td_stream {
     int socket;
     td_tls *tls;           /* NULL for plain TCP */
     pthread_mutex_t mutex; /* guards what that points to, and is never held while waiting */
+    /* It outlasts one wait, or bytes that trickle in would put the check off for ever. */
+    _Atomic int64_t next_check;
 };
 
 td_status td_stream_create(int socket, td_stream **out_stream) {
@@ -23,7 +26,7 @@ td_status td_stream_create(int socket, td_stream **out_stream) {
     if (!stream) {
         return td_out_of_memory();
     }
-    *stream = (td_stream){.socket = socket};
+    *stream = (td_stream){.socket = socket, .next_check = td_now() + CHECK_INTERVAL};
     pthread_mutex_init(&stream->mutex, NULL);
     td_tcp_tune(socket);
     *out_stream = stream;
@@ -147,11 +150,14 @@ td_status td_stream_await(td_stream *stream, int events, const td_patience *pati
     int64_t now = td_now(), deadline = td_deadline_from(now, patience->silence);
     deadline = patience->deadline < deadline ? patience->deadline : deadline;
     for (; now < deadline; now = td_now()) {
-        bool must_check = patience->check && deadline - now > CHECK_INTERVAL;
-        if (td_stream_wait(stream, events, must_check ? now + CHECK_INTERVAL : deadline)) {
+        int64_t due = patience->check ? stream->next_check : TD_NEVER;
+        if (now < due && td_stream_wait(stream, events, due < deadline ? due : deadline)) {
             return TD_OK;
         }
-        TD_TRY(patience->check ? patience->check(patience->context) : TD_OK);
+        if (patience->check) {
+            TD_TRY(patience->check(patience->context));
+            stream->next_check = td_now() + CHECK_INTERVAL;
+        }
     }
     return td_fail(TD_DEADLINE_EXCEEDED, "the peer did not answer in time");
 }

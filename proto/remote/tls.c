@@ -18,6 +18,7 @@ enum {
     MOST_PER_WRITE = 256 << 10,
     /* A ClientHello with a post-quantum key share, twice over, and our own handshake. */
     STRANGER_ALLOWANCE = 8 << 10,
+    MOST_ASIDES = 32, /* in one read */
 };
 
 struct td_tls {
@@ -25,6 +26,7 @@ struct td_tls {
     int socket;
     size_t allowance; /* of bytes to read, or SIZE_MAX */
     td_error failure; /* after which OpenSSL must not be called again */
+    int asides;       /* in this read */
     bool has_unread;
     uint8_t *records;
     size_t sent, filled, capacity;
@@ -36,6 +38,9 @@ static int receive_records(BIO *bio, char *bytes, size_t size, size_t *out_size)
     td_tls *self = BIO_get_data(bio);
     BIO_clear_retry_flags(bio);
     *out_size = 0;
+    if (self->failure.status != TD_OK) {
+        return 0;
+    }
     size = size < self->allowance ? size : self->allowance;
     td_status status = self->allowance == 0
                            ? td_fail(TD_UNAVAILABLE, "the peer's handshake is too long")
@@ -71,6 +76,17 @@ static int keep_records(BIO *bio, const char *bytes, size_t size, size_t *out_si
 static long control(BIO *bio, int command, long number, void *pointer) {
     (void)bio, (void)number, (void)pointer;
     return command == BIO_CTRL_FLUSH;
+}
+
+/* An aside is a message of TLS's own after the handshake, such as a change of keys. OpenSSL goes on
+ * reading for as long as those come, so a peer could keep the thread for ever. */
+static void count_aside(int is_ours, int version, int kind, const void *bytes, size_t size,
+                        SSL *ssl, void *context) {
+    (void)version, (void)bytes, (void)size, (void)context;
+    td_tls *self = BIO_get_data(SSL_get_rbio(ssl));
+    if (!is_ours && kind == SSL3_RT_HANDSHAKE && ++self->asides == MOST_ASIDES + 1) {
+        td_error_keep(&self->failure, td_fail(TD_UNAVAILABLE, "the peer changes keys too often"));
+    }
 }
 
 static BIO_METHOD *method;
@@ -196,6 +212,9 @@ td_status td_tls_negotiate(td_tls *self, bool *out_is_done) {
     TD_TRY(prepare(self));
     int result = SSL_do_handshake(self->ssl);
     *out_is_done = result == 1;
+    if (*out_is_done) {
+        SSL_set_msg_callback(self->ssl, count_aside);
+    }
     self->has_unread = *out_is_done && SSL_has_pending(self->ssl);
     td_status status = *out_is_done ? TD_OK : diagnose(self, result);
     td_status flushed = td_tls_flush(self); /* after a failure, an alert that says why */
@@ -205,6 +224,7 @@ td_status td_tls_negotiate(td_tls *self, bool *out_is_done) {
 td_status td_tls_read(td_tls *self, void *bytes, size_t size, size_t *out_size) {
     *out_size = 0;
     TD_TRY(prepare(self));
+    self->asides = 0;
     while (*out_size < size) {
         size_t count;
         if (!SSL_read_ex(self->ssl, (uint8_t *)bytes + *out_size, size - *out_size, &count)) {

@@ -27,5 +27,7 @@ test('cgroup',
   executable('cgroup_test', 'cgroup_test.c', '../../daemon/cgroup.c',
     dependencies: [test_main, base]),
   suite: 'unit', timeout: 600)
+test('stream', executable('stream_test', 'stream_test.c', dependencies: [test_main, proto]),
+  suite: 'unit', timeout: 600)
 test('link', executable('link_test', 'link_test.c', dependencies: [test_main, proto]),
   suite: 'unit', timeout: 600)
