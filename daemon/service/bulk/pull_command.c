@@ -63,15 +63,30 @@ static td_status attach_members(pull *self, trip *way) {
     return status;
 }
 
+/* A failure keeps the last description, since other pulls may yet complete its copies. */
+static td_status describe_bundle(pull *self, const trip *way) {
+    td_scratch fresh = {0};
+    Td__BulkReply *description;
+    td_status status =
+        td_bulk_describe(way->stream, self->wanted, &way->patience, &fresh, &description);
+    if (status == TD_OK) {
+        td_scratch_deinit(&self->scratch);
+        td_scratch_adopt(&self->scratch, &fresh);
+        self->description = description;
+    }
+    td_scratch_deinit(&fresh);
+    return status;
+}
+
 static td_status ask_for_bundle(pull *self, trip *way) {
-    TD_TRY(td_bulk_describe(way->stream, self->wanted, &way->patience, &self->scratch,
-                            &self->description));
+    TD_TRY(describe_bundle(self, way));
     return self->description->n_tensors > TD_MAX_MEMBERS
                ? td_fail(TD_INTERNAL, "it described too many members")
                : attach_members(self, way);
 }
 
 static td_status ask_for_tensors(pull *self, trip *way) {
+    td_scratch_deinit(&self->scratch);
     Td__Describe question = TD__DESCRIBE__INIT;
     question.handles = td_scratch_array(&self->scratch, self->count, sizeof *question.handles);
     way->asked = td_scratch_array(&self->scratch, self->count, sizeof *way->asked);
@@ -199,7 +214,6 @@ static td_status travel(pull *self, trip *way) {
         TD_TRY(td_peers_dial(&self->puller.pulls->peers, self->puller.peer, &way->patience,
                              &way->stream));
     }
-    td_scratch_deinit(&self->scratch);
     TD_TRY(is_of_bundle(self) ? ask_for_bundle(self, way) : ask_for_tensors(self, way));
     td_status status = claim_copies(self, way);
     if (status == TD_OK) {
