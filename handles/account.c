@@ -210,8 +210,8 @@ void td_shortage_note(const td_memory *memory) {
     TD_LIST_EACH (link, &open_accounts) {
         const td_account *account = TD_CONTAINER(link, td_account, link);
         td_ranking_offer(&ranking,
-                         account->bytes[place] + (place == HOST ? account->graph_bytes : 0),
-                         "process %d (%s)", account->process.pid, account->process.command);
+                         account->bytes[place] + (place == HOST ? account->graph_bytes : 0), "%s",
+                         td_process_text(&account->process).text);
     }
     pthread_mutex_unlock(&mutex);
     td_ranking_report(&ranking, "Sessions that allocated most");

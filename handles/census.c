@@ -29,10 +29,9 @@ static const char *const grip_texts[] = {
 typedef struct tally {
     td_map_entry by_key;
     struct tally_key {
-        int pid;
+        td_process process;
         grip how;
     } key;
-    td_process process;
     size_t bytes;
 } tally;
 
@@ -60,7 +59,8 @@ static size_t weigh(const census *self, const td_buffer *buffer) {
 
 /* With no memory for a tally, the process is left out. */
 static void count(census *self, const td_process *process, grip how, size_t bytes) {
-    struct tally_key key = {process->pid, how};
+    struct tally_key key = {{process->pid}, how};
+    memcpy(key.process.command, process->command, strlen(process->command));
     td_map_entry *entry = td_map_find(&self->tallies, &key, sizeof key);
     if (entry) {
         TD_CONTAINER(entry, tally, by_key)->bytes += bytes;
@@ -68,7 +68,7 @@ static void count(census *self, const td_process *process, grip how, size_t byte
     }
     tally *added = td_scratch_allocate(&self->scratch, sizeof *added);
     if (added) {
-        *added = (tally){.key = key, .process = *process, .bytes = bytes};
+        *added = (tally){.key = key, .bytes = bytes};
         self->is_cut_short |=
             td_map_insert(&self->tallies, &added->by_key, &added->key, sizeof key) != TD_OK;
     }
@@ -164,8 +164,8 @@ void td_census_explain(td_store *store, td_pins *pins, td_shortage shortage) {
     under_way--;
     for (td_map_entry *entry = td_map_first(&self.tallies); entry; entry = td_map_next(entry)) {
         const tally *each = TD_CONTAINER(entry, tally, by_key);
-        td_ranking_offer(&self.ranking, each->bytes, "%s by process %d (%s)",
-                         grip_texts[each->key.how], each->process.pid, each->process.command);
+        td_ranking_offer(&self.ranking, each->bytes, "%s by %s", grip_texts[each->key.how],
+                         td_process_text(&each->key.process).text);
     }
     td_ranking_report(&self.ranking,
                       self.is_cut_short ? "Largest holders of those counted" : "Largest holders");

@@ -93,9 +93,9 @@ static td_status create_hold(td_store *store, td_handle *handle, td_holder *hold
                              td_hold **out_hold) {
     if (holder->handle_limit && holder->handle_count >= holder->handle_limit) {
         return td_fail(TD_RESOURCE_EXHAUSTED,
-                       "this session, of process %d (%s), is at its limit of %zu handles, which "
+                       "this session, of %s, is at its limit of %zu handles, which "
                        "hold %s; release some or raise --session-handle-limit",
-                       holder->process.pid, holder->process.command, holder->handle_limit,
+                       td_process_text(&holder->process).text, holder->handle_limit,
                        td_size_text(holder->held_bytes).text);
     }
     TD_TRY(td_memory_charge_record(store->host, HOLD_RECORD_SIZE));

@@ -44,6 +44,7 @@ handles = declare_dependency(
     'snapshot/save.c',
     'store.c',
     'store_events.c',
+    'summary.c',
     'table.c',
     'value.c',
     'variable.c',

@@ -4,10 +4,18 @@
 #include "proto/base/scratch.h"
 #include "proto/base/shape.h"
 
+/* A remote client has no pid, and its HOST:PORT for a command. */
 typedef struct td_process {
     int pid;
-    char command[32];
+    char command[56];
 } td_process;
+
+typedef struct td_process_string {
+    char text[80];
+} td_process_string;
+
+/* For messages: "process 12 (python)", or "client 10.0.0.2:40000". */
+td_process_string td_process_text(const td_process *process);
 
 /* Its pointers lead into a listing's scratch, or to what lasts as long as the daemon. The fields
  * are those of Entry in proto/tensord.proto. */

@@ -155,7 +155,7 @@ static void on_refused(void *client, uint32_t call, td_status status) {
 
 static void on_closed(void *context) {
     td_client *client = context;
-    td_log(TD_LOG_DEBUG, "process %d disconnected", client->holder.process.pid);
+    td_log(TD_LOG_DEBUG, "%s disconnected", td_process_text(&client->holder.process).text);
     td_list_remove(&client->link);
     td_job_group_close(&client->jobs);
     td_client_release(client);

@@ -45,8 +45,8 @@ void td_roster_leave(td_roster *roster, td_roster_entry *entry) {
 }
 
 td_status td_roster_blame_killer(const td_roster_entry *entry, td_status status) {
-    return td_fail(status, "session %" PRIu64 " was killed by process %d (%s)",
-                   entry->actor.session, entry->killer.pid, entry->killer.command);
+    return td_fail(status, "session %" PRIu64 " was killed by %s", entry->actor.session,
+                   td_process_text(&entry->killer).text);
 }
 
 td_status td_roster_check(td_roster *roster, uint64_t number) {

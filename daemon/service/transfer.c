@@ -66,7 +66,7 @@ void td_client_send_failure(td_client *client, uint32_t call, td_status status) 
         td_connection_send(client->connection, packet);
     }
     if (!is_packed || call == 0) { /* it must not wait for a reply that will never come */
-        td_log(TD_LOG_WARNING, "disconnected process %d: %s", client->holder.process.pid,
+        td_log(TD_LOG_WARNING, "disconnected %s: %s", td_process_text(&client->holder.process).text,
                td_error_message());
         td_connection_abandon(client->connection);
     }
