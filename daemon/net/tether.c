@@ -39,7 +39,7 @@ static void let_go(td_tether *tether) {
         td_loop_let_go(tether->tethers->loop);
         td_link_destroy(tether->link);
         pthread_mutex_destroy(&tether->mutex);
-        explicit_bzero(&tether->ticket, sizeof tether->ticket);
+        explicit_bzero(tether->ticket.key, sizeof tether->ticket.key);
         free(tether);
     }
 }
