@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tensord
 
-from tests.python.remote import Keys, ListeningDaemon
+from tests.python.remote import Keys, ListeningDaemon, tensorctl
 from tests.python.support import BUILD, Daemon, is_in_daemon_memory, wait_until
 from tests.python.throttle import Throttle
 
@@ -133,6 +133,34 @@ def test_another_pull_takes_over_from_one_that_is_cancelled(
         wait_until(lambda: session.stats()["calls_under_way"] == 2)
         quitter.close()
         assert np.array_equal(second.result().numpy(), WORDS)
+
+
+def count_waiters(daemon):
+    listed = tensorctl("sessions", "--json", TENSORD_ADDRESS=daemon.address)
+    return sum(session["waiter_count"] for session in json.loads(listed.stdout)["sessions"])
+
+
+def test_a_bundle_that_others_complete_outlives_a_cut_question(
+    daemon, session, source, throttle, peer
+):
+    source.publish("model", {"w": WORDS})
+    throttle.stall_after = MIB
+    with ThreadPoolExecutor() as pool, tensord.connect(daemon.address) as quitter:
+        pool.submit(quitter.pull, peer, "model/w")
+        throttle.stalled.wait()
+        pull = pool.submit(session.pull_bundle, peer, "model")
+        wait_until(lambda: count_waiters(daemon) == 1)
+
+        throttle.stalled.clear()
+        throttle.stall_after = 0  # for the question with which it takes over
+        quitter.close()
+        throttle.stalled.wait()
+        throttle.stall_after = float("inf")
+        session.pull(peer, "model/w")
+        throttle.cut_after = 0
+        throttle.resume.set()
+    assert (pull.result().version, list(pull.result())) == (1, ["w"])
+    assert np.array_equal(pull.result()["w"].numpy(), WORDS)
 
 
 def test_a_version_stays_whole_while_it_is_replaced(session, source, throttle, peer):
