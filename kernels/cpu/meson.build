@@ -53,7 +53,7 @@ cpu_dependencies = [
 
 # In ISO mode GCC fuses no multiply with an add unless it is asked to.
 isa_arguments = ['-ffp-contract=fast', '-fno-math-errno', '-fno-trapping-math']
-if get_option('b_sanitize') == 'none' # with a sanitizer's checks, these take minutes to optimise
+if get_option('optimization') not in ['0', 'g', '1'] # a build for debugging stays quick
   isa_arguments += '-O3'
 endif
 instruction_sets = {'baseline': ['-DTD_VECTOR_BYTES=16']}

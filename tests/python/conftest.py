@@ -1,6 +1,7 @@
 """The package and the daemon come from the build folder in $TENSORD_BUILD."""
 
 import os
+import signal
 import sys
 
 import pytest
@@ -12,6 +13,8 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 
 
 def pytest_configure():
+    # A background job ignores Ctrl-C, and so would the programs that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if not (PACKAGE / "tensord/__init__.py").exists():
         raise pytest.UsageError(f"{BUILD} has no Python package: build it with -Dpython=true")
 

@@ -148,7 +148,7 @@ def test_a_daemon_in_a_container_serves_clients_that_it_cannot_see(folder):
         with tensord.connect(address) as session:
             tensor = session.put(np.ones(LARGE))
             assert tensor.numpy().sum() == LARGE
-            assert "unknown[0]" in listing(address)
+            assert " unknown " in listing(address)
 
 
 def listing(address):

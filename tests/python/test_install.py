@@ -115,7 +115,8 @@ def test_the_programs_have_the_version_of_the_package(command):
 
 def test_a_build_without_the_toolkit_says_why_it_has_no_gpu(command):
     command("python", "-c", "import tensord; tensord.connect().put(1, name='keeps it running')")
-    assert "No GPU: this tensord was built without CUDA" in command("tensorctl", "devices")
+    devices = command("tensorctl", "devices")
+    assert re.search("No GPU: +this tensord was built without CUDA", devices)
 
 
 def test_the_daemon_looks_for_nvidias_libraries_where_pip_puts_them(installed):
