@@ -1,6 +1,7 @@
 """Fixtures of the tests that use the real TensorFlow. $TENSORD_BUILD is the build folder."""
 
 import os
+import random
 from contextlib import ExitStack
 
 import pytest
@@ -31,6 +32,12 @@ def pytest_collection_modifyitems(config, items):
         items.append(item)
         if not is_whole:
             item.add_marker(pytest.mark.skip(reason="needs the whole suite"))
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Keras draws the seeds of its initialisers from here, whatever the graph's seed is."""
+    random.seed(0)
 
 
 @pytest.fixture
