@@ -51,18 +51,39 @@ class Score:
 
 @dataclass(frozen=True)
 class Row:
-    """A piece of work. The first contender is tensord, and each runs in its fastest set-up."""
+    """A piece of work. The first contender is tensord, and each runs in its fastest set-up.
+
+    The floor is the least that this machine needs for such work, as in a bare copy of the bytes.
+    It takes its turns like a contender, but its result is not compared.
+    """
 
     work: str
     contenders: dict[str, list[Setup]]
     repeats: int  # in one turn
     result_name: str
     tolerance: float  # relative, between the contenders' results
-    verdict: Callable[[list[Score]], str]
+    target: float | None = None  # tensord's speed over that of the fastest peer
+    floor: Setup | None = None
+    floor_target: float | None = None  # tensord's speed over the floor's
+    verdict: Callable[[list[Score]], str] | None = None  # where one ratio does not tell it
 
 
-def against_target(is_met: bool, target: str) -> str:
-    return f"the target of {target} is {'met' if is_met else 'MISSED'}"
+@dataclass(frozen=True)
+class Outcome:
+    scores: list[Score]
+    floor: Score | None
+
+    @property
+    def rival(self) -> Score:
+        return min(self.scores[1:], key=lambda score: score.median)
+
+    @property
+    def ratio(self) -> float:
+        return self.rival.median / self.scores[0].median
+
+    @property
+    def floor_share(self) -> float | None:
+        return self.floor.median / self.scores[0].median if self.floor else None
 
 
 def serve(version: str, attempt: Callable[[], tuple[float, float]]) -> None:
@@ -127,7 +148,7 @@ def fastest_setup(name: str, setups: list[Setup], repeats: int) -> Setup:
             # Not every release has every set-up on every device. If none works, the contest fails.
             print(f"  trying {name} ({setup.label}): {str(error).splitlines()[-1]}", flush=True)
             return math.inf
-        print(f"  trying {name} ({setup.label}): {median * 1e3:.2f} ms", flush=True)
+        print(f"  trying {name} ({setup.label}): {median * 1e3:.4g} ms", flush=True)
         return median
 
     return min(setups, key=trial) if len(setups) > 1 else setups[0]
@@ -144,7 +165,7 @@ def check_agreement(row: Row, scores: list[Score]) -> None:
                 )
 
 
-def hold(row: Row, rounds: int) -> list[Score]:
+def hold(row: Row, rounds: int) -> Outcome:
     """Round 0 warms up and is not timed. The order of turns rotates from round to round."""
     chosen = {name: fastest_setup(name, ways, row.repeats) for name, ways in row.contenders.items()}
     with ExitStack() as stack:
@@ -152,12 +173,16 @@ def hold(row: Row, rounds: int) -> list[Score]:
         for name, setup in chosen.items():
             worker = stack.enter_context(started(setup))
             entrants.append((worker, Score(f"{name} {worker.version}", setup.label)))
+        floor = None
+        if row.floor:
+            floor = Score("floor", row.floor.label)
+            entrants.append((stack.enter_context(started(row.floor)), floor))
         for number in range(1 + rounds):
             first = number % len(entrants)
             for worker, score in entrants[first:] + entrants[:first]:
                 seconds, result = worker.take_turn(row.repeats)
                 score.seconds += seconds if number else []
                 score.results.append(result)
-    scores = [score for _, score in entrants]
+    scores = [score for _, score in entrants if score is not floor]
     check_agreement(row, scores)
-    return scores
+    return Outcome(scores, floor)

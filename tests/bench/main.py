@@ -9,37 +9,39 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tests.bench import (
-    blocked,
-    chain,
-    contest,
-    encoder_decoder,
-    image_classifier,
-    mapping,
-    remote,
-    step,
-)
-from tests.bench.venue import FASHION_MNIST, Venue
+from tests.bench import contest, report
+from tests.bench.calls import rows as calls
+from tests.bench.elementwise import rows as elementwise
+from tests.bench.gpu import chain, mapping
+from tests.bench.programs import encoder_decoder, image_classifier
+from tests.bench.remote import transfer
+from tests.bench.sharing import rows as sharing
+from tests.bench.state import rows as state
+from tests.bench.training import rows as training
+from tests.bench.training import step
+from tests.bench.venue import FASHION_MNIST, Event, Venue
 from tests.tools.private_daemon import private_daemon, tensorflow_target
 
-ROWS: dict[str, Callable[[Venue], contest.Row]] = {
-    "step": step.row,
-    "blocked": blocked.row,
+EVENTS: dict[str, Event] = {
+    **calls.EVENTS,
+    **training.EVENTS,
+    **elementwise.EVENTS,
+    **sharing.EVENTS,
+    **state.EVENTS,
     "encoder-decoder": encoder_decoder.row,
     "image-classifier": image_classifier.row,
-    "remote": remote.row,
+    "remote": transfer.row,
     "gpu-step": step.gpu_row,
     "gpu-chain": chain.row,
     "gpu-mapping": mapping.row,
 }
 
-# It measures costs and has no peers, so it is a program of its own.
-SCALING = "scaling"
-NAMES = [*ROWS, SCALING]
+# These measure costs and hold no contest. Each is a program, given the build and the rounds.
+SURVEYS = {"cost": "tests.bench.cost.main", "scaling": "tests.bench.remote.scaling"}
+NAMES = [*EVENTS, *SURVEYS]
 
 
 def needs_gpu(name: str) -> bool:
@@ -63,22 +65,14 @@ def hardware() -> str:
     )
 
 
-def print_scores(row: contest.Row, scores: list[contest.Score]) -> None:
-    print(f"\n  {'':<20}{'median':>11}{'p90':>11}{'p99':>11}{row.result_name:>11}  set-up")
-    for score in scores:
-        times = (score.median, score.percentile(90), score.percentile(99))
-        cells = "".join(f"{seconds * 1e3:8.3f} ms" for seconds in times)
-        print(f"  {score.name:<20}{cells}{score.results[-1]:11.5f}  {score.setup}")
-    print(f"\n  Each was timed {len(scores[0].seconds)} times.\n  {row.verdict(scores)}")
+def shortened(row: contest.Row, arguments: argparse.Namespace) -> contest.Row:
+    if arguments.rehearse or arguments.no_trials:
+        contenders = {name: setups[-1:] for name, setups in row.contenders.items()}
+        row = dataclasses.replace(row, contenders=contenders)
+    return dataclasses.replace(row, repeats=1) if arguments.rehearse else row
 
 
-def shortened(row: contest.Row) -> contest.Row:
-    """One attempt in a turn, and no trial of set-ups."""
-    contenders = {name: setups[-1:] for name, setups in row.contenders.items()}
-    return dataclasses.replace(row, contenders=contenders, repeats=1)
-
-
-def hold_row(name: str, arguments: argparse.Namespace, gpu_bytes: int) -> None:
+def hold_event(name: str, arguments: argparse.Namespace, gpu_bytes: int) -> None:
     build = arguments.build.resolve()
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -87,20 +81,21 @@ def hold_row(name: str, arguments: argparse.Namespace, gpu_bytes: int) -> None:
         os.environ["TENSORD_ADDRESS"] = address
         target = tensorflow_target(address)
         venue = Venue(build, Path(folder), target, arguments.data, gpu_bytes, arguments.rehearse)
-        row = ROWS[name](venue)
-        print(f"\n{name}: {row.work}", flush=True)
-        scores = contest.hold(shortened(row) if arguments.rehearse else row, arguments.rounds)
-        if needs_gpu(name) and not ask(build, address, "stats")["gpu_launches"]:
-            raise contest.ContestError("tensord did not use the GPU")
-    if arguments.rehearse:
-        print(f"  rehearsed, with no figures: the contenders agree on the {row.result_name}")
-    else:
-        print_scores(row, scores)
+        rows = EVENTS[name](venue)
+        for row in rows if isinstance(rows, list) else [rows]:
+            print(f"\n{name}: {row.work}", flush=True)
+            outcome = contest.hold(shortened(row, arguments), arguments.rounds)
+            if needs_gpu(name) and not ask(build, address, "stats")["gpu_launches"]:
+                raise contest.ContestError("tensord did not use the GPU")
+            if arguments.rehearse:
+                print(f"  rehearsed, with no figures: all agree on the {row.result_name}")
+            else:
+                report.print_outcome(row, outcome)
 
 
-def measure_scaling(arguments: argparse.Namespace) -> None:
+def survey(name: str, arguments: argparse.Namespace) -> None:
     build = arguments.build.resolve()
-    command = [sys.executable, "-m", "tests.bench.scaling", str(build), str(arguments.rounds)]
+    command = [sys.executable, "-m", SURVEYS[name], str(build), str(arguments.rounds)]
     environment = os.environ | {"PYTHONPATH": str(build / "client/python")}
     sys.stdout.flush()
     output = subprocess.DEVNULL if arguments.rehearse else None
@@ -112,10 +107,13 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description="Times tensord and its peers.")
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--only", nargs="+", choices=NAMES, help="default: all that can run here")
-    parser.add_argument("--rounds", type=int, default=15, help="turns for each contender")
+    parser.add_argument("--rounds", type=int, default=7, help="turns for each contender")
     parser.add_argument("--data", type=Path, default=FASHION_MNIST, help="Fashion-MNIST's folder")
     parser.add_argument(
         "--rehearse", action="store_true", help="check the results at tiny sizes, and show no times"
+    )
+    parser.add_argument(
+        "--no-trials", action="store_true", help="give each contender its last set-up, not its best"
     )
     arguments = parser.parse_args()
     if arguments.rounds < 1:
@@ -138,10 +136,10 @@ def main() -> int:
         try:
             if needs_gpu(name) and not gpu:
                 raise contest.ContestError("it needs a GPU")
-            if name == SCALING:
-                measure_scaling(arguments)
+            if name in SURVEYS:
+                survey(name, arguments)
             else:
-                hold_row(name, arguments, gpu["memory_limit"] if gpu else 0)
+                hold_event(name, arguments, gpu["memory_limit"] if gpu else 0)
         except contest.ContestError as error:
             print(f"bench: {name}: {error}", file=sys.stderr, flush=True)
             failures += 1

@@ -3,13 +3,9 @@ contender = declare_dependency(
   # libtensord comes first, so that td_error_message is the library's and not the copy in `base`.
   dependencies: [libtensord, base])
 
-executable('blocked-tensord', 'blocked_tensord.c', dependencies: contender)
-executable('remote-socket', 'remote_socket.c', dependencies: [contender, openssl, threads])
-executable('remote-tensord', 'remote_tensord.c', dependencies: [contender, threads])
-if get_option('examples')
-  executable('step-tensord', 'step_tensord.c', dependencies: [mnist, contender])
-endif
+foreach topic : ['calls', 'cost', 'elementwise', 'remote', 'sharing', 'state', 'training']
+  subdir(topic)
+endforeach
 if has_cuda
-  executable('chain-tensord', 'chain_tensord.c', dependencies: contender)
-  executable('mapping-tensord', 'mapping_tensord.c', dependencies: [contender, cuda_driver])
+  subdir('gpu')
 endif

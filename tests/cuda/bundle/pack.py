@@ -24,10 +24,11 @@ STANDIN = "tests/cuda/standin"
 PACKAGE = "client/python/tensord"
 
 # Besides what the tests name, these are for the demo and the benchmark.
-PROGRAM_FOLDERS = ("daemon", "client/cli", "docs/examples/mnist", "tests/bench")
+PROGRAM_FOLDERS = ("daemon", "client/cli", "docs/examples/mnist")
+PROGRAM_FOLDERS += ("tests/bench/gpu", "tests/bench/training")
 SCRIPTS = (
     "docs/examples/mnist/demo.sh",
-    "tests/bench/*.py",
+    "tests/bench/**/*.py",
     "tests/cuda/*.py",
     "tests/cuda/bundle/*.py",
     "tests/python/conftest.py",

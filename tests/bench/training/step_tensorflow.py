@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
-from tests.bench import step
+from tests.bench.training import step
 
 v1 = tf.compat.v1
 

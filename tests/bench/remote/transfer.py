@@ -12,7 +12,8 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.bench.contest import Row, Score, Setup, against_target
+from tests.bench.contest import Row, Score, Setup
+from tests.bench.report import against_target
 from tests.bench.venue import Venue
 from tests.tools.private_daemon import private_daemon
 
@@ -29,14 +30,14 @@ def row(venue: Venue) -> Row:
 
     def ours(label: str, scheme: str, work: str) -> list[Setup]:
         arguments = map(str, (venue.build, keys, scheme, work, size))
-        return [Setup(label, [sys.executable, "-m", "tests.bench.remote", *arguments])]
+        return [Setup(label, [sys.executable, "-m", "tests.bench.remote.transfer", *arguments])]
 
     contenders = {}
     for scheme, plain in PLAIN.items():
         for work in ("put", "get", "pull"):
             contenders[f"{work} {scheme}"] = ours("C client", scheme, work)
         files = [str(keys / "cert.pem"), str(keys / "key.pem")] if scheme == "tls" else []
-        command = [str(venue.build / "tests/bench/remote-socket"), str(size), *files]
+        command = [str(venue.build / "tests/bench/remote/socket"), str(size), *files]
         contenders[plain] = [Setup("one blocking connection", command)]
         contenders[f"call {scheme}"] = ours("median of 1000 small gets", scheme, "call")
     contenders["tail tls"] = ours("their 99th percentile", "tls", "tail")
@@ -86,7 +87,7 @@ def main(build: Path, keys: Path, scheme: str, work: str, size: str) -> int:
             addresses.append(stack.enter_context(private_daemon(build, "--peers", str(peers))))
         os.environ.pop("TENSORD_TOKEN", None)
         os.environ.update(TENSORD_TOKEN_FILE=token, TENSORD_CA_FILE=certificate)
-        return subprocess.call([build / "tests/bench/remote-tensord", work, size, *addresses])
+        return subprocess.call([build / "tests/bench/remote/tensord", work, size, *addresses])
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import numpy as np
 
 from tests.bench import contest
 from tests.bench.contest import Row, Score, Setup
+from tests.bench.report import against_target
 from tests.bench.venue import Venue
 
 SIZES = (784, 1200, 1200, 10)
@@ -84,7 +85,7 @@ def row(venue: Venue) -> Row:
     write_inputs(venue)
 
     def peer(name: str, *arguments: str) -> list[str]:
-        return [sys.executable, "-m", f"tests.bench.step_{name}", str(venue.folder), *arguments]
+        return [sys.executable, "-m", f"tests.bench.training.step_{name}", str(venue.folder), *arguments]
 
     def verdict(scores: list[Score]) -> str:
         ours, *peers = scores
@@ -102,7 +103,7 @@ def row(venue: Venue) -> Row:
         for onednn in (0, 1)
     ]
     pytorch = [Setup(label, peer("pytorch", *way, "cpu")) for label, way in PYTORCH_SETUPS.items()]
-    tensord = venue.tensord("step", venue.folder, "CPU:0")
+    tensord = venue.tensord("training/step", venue.folder, "CPU:0")
     return Row(
         work=WORK,
         contenders={"tensord": tensord, "TensorFlow": tensorflow, "PyTorch": pytorch},
@@ -119,16 +120,16 @@ def gpu_row(venue: Venue) -> Row:
 
     def verdict(scores: list[Score]) -> str:
         ratio = scores[1].median / scores[0].median
-        outcome = contest.against_target(ratio >= GPU_TARGET_RATIO, str(GPU_TARGET_RATIO))
+        outcome = against_target(ratio >= GPU_TARGET_RATIO, str(GPU_TARGET_RATIO))
         return f"{ratio:.2f} times the speed of eager PyTorch; {outcome}"
 
     pytorch = [
-        venue.gpu_peer(label, "step_pytorch", venue.folder, *way)
+        venue.gpu_peer(label, "training.step_pytorch", venue.folder, *way)
         for label, way in PYTORCH_SETUPS.items()
     ]
     return Row(
         work=WORK,
-        contenders={"tensord": venue.tensord("step", venue.folder, "GPU:0"), "PyTorch": pytorch},
+        contenders={"tensord": venue.tensord("training/step", venue.folder, "GPU:0"), "PyTorch": pytorch},
         repeats=40,
         result_name="loss",
         tolerance=0.002,

@@ -4,7 +4,8 @@ x[i, j] is the sum of two ramps from -1 to 1, and y = elu(1.5 x + 0.25) x - 0.5.
 timed until it has y's last element on the host, and is then checked by the mean of x y.
 """
 
-from tests.bench.contest import Row, Score, against_target
+from tests.bench.contest import Row, Score
+from tests.bench.report import against_target
 from tests.bench.venue import Venue
 
 COLUMNS = 4096
@@ -31,9 +32,9 @@ def row(venue: Venue) -> Row:
     return Row(
         work=f"five elementwise ops on {rows} by {columns} float32 values",
         contenders={
-            "tensord": venue.tensord("chain", rows, columns),
-            "copy": [venue.gpu_peer("PyTorch's copy_", "chain_pytorch", "copy", rows, columns)],
-            "PyTorch": [venue.gpu_peer("eager", "chain_pytorch", "eager", rows, columns)],
+            "tensord": venue.tensord("gpu/chain", rows, columns),
+            "copy": [venue.gpu_peer("PyTorch's copy_", "gpu.chain_pytorch", "copy", rows, columns)],
+            "PyTorch": [venue.gpu_peer("eager", "gpu.chain_pytorch", "eager", rows, columns)],
         },
         repeats=20,
         result_name="checksum",

@@ -2,7 +2,7 @@
  * another reads it into its own and answers with a byte. */
 #include "proto/base/clock.h"
 #include "tests/bench/contender.h"
-#include "tests/bench/remote_words.h"
+#include "tests/bench/remote/words.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from docs.examples import encoder_decoder as example
 from tests.bench import contest
-from tests.bench.step_tensorflow import make_callable
+from tests.bench.training.step_tensorflow import make_callable
 
 v1 = tf.compat.v1
 

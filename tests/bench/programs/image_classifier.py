@@ -1,7 +1,7 @@
 """A training step of the manual's image classifier. Both contenders run one TensorFlow program."""
 
 from tests.bench import sessions
-from tests.bench.contest import Row, Score
+from tests.bench.contest import Row
 from tests.bench.venue import Venue
 
 IMAGES, BATCH = 8192, 64
@@ -10,16 +10,12 @@ IMAGES, BATCH = 8192, 64
 def row(venue: Venue) -> Row:
     sizes = (32, 4) if venue.is_rehearsal else (IMAGES, BATCH)
 
-    def verdict(scores: list[Score]) -> str:
-        return f"{scores[1].median / scores[0].median:.2f} times the speed of TensorFlow in process"
-
     return Row(
         work=f"read and decode {BATCH} JPEG files, and train two convolutional layers on them",
         contenders=sessions.contenders(
-            venue, "image_classifier_tensorflow", venue.data, venue.folder, *sizes
+            venue, "programs.image_classifier_tensorflow", venue.data, venue.folder, *sizes
         ),
         repeats=10,
         result_name="loss",
         tolerance=0.05,  # a last digit can change a maximum's place, and training spreads that
-        verdict=verdict,
     )

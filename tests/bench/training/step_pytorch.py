@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from tests.bench import step
+from tests.bench.training import step
 
 
 def main(folder: Path, adagrad: str, layout: str, device: str) -> None:

@@ -4,7 +4,8 @@ Tensor i is filled with i + 1. A contender has started CUDA before it is timed, 
 the first and last element of every tensor, which it reads through its own mapping.
 """
 
-from tests.bench.contest import Row, Score, against_target
+from tests.bench.contest import Row, Score
+from tests.bench.report import against_target
 from tests.bench.venue import Venue
 
 TENSOR_BYTES = 32 << 20
@@ -30,8 +31,8 @@ def row(venue: Venue) -> Row:
     return Row(
         work=f"a second process maps {count} tensors, {count * size / 2**30:.3g} GiB in all",
         contenders={
-            "tensord": venue.tensord("mapping", *arguments),
-            "PyTorch": [venue.gpu_peer("torch.multiprocessing", "mapping_pytorch", *arguments)],
+            "tensord": venue.tensord("gpu/mapping", *arguments),
+            "PyTorch": [venue.gpu_peer("torch.multiprocessing", "gpu.mapping_pytorch", *arguments)],
         },
         repeats=2,
         result_name="checksum",

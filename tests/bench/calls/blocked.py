@@ -14,8 +14,8 @@ def row(venue: Venue) -> Row:
     return Row(
         work="1000 runs of x + 1, one after another",
         contenders={
-            f"{TAKES} blocked": venue.tensord("blocked", TAKES),
-            "none blocked": venue.tensord("blocked", 0),
+            f"{TAKES} blocked": venue.tensord("calls/blocked", TAKES),
+            "none blocked": venue.tensord("calls/blocked", 0),
         },
         repeats=10,
         result_name="count",

@@ -2,7 +2,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/list.h"
 #include "tests/bench/contender.h"
-#include "tests/bench/remote_words.h"
+#include "tests/bench/remote/words.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

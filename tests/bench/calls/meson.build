@@ -1,0 +1,1 @@
+executable('blocked-tensord', 'blocked_tensord.c', dependencies: contender)

@@ -1,0 +1,5 @@
+"""Tables and accumulators."""
+
+from tests.bench.venue import Event
+
+EVENTS: dict[str, Event] = {}

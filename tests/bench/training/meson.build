@@ -1,0 +1,3 @@
+if get_option('examples')
+  executable('step-tensord', 'step_tensord.c', dependencies: [mnist, contender])
+endif
