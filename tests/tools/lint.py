@@ -1,6 +1,7 @@
 """Runs every linter. ./dev installs them, and runs this from the top of the tree."""
 
 import argparse
+import importlib.util
 import json
 import os
 import platform
@@ -60,10 +61,18 @@ def clang_format(_: Path) -> bool:
     return run(["clang-format", "--dry-run", "--Werror", *files(*C_AND_CUDA)])
 
 
+def clang_tidy_program() -> str | Path:
+    """PyPI's command is a script that takes longer to start than most files take to check."""
+    package = importlib.util.find_spec("clang_tidy")
+    if package and package.origin:
+        return Path(package.origin).with_name("data") / "bin/clang-tidy"
+    return "clang-tidy-15"
+
+
 def clang_tidy(build: Path) -> bool:
     # A file that is built for several instruction sets is checked for one of them.
     sources = dict(compilations(build))
-    program = "clang-tidy" if platform.machine() == "x86_64" else "clang-tidy-15"
+    program = clang_tidy_program()
     # Left out so that version 14, the default of Debian 12, gives the same verdict.
     newer = "--checks=-bugprone-assignment-in-if-condition,-misc-confusable-identifiers"
     # By default the analyser spends minutes in all on the paths through a few loops over lists.
