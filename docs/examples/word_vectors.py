@@ -63,7 +63,8 @@ def gather(shared: Shared, step: int, batches: Iterator[int]) -> tuple[Any, Any,
 def train(shared: Shared, words: list[bytes], steps: int) -> None:
     common = [word for word, _ in Counter(words).most_common(WORDS - 1)]
     shared.vocabulary.insert(common, range(1, 1 + len(common)))
-    shared.vectors.insert(range(2 * WORDS), np.random.normal(0, 0.1, (2 * WORDS, WIDTH)))
+    first_vectors = np.random.default_rng(0).normal(0, 0.1, (2 * WORDS, WIDTH))
+    shared.vectors.insert(range(2 * WORDS), first_vectors)
     arguments = shared, words, WORKERS * steps // 2
     workers = [multiprocessing.Process(target=work, args=arguments) for _ in range(WORKERS)]
     for worker in workers:
