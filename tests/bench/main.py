@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tests.bench import contest, report
+from tests.bench import contest, page, report
 from tests.bench.calls import rows as calls
 from tests.bench.elementwise import rows as elementwise
 from tests.bench.gpu import chain, mapping
@@ -72,8 +72,9 @@ def shortened(row: contest.Row, arguments: argparse.Namespace) -> contest.Row:
     return dataclasses.replace(row, repeats=1) if arguments.rehearse else row
 
 
-def hold_event(name: str, arguments: argparse.Namespace, gpu_bytes: int) -> None:
+def hold_event(name: str, arguments: argparse.Namespace, gpu_bytes: int) -> list[page.Line]:
     build = arguments.build.resolve()
+    lines = []
     with (
         tempfile.TemporaryDirectory() as folder,
         private_daemon(build, "--grpc", "127.0.0.1:0", "--files-root", folder) as address,
@@ -91,6 +92,8 @@ def hold_event(name: str, arguments: argparse.Namespace, gpu_bytes: int) -> None
                 print(f"  rehearsed, with no figures: all agree on the {row.result_name}")
             else:
                 report.print_outcome(row, outcome)
+                lines += [page.line_of(row, outcome)] if row.target else []
+    return lines
 
 
 def survey(name: str, arguments: argparse.Namespace) -> None:
@@ -101,6 +104,15 @@ def survey(name: str, arguments: argparse.Namespace) -> None:
     output = subprocess.DEVNULL if arguments.rehearse else None
     if status := subprocess.call(command, env=environment, stdout=output):
         raise contest.ContestError(f"it ended with status {status}")
+
+
+def rewrite_page(ledger: page.Ledger) -> int:
+    names = [name for name in EVENTS if not needs_gpu(name)]
+    if missing := [name for name in names if name not in ledger.events]:
+        print(f"bench: the page also needs: {' '.join(missing)}", file=sys.stderr)
+        return 1
+    page.rewrite([line for name in names for line in ledger.lines(name)])
+    return 0
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -114,6 +126,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument(
         "--no-trials", action="store_true", help="give each contender its last set-up, not its best"
+    )
+    parser.add_argument(
+        "--page", action="store_true", help="then put the latest results in docs/performance.md"
     )
     arguments = parser.parse_args()
     if arguments.rounds < 1:
@@ -131,6 +146,7 @@ def main() -> int:
     print(hardware())
     print(gpu["description"] if gpu else f"no GPU: {listing['gpu_absence']}")
 
+    ledger = page.Ledger(arguments.build / "bench.json")
     failures = 0
     for name in arguments.only or [name for name in NAMES if gpu or not needs_gpu(name)]:
         try:
@@ -139,11 +155,15 @@ def main() -> int:
             if name in SURVEYS:
                 survey(name, arguments)
             else:
-                hold_event(name, arguments, gpu["memory_limit"] if gpu else 0)
+                lines = hold_event(name, arguments, gpu["memory_limit"] if gpu else 0)
+                if not (arguments.rehearse or arguments.no_trials):
+                    ledger.record(name, lines)
         except contest.ContestError as error:
             print(f"bench: {name}: {error}", file=sys.stderr, flush=True)
             failures += 1
-    return 1 if failures else 0
+    if failures:
+        return 1
+    return rewrite_page(ledger) if arguments.page else 0
 
 
 if __name__ == "__main__":

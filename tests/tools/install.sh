@@ -55,6 +55,18 @@ need_promtool() {
     ) || die "could not get promtool. As root, run: apt-get update"
 }
 
+# Puts redis-server on the PATH. Debian's package of that name would start a server, and is only a
+# link to a program in redis-tools, which acts by the name that it is called.
+need_redis() {
+    local folder=${XDG_CACHE_HOME:-$HOME/.cache}/tensord/redis
+    command -v redis-server >/dev/null && return
+    need_packages redis-tools
+    command -v redis-check-rdb >/dev/null || die "the benchmark needs redis-server on the PATH"
+    mkdir -p "$folder"
+    ln -sf "$(command -v redis-check-rdb)" "$folder/redis-server"
+    PATH=$PATH:$folder
+}
+
 # cached_venv REQUIREMENTS prints where the environment with those requirements belongs.
 cached_venv() {
     local key

@@ -18,4 +18,5 @@ def row(venue: Venue) -> Row:
         repeats=10,
         result_name="loss",
         tolerance=0.05,  # a last digit can change a maximum's place, and training spreads that
+        target=1,
     )

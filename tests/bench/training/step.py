@@ -85,7 +85,13 @@ def row(venue: Venue) -> Row:
     write_inputs(venue)
 
     def peer(name: str, *arguments: str) -> list[str]:
-        return [sys.executable, "-m", f"tests.bench.training.step_{name}", str(venue.folder), *arguments]
+        return [
+            sys.executable,
+            "-m",
+            f"tests.bench.training.step_{name}",
+            str(venue.folder),
+            *arguments,
+        ]
 
     def verdict(scores: list[Score]) -> str:
         ours, *peers = scores
@@ -129,7 +135,10 @@ def gpu_row(venue: Venue) -> Row:
     ]
     return Row(
         work=WORK,
-        contenders={"tensord": venue.tensord("training/step", venue.folder, "GPU:0"), "PyTorch": pytorch},
+        contenders={
+            "tensord": venue.tensord("training/step", venue.folder, "GPU:0"),
+            "PyTorch": pytorch,
+        },
         repeats=40,
         result_name="loss",
         tolerance=0.002,

@@ -24,8 +24,13 @@ STANDIN = "tests/cuda/standin"
 PACKAGE = "client/python/tensord"
 
 # Besides what the tests name, these are for the demo and the benchmark.
-PROGRAM_FOLDERS = ("daemon", "client/cli", "docs/examples/mnist")
-PROGRAM_FOLDERS += ("tests/bench/gpu", "tests/bench/training")
+PROGRAM_FOLDERS = (
+    "daemon",
+    "client/cli",
+    "docs/examples/mnist",
+    "tests/bench/gpu",
+    "tests/bench/training",
+)
 SCRIPTS = (
     "docs/examples/mnist/demo.sh",
     "tests/bench/**/*.py",
