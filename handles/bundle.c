@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { EMPTY_MAP_SIZE = 640 }; /* what a td_map allocates for its first entry */
+enum { EMPTY_MAP_SIZE = 352 }; /* what a td_map allocates for its first entry */
 
 void td_bundle_version_destroy(td_store *store, td_bundle_version *bundle, bool revoke) {
     for (size_t i = 0; i < bundle->count; i++) {

@@ -2,38 +2,40 @@
 #include "handles/store_internal.h"
 
 #include "proto/base/clock.h"
-#include "proto/base/grow.h"
 
-td_status td_expiries_reserve(td_expiries *expiries) {
-    return td_grow(&expiries->names, &expiries->capacity, expiries->count + 1);
+static td_name *name_at(const td_segments *expiries, size_t index) {
+    return *td_segments_at(expiries, index);
 }
 
-static void place(td_expiries *expiries, size_t index, td_name *name) {
-    expiries->names[index] = name;
+static int64_t expiry_at(const td_segments *expiries, size_t index) {
+    return index < expiries->count ? name_at(expiries, index)->expiry : TD_NEVER;
+}
+
+static void place(td_segments *expiries, size_t index, td_name *name) {
+    *td_segments_at(expiries, index) = name;
     name->expiry_index = index;
 }
 
 /* Puts `name` where it belongs, starting from the vacancy at `index`. */
-static void settle(td_expiries *expiries, size_t index, td_name *name) {
-    td_name **names = expiries->names;
-    while (index > 0 && names[(index - 1) / 2]->expiry > name->expiry) {
-        place(expiries, index, names[(index - 1) / 2]);
+static void settle(td_segments *expiries, size_t index, td_name *name) {
+    while (index > 0 && expiry_at(expiries, (index - 1) / 2) > name->expiry) {
+        place(expiries, index, name_at(expiries, (index - 1) / 2));
         index = (index - 1) / 2;
     }
     for (size_t child; (child = 2 * index + 1) < expiries->count; index = child) {
-        child += child + 1 < expiries->count && names[child + 1]->expiry < names[child]->expiry;
-        if (names[child]->expiry >= name->expiry) {
+        child += expiry_at(expiries, child + 1) < expiry_at(expiries, child);
+        if (expiry_at(expiries, child) >= name->expiry) {
             break;
         }
-        place(expiries, index, names[child]);
+        place(expiries, index, name_at(expiries, child));
     }
     place(expiries, index, name);
 }
 
 void td_name_set_expiry(td_store *store, td_name *name, int64_t expiry) {
-    td_expiries *expiries = &store->expiries;
+    td_segments *expiries = &store->expiries;
     if (name->expiry != TD_NEVER) {
-        td_name *last = expiries->names[--expiries->count];
+        td_name *last = td_segments_pop(expiries);
         if (last != name) {
             settle(expiries, name->expiry_index, last);
         }
@@ -41,7 +43,8 @@ void td_name_set_expiry(td_store *store, td_name *name, int64_t expiry) {
     name->created = td_now();
     name->expiry = expiry;
     if (expiry != TD_NEVER) {
-        settle(expiries, expiries->count++, name);
+        td_segments_push(expiries, name);
+        settle(expiries, expiries->count - 1, name);
         if (name->expiry_index == 0) {
             store->wakeup.call(store->wakeup.context);
         }
@@ -49,13 +52,13 @@ void td_name_set_expiry(td_store *store, td_name *name, int64_t expiry) {
 }
 
 int64_t td_store_expire(td_store *store, int64_t now) {
-    const td_expiries *expiries = &store->expiries;
+    const td_segments *expiries = &store->expiries;
     pthread_mutex_lock(&store->mutex);
-    for (size_t done = 1; expiries->count && expiries->names[0]->expiry <= now; done++) {
-        td_name_remove(store, expiries->names[0], false);
+    for (size_t done = 1; expiries->count && expiry_at(expiries, 0) <= now; done++) {
+        td_name_remove(store, name_at(expiries, 0), false);
         td_store_breathe(store, done);
     }
-    int64_t next = expiries->count ? expiries->names[0]->expiry : TD_NEVER;
+    int64_t next = expiry_at(expiries, 0);
     pthread_mutex_unlock(&store->mutex);
     td_store_retire_resources(store);
     return next;

@@ -46,7 +46,7 @@ void td_store_destroy(td_store *store) {
     td_slots_deinit(&store->handles);
     td_slots_deinit(&store->holds);
     td_slots_deinit(&store->listed_names);
-    free(store->expiries.names);
+    td_segments_deinit(&store->expiries);
     td_journal_deinit(&store->journal);
     pthread_mutex_destroy(&store->mutex);
     free(store);

@@ -3,6 +3,7 @@
 
 #include "handles/journal.h"
 #include "handles/store.h"
+#include "proto/base/segments.h"
 #include "proto/base/slots.h"
 
 #include <pthread.h>
@@ -74,12 +75,6 @@ struct td_name {
     char text[];
 };
 
-/* A binary heap of the names that have a TTL, soonest first. */
-typedef struct td_expiries {
-    td_name **names;
-    size_t count, capacity;
-} td_expiries;
-
 struct td_store {
     uint64_t id;
     char id_prefix[16]; /* from `id`: so no handle of another daemon, or an earlier one, is ours */
@@ -92,7 +87,7 @@ struct td_store {
     td_namespace shared;
     size_t name_counts[TD_NAME_KINDS];
     size_t variable_count; /* among the resources */
-    td_expiries expiries;
+    td_segments expiries;  /* a binary heap of the names that have a TTL, soonest first */
     td_list watchers;
     td_resource *to_retire; /* deleted, and too large to empty under the lock */
     struct td_cut *cut;     /* that is under way, or NULL */
@@ -145,8 +140,7 @@ void td_name_detach(td_store *store, td_handle *handle, bool revoke);
 
 /* expiry.c */
 
-TD_CHECKED td_status td_expiries_reserve(td_expiries *expiries);
-/* Also starts the name's age anew. */
+/* Needs room in `expiries`. Also starts the name's age anew. */
 void td_name_set_expiry(td_store *store, td_name *name, int64_t expiry);
 
 /* store_events.c: each does nothing unless someone watches. */

@@ -1,13 +1,12 @@
 openssl = dependency('openssl', version: '>=1.1.1')
 protobuf_c = dependency('libprotobuf-c')
 xxhash = dependency('libxxhash').partial_dependency(compile_args: true)
-cc.has_header('uthash.h', required: true)
 
 base_includes = [root, include_directories('base/include')]
 base = declare_dependency(
   link_with: static_library('base',
     'base/cancel.c', 'base/dtype.c', 'base/error.c', 'base/map.c', 'base/scratch.c',
-    'base/shape.c', 'base/slots.c', 'base/text.c',
+    'base/segments.c', 'base/shape.c', 'base/slots.c', 'base/text.c',
     include_directories: base_includes, dependencies: xxhash, pic: true),
   include_directories: base_includes,
   dependencies: [threads, maths])

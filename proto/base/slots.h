@@ -2,15 +2,17 @@
  * nothing. Every operation takes constant time, and a walk can pause and resume. No locking. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 #include <tensord/status.h>
 
 /* Zeroed is empty. */
 typedef struct td_slots {
-    struct td_slot *slots;
-    uint32_t count; /* of pointers in the table */
-    uint32_t used, capacity;
-    uint32_t first_free; /* an index plus one */
+    struct td_slot_page *pages;
+    size_t page_count, page_capacity;
+    struct td_slot *spare; /* of the page that was emptied last */
+    uint32_t first_vacant; /* among the pages: an index plus one */
+    uint32_t count;        /* of pointers in the table */
 } td_slots;
 
 void td_slots_deinit(td_slots *table);

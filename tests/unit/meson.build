@@ -17,6 +17,9 @@ test('small floats',
   suite: 'unit', timeout: 600)
 test('base', executable('base_test', 'base_test.c', dependencies: [test_main, proto]),
   suite: 'unit', timeout: 600)
+test('containers',
+  executable('containers_test', 'containers_test.c', dependencies: [test_main, base]),
+  suite: 'unit', timeout: 600)
 test('store', executable('store_test', 'store_test.c', dependencies: [test_main, handles]),
   suite: 'unit', timeout: 600)
 test('table', executable('table_test', 'table_test.c', dependencies: [test_main, handles]),
