@@ -8,12 +8,11 @@
 
 #include <tensord/graph.h>
 
-/* Never changes, but for `next`. */
+/* Never changes. */
 struct td_output {
     struct td_node *node;
     const char *name;
     int index;
-    td_output *next; /* of the node's outputs that have been asked for */
 };
 
 typedef struct td_node {
@@ -37,7 +36,8 @@ struct td_graph {
     bool is_in_daemon;
     char *device; /* or NULL */
     td_map nodes;
-    td_map scopes; /* what comes before the first slash, in each name that has one */
+    td_map later_outputs; /* that have been asked for, by name */
+    td_map scopes;        /* what comes before the first slash, in each name that has one */
     size_t last_suffix, last_gradients;
     td_scratch kept; /* lasts as long as the graph */
     td_list unsent;

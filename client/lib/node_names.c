@@ -17,6 +17,12 @@ typedef struct scope {
     bool is_reserved; /* for nodes that the daemon names */
 } scope;
 
+/* Any but a node's first. A node may have tens of thousands. */
+typedef struct later_output {
+    td_map_entry entry;
+    td_output output;
+} later_output;
+
 static bool is_valid(const char *name) {
     size_t length = strspn(name, LATER_CHARACTERS);
     return length > 0 && length <= LONGEST_NAME && !name[length] && strchr(FIRST_CHARACTERS, *name);
@@ -98,26 +104,33 @@ td_status td_node_add(td_graph *graph, const char *name, const char *stem, bool 
     return insert_node(graph, made, length, out_node);
 }
 
+static td_status insert_output(td_node *node, int index, const char *name, size_t length,
+                               td_map_entry **out_entry) {
+    later_output *added = td_scratch_allocate(&node->graph->kept, sizeof *added);
+    const char *copy = td_scratch_copy(&node->graph->kept, name, length);
+    if (!added || !copy) {
+        return td_out_of_memory();
+    }
+    added->output = (td_output){node, copy, index};
+    *out_entry = &added->entry;
+    return td_map_insert(&node->graph->later_outputs, &added->entry, copy, length);
+}
+
 td_status td_node_output(td_node *node, int index, td_output **out_output) {
     if (index < 0) {
         return td_invalid("node \"%s\" has no output %d", node->first.name, index);
     }
-    for (td_output *output = &node->first; output; output = output->next) {
-        if (output->index == index) {
-            *out_output = output;
-            return TD_OK;
-        }
+    if (index == 0) {
+        *out_output = &node->first;
+        return TD_OK;
     }
-    size_t size = strlen(node->first.name) + SUFFIX_SPACE;
-    td_output *output = td_scratch_allocate(&node->graph->kept, sizeof *output);
-    char *name = td_scratch_allocate(&node->graph->kept, size);
-    if (!output || !name) {
-        return td_out_of_memory();
+    char name[LONGEST_NAME + SUFFIX_SPACE];
+    size_t length = snprintf(name, sizeof name, "%.*s:%d", LONGEST_NAME, node->first.name, index);
+    td_map_entry *entry = td_map_find(&node->graph->later_outputs, name, length);
+    if (!entry) {
+        TD_TRY(insert_output(node, index, name, length, &entry));
     }
-    snprintf(name, size, "%s:%d", node->first.name, index);
-    *output = (td_output){node, name, index, node->first.next};
-    node->first.next = output;
-    *out_output = output;
+    *out_output = &TD_CONTAINER(entry, later_output, entry)->output;
     return TD_OK;
 }
 
@@ -166,5 +179,6 @@ td_status td_graph_reserve_scope(td_graph *graph, const char **out_scope) {
 
 void td_graph_forget_names(td_graph *graph) {
     td_map_clear(&graph->nodes);
+    td_map_clear(&graph->later_outputs);
     td_map_clear(&graph->scopes);
 }
