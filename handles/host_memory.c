@@ -1,6 +1,7 @@
 #include "handles/host_memory.h"
 
 #include "proto/base/error.h"
+#include "proto/base/pages.h"
 
 #include <malloc.h>
 #include <stdalign.h>
@@ -14,6 +15,13 @@ typedef struct host_buffer {
     td_buffer buffer;
     alignas(16) char small[];
 } host_buffer;
+
+static void make_pages(const td_host *host, const td_buffer *buffer) {
+    size_t size = td_host_pool_size(buffer);
+    if (host->page_maker.call && size >= TD_HUGE_PAGE && td_host_pool_region(buffer).cold) {
+        host->page_maker.call(host->page_maker.context, buffer->data, size);
+    }
+}
 
 static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buffer **out_buffer) {
     td_host *host = memory->state;
@@ -33,6 +41,9 @@ static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buf
         if (status != TD_OK) {
             free(record);
             return status;
+        }
+        if (!shareable) {
+            make_pages(host, &record->buffer);
         }
     }
     *out_buffer = &record->buffer;

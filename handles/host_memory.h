@@ -7,10 +7,18 @@
  * rounding up to pages would waste over a quarter. */
 enum { TD_SHARED_MINIMUM = 16 << 10 };
 
+/* Called with each large buffer whose pages are not in memory, unless it is for a client to fill.
+ */
+typedef struct td_page_maker {
+    void (*call)(void *context, void *data, size_t size); /* may be NULL */
+    void *context;
+} td_page_maker;
+
 typedef struct td_host {
     td_quota quota;
     td_host_pool *pool;
     td_wakeup wakeup;
+    td_page_maker page_maker;
     atomic_size_t heap_bytes, heap_peak; /* of the small buffers; the peak since the last trim */
     atomic_bool is_heap_slack;
     atomic_bool is_leaving;

@@ -3,6 +3,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/error.h"
 #include "proto/base/list.h"
+#include "proto/base/pages.h"
 #include "proto/base/text.h"
 
 #include <fcntl.h>
@@ -21,6 +22,7 @@ enum {
     BINS_PER_OCTAVE = 4, /* sizes in a bin differ by at most a quarter */
     BIN_COUNT = 64 * BINS_PER_OCTAVE,
     MAX_BIN_SEARCH = 8, /* past this, a larger bin is quicker than a better fit */
+    MAX_ROUNDING = 8,   /* a buffer grows by at most an eighth to end with a whole huge page */
 };
 
 typedef enum extent_state { WARM, COLD, FREE_STATES, TAKEN = FREE_STATES } extent_state;
@@ -94,13 +96,19 @@ static void give_back(td_host_pool *pool, extent *piece, extent_state state) {
     file(pool, piece, state);
 }
 
+/* The bytes that a buffer leaves free at the front of an extent, to start at a huge page. Warm
+ * pages are whatever size they are. */
+static size_t lead_of(const extent *piece, size_t size) {
+    return piece->state == COLD && size >= TD_HUGE_PAGE ? -piece->offset % TD_HUGE_PAGE : 0;
+}
+
 /* Prefers what was freed last, which may still be in the processor's cache. */
 static extent *find(td_host_pool *pool, extent_state state, size_t size) {
     for (int bin = bin_of(size); bin < BIN_COUNT; bin++) {
         td_list *head = &pool->bins[state][bin], *link = head->previous;
         for (int tried = 0; link != head && tried < MAX_BIN_SEARCH; tried++) {
             extent *piece = TD_CONTAINER(link, extent, in_bin);
-            if (piece->size >= size) {
+            if (piece->size >= lead_of(piece, size) + size) {
                 return piece;
             }
             link = link->previous;
@@ -111,12 +119,12 @@ static extent *find(td_host_pool *pool, extent_state state, size_t size) {
 
 static td_status map_arena(arena *new_arena, size_t size) {
     int descriptor = memfd_create("tensord", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    void *base = MAP_FAILED;
+    void *base = NULL;
     if (descriptor >= 0 && ftruncate(descriptor, (off_t)size) == 0 &&
         fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
-        base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+        base = td_pages_map(descriptor, 0, size, PROT_READ | PROT_WRITE, MAP_SHARED);
     }
-    if (base == MAP_FAILED) {
+    if (!base) {
         td_status status = td_fail_errno(TD_RESOURCE_EXHAUSTED, "cannot make a shared arena of %s",
                                          td_size_text(size).text);
         if (descriptor >= 0) {
@@ -124,7 +132,7 @@ static td_status map_arena(arena *new_arena, size_t size) {
         }
         return status;
     }
-    madvise(base, size, MADV_HUGEPAGE); /* both are only advice */
+    td_pages_advise(base, size);
     madvise(base, size, MADV_DONTDUMP);
     *new_arena = (arena){{descriptor, size}, base};
     td_list_init(&new_arena->extents);
@@ -154,8 +162,8 @@ static td_status add_arena(td_host_pool *pool, size_t least, extent **out_piece)
     return TD_OK;
 }
 
-/* Cuts `size` bytes off the front of a free extent. */
-static td_status carve(td_host_pool *pool, extent *source, size_t size, extent **out_piece) {
+/* Moves the first `size` bytes of a free extent to one that is taken: itself, if that is all. */
+static td_status cut(td_host_pool *pool, extent *source, size_t size, extent **out_piece) {
     extent *piece = source->size == size ? source : malloc(sizeof *piece);
     if (!piece) {
         return td_out_of_memory();
@@ -171,17 +179,36 @@ static td_status carve(td_host_pool *pool, extent *source, size_t size, extent *
         file(pool, source, state);
     }
     piece->was_cold = state == COLD;
-    pool->used_bytes += size;
     *out_piece = piece;
     return TD_OK;
+}
+
+static td_status carve(td_host_pool *pool, extent *source, size_t size, extent **out_piece) {
+    extent *lead = NULL;
+    size_t lead_size = lead_of(source, size);
+    TD_TRY(lead_size ? cut(pool, source, lead_size, &lead) : TD_OK);
+    td_status status = cut(pool, source, size, out_piece);
+    if (lead) {
+        give_back(pool, lead, COLD);
+    }
+    pool->used_bytes += status == TD_OK ? size : 0;
+    return status;
 }
 
 static bool is_over_limit(const td_host_pool *pool) {
     return pool->warm_bytes && pool->used_bytes + pool->warm_bytes > pool->limit;
 }
 
+static size_t round_to_pages(const td_host_pool *pool, size_t size) {
+    size_t spare = -size % TD_HUGE_PAGE;
+    if (size >= TD_HUGE_PAGE && spare <= size / MAX_ROUNDING && td_pages_may_be_huge()) {
+        return size + spare;
+    }
+    return size ? size + -size % pool->page_size : pool->page_size;
+}
+
 td_status td_host_pool_allocate(td_host_pool *pool, size_t size, td_buffer *buffer) {
-    size = size ? (size + pool->page_size - 1) & ~(pool->page_size - 1) : pool->page_size;
+    size = round_to_pages(pool, size);
     pthread_mutex_lock(&pool->mutex);
     extent *piece = find(pool, WARM, size);
     piece = piece ? piece : find(pool, COLD, size);
@@ -218,6 +245,10 @@ void td_host_pool_free(td_host_pool *pool, const td_buffer *buffer) {
 td_region td_host_pool_region(const td_buffer *buffer) {
     const extent *piece = buffer->block;
     return (td_region){piece->arena, piece->offset, piece->was_cold};
+}
+
+size_t td_host_pool_size(const td_buffer *buffer) {
+    return ((const extent *)buffer->block)->size;
 }
 
 int64_t td_host_pool_trim(td_host_pool *pool, int64_t now) {

@@ -1,7 +1,8 @@
 /* Pages that other processes can map, cut from a few large, sparse, size-sealed memfds: the arenas.
  *
  * Fresh shared pages take a copy about ten times slower than used ones, so freed pages stay in
- * memory, "warm", until td_host_pool_trim finds them idle. Any thread. */
+ * memory, "warm", until td_host_pool_trim finds them idle. A large buffer's fresh pages are laid
+ * out so that they can be huge. Any thread. */
 #pragma once
 
 #include "handles/memory.h"
@@ -24,6 +25,8 @@ void td_host_pool_destroy(td_host_pool *pool);
 TD_CHECKED td_status td_host_pool_allocate(td_host_pool *pool, size_t size, td_buffer *buffer);
 void td_host_pool_free(td_host_pool *pool, const td_buffer *buffer);
 td_region td_host_pool_region(const td_buffer *buffer);
+/* Of the buffer's pages. */
+size_t td_host_pool_size(const td_buffer *buffer);
 
 /* Returns idle pages to the system, which is slow. Returns when to call it next, or TD_NEVER. */
 int64_t td_host_pool_trim(td_host_pool *pool, int64_t now);

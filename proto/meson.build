@@ -7,6 +7,7 @@ base = declare_dependency(
   link_with: static_library('base',
     'base/cancel.c', 'base/dtype.c', 'base/error.c', 'base/map.c', 'base/scratch.c',
     'base/segments.c', 'base/shape.c', 'base/slots.c', 'base/text.c',
+    'base/pages.c', 'base/shape.c', 'base/slots.c', 'base/text.c',
     include_directories: base_includes, dependencies: xxhash, pic: true),
   include_directories: base_includes,
   dependencies: [threads, maths])

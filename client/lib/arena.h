@@ -32,7 +32,9 @@ TD_CHECKED td_status td_arena_check(const td_arena *arena, uint64_t offset, uint
 /* The range's place in the arena's read-only mapping. */
 TD_CHECKED td_status td_range_locate(const td_range *range, const void **out_data);
 
-TD_CHECKED td_status td_range_fill(const td_range *range, const void *data);
+/* The range's place in the window, which is writable from the one call to the other. */
+TD_CHECKED td_status td_range_open_window(const td_range *range, char **out_data);
+TD_CHECKED td_status td_range_close_window(const td_range *range);
 
 /* Each makes a writable mapping of the range alone, for the caller to munmap. Writes to a private
  * one stay in it; it replaces the mapping at `*data`, unless that is NULL. */

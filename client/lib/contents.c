@@ -1,6 +1,7 @@
 #include "client/lib/contents.h"
 
 #include "client/lib/parcels.h"
+#include "proto/base/pages.h"
 #include "proto/string_codec.h"
 
 #include <inttypes.h>
@@ -9,11 +10,11 @@
 #include <sys/mman.h>
 
 /* Memory this large is fresh from the system, and is several times faster to fill in huge pages. */
-enum { HUGE_PAGE = 2 << 20, SMALLEST_FRESH = 2 * HUGE_PAGE };
+enum { SMALLEST_FRESH = 2 * TD_HUGE_PAGE };
 
 static void prefer_huge_pages(char *bytes, size_t size) {
-    size_t lead = -(uintptr_t)bytes % HUGE_PAGE;
-    madvise(bytes + lead, (size - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    size_t lead = -(uintptr_t)bytes % TD_HUGE_PAGE;
+    madvise(bytes + lead, (size - lead) / TD_HUGE_PAGE * TD_HUGE_PAGE, MADV_HUGEPAGE);
 }
 
 td_status td_contents_create(const td_layout *layout, size_t heap_size,

@@ -126,13 +126,18 @@ static void *collect_for_ever(void *unused) {
     return NULL;
 }
 
-bool td_process_start_thread(void *(*run)(void *), void *argument) {
+bool td_process_start_helper(void *(*run)(void *), void *argument, pthread_t *out_thread) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    bool started = pthread_create(&thread, NULL, run, argument) == 0;
+    bool started = pthread_create(out_thread, NULL, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+bool td_process_start_thread(void *(*run)(void *), void *argument) {
+    pthread_t thread;
+    bool started = td_process_start_helper(run, argument, &thread);
     if (started) {
         pthread_detach(thread);
     }

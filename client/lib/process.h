@@ -4,6 +4,7 @@
 
 #include "proto/base/list.h"
 
+#include <pthread.h>
 #include <tensord/status.h>
 
 typedef struct td_resident td_resident;
@@ -32,6 +33,8 @@ void td_process_remove(td_resident *resident);
 
 /* Starts a detached thread. The program's signals are for its own, so this one blocks them all. */
 bool td_process_start_thread(void *(*run)(void *), void *argument);
+/* The same, for the caller to join. */
+bool td_process_start_helper(void *(*run)(void *), void *argument, pthread_t *out_thread);
 
 /* Whether the time to `leave` is over, so that other libraries may be cleaning up. */
 bool td_process_is_past_exit(void);

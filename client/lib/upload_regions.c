@@ -1,6 +1,8 @@
 /* Sending a local session's large arrays, through memory that it shares with the daemon. */
 #include "client/lib/upload_internal.h"
 
+#include "client/lib/fill.h"
+
 #include <stdlib.h>
 
 typedef struct allocation {

@@ -1,6 +1,7 @@
 #include "daemon/service/service.h"
 
 #include "daemon/service/client.h"
+#include "daemon/service/fresh_pages.h"
 #include "daemon/service/master/master.h"
 #include "kernels/cpu/device.h"
 #include "kernels/cuda/device.h"
@@ -38,6 +39,7 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
     TD_TRY(status);
     td_background_open(service->pool);
     TD_TRY(td_host_init(&service->host, config->memory_limit, wakeup));
+    td_service_make_fresh_pages(service);
     TD_TRY(
         td_store_create(&service->runtime.devices.all[0].memory, wakeup, &service->runtime.store));
     td_tethers_init(&service->tethers, loop, td_store_id(service->runtime.store),

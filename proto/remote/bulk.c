@@ -1,14 +1,13 @@
 #include "proto/remote/bulk.h"
 
 #include "proto/base/error.h"
+#include "proto/base/pages.h"
 #include "proto/frame.h"
 #include "proto/message.h"
 
 #include <inttypes.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 /* Requests that are sent before the first reply is read. So few always fit in the sockets. */
 enum { MOVES_AHEAD = 64 };
@@ -21,11 +20,6 @@ bool td_bulk_is_open(td_stream *stream) {
     uint8_t byte;
     size_t size;
     return td_stream_read(stream, &byte, 1, &size) == TD_OK && size == 0;
-}
-
-void td_bulk_populate(uint8_t *bytes, size_t size) {
-    size_t lead = (uintptr_t)bytes % getpagesize();
-    madvise(bytes - lead, lead + size, MADV_POPULATE_WRITE); /* before Linux 5.14, it faults */
 }
 
 /* ---- Messages ---- */
@@ -146,7 +140,7 @@ static td_status take_bytes(td_stream *stream, td_move *move, const td_patience 
         TD_TRY(check_patience(patience));
         size_t end = move->done + stretch_at(move, move->done);
         if (move->is_cold) {
-            td_bulk_populate(move->data + move->done, end - move->done);
+            td_pages_make(move->data + move->done, end - move->done, move->size - move->done);
         }
         while (move->done < end) {
             size_t size;

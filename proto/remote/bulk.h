@@ -49,6 +49,3 @@ TD_CHECKED td_status td_bulk_describe(td_stream *stream, const Td__Describe *des
                                       Td__BulkReply **out_reply);
 /* Unpins them, and waits for no reply. */
 TD_CHECKED td_status td_bulk_finish(td_stream *stream, const td_patience *patience);
-
-/* Makes the pages under these bytes in one call, which costs half of what their faults would. */
-void td_bulk_populate(uint8_t *bytes, size_t size);

@@ -2,6 +2,7 @@
 #include "handles/host_memory.h"
 #include "handles/store.h"
 #include "proto/base/clock.h"
+#include "proto/base/pages.h"
 #include "tests/support/suite.h"
 
 #include <stdio.h>
@@ -96,6 +97,58 @@ START_TEST(freed_pages_stay_warm_until_they_are_idle) {
     td_buffer_release(buffer);
 }
 
+START_TEST(large_fresh_buffers_start_at_a_huge_page_and_the_gaps_are_used) {
+    td_buffer *small = allocate(TD_SHARED_MINIMUM), *large = allocate(2 * MIB + 1);
+    td_buffer *between = allocate(MIB + MIB / 2), *rounded = allocate(16 * MIB - MIB / 2);
+    ck_assert_uint_eq(region_of(large).offset, 2 * MIB);
+    ck_assert_uint_lt(td_host_pool_size(large), 3 * MIB);
+    ck_assert_uint_lt(region_of(between).offset, 2 * MIB);
+    ck_assert_uint_eq(region_of(rounded).offset, 6 * MIB);
+    if (td_pages_may_be_huge()) {
+        ck_assert_uint_eq((uintptr_t)large->data % TD_HUGE_PAGE, 0);
+        ck_assert_uint_eq(td_host_pool_size(rounded), 16 * MIB);
+    }
+    td_buffer_release(small);
+    td_buffer_release(large);
+    td_buffer_release(between);
+    td_buffer_release(rounded);
+    td_host_trim(&host, td_now() + 10 * TD_SECOND);
+    td_buffer *whole = allocate(1024 * MIB);
+    ck_assert_uint_eq(region_of(whole).arena, 0);
+    td_buffer_release(whole);
+}
+
+static void make_pages(void *context, void *data, size_t size) {
+    *(size_t *)context += size;
+    td_pages_make(data, size, size);
+}
+
+START_TEST(only_the_daemons_own_large_fresh_buffers_have_their_pages_made) {
+    size_t made = 0;
+    host.page_maker = (td_page_maker){make_pages, &made};
+    td_buffer *draft, *small = allocate(MIB);
+    assert_ok(td_buffer_allocate_shareable(&memory, 4 * MIB, &draft));
+    td_buffer_release(allocate(4 * MIB));
+    td_buffer_release(allocate(4 * MIB));
+    ck_assert_uint_eq(made, 4 * MIB);
+    td_buffer_release(draft);
+    td_buffer_release(small);
+}
+
+START_TEST(a_small_buffer_in_a_freed_huge_page_outlasts_the_rest_of_it) {
+    td_buffer *large = allocate(4 * MIB);
+    td_pages_make(large->data, large->size, large->size);
+    td_buffer_release(large);
+    td_buffer *small = allocate(MIB);
+    memset(small->data, 7, MIB);
+    memset((char *)small->data + MIB, 9, MIB);
+    td_host_trim(&host, td_now() + 10 * TD_SECOND);
+    ck_assert_uint_le(resident_bytes(), 2 * MIB); /* the kernel may decline to split it */
+    const char *bytes = small->data;
+    ck_assert(bytes[0] == 7 && bytes[MIB - 1] == 7 && bytes[MIB] == 0);
+    td_buffer_release(small);
+}
+
 START_TEST(names_expire_in_order_however_they_were_replaced_or_deleted) {
     enum { COUNT = 500 };
     td_store *store;
@@ -138,5 +191,8 @@ START_TEST(names_expire_in_order_however_they_were_replaced_or_deleted) {
 Suite *test_suite(void) {
     return SUITE_OF("store", setup, teardown, buffers_never_overlap_and_free_space_joins_up_again,
                     freed_pages_stay_warm_until_they_are_idle,
+                    large_fresh_buffers_start_at_a_huge_page_and_the_gaps_are_used,
+                    only_the_daemons_own_large_fresh_buffers_have_their_pages_made,
+                    a_small_buffer_in_a_freed_huge_page_outlasts_the_rest_of_it,
                     names_expire_in_order_however_they_were_replaced_or_deleted);
 }

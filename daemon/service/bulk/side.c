@@ -2,6 +2,7 @@
 
 #include "daemon/net/outbox.h"
 #include "daemon/service/bulk/describe.h"
+#include "proto/base/pages.h"
 #include "proto/frame.h"
 #include "proto/message.h"
 #include "proto/remote/bulk.h"
@@ -171,7 +172,7 @@ static td_status receive_into(side *self, td_fill *fill, size_t *out_moved) {
         size_t size = left < TD_BULK_STRETCH ? left : TD_BULK_STRETCH;
         td_region place;
         if (td_buffer_export(fill->buffer, &place) && place.cold) {
-            td_bulk_populate(target, size);
+            td_pages_make(target, size, left);
         }
         self->populated = self->at + size;
     }

@@ -1,0 +1,7 @@
+/* Makes the pages of a large, fresh host buffer before its first use, on all the pool's threads. */
+#pragma once
+
+#include "daemon/service/service.h"
+
+/* From the loop thread, once the service has its pool and its host. */
+void td_service_make_fresh_pages(td_service *service);
