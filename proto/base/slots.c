@@ -49,6 +49,7 @@ static td_status make_room(td_slots *table) {
     struct td_slot_page *page = &table->pages[table->first_vacant - 1];
     if (!page->slots) {
         page->slots = table->spare ? table->spare : malloc(PAGE_SLOTS * sizeof *page->slots);
+        page->first_free = 0;
         table->spare = NULL;
     }
     return page->slots ? TD_OK : td_out_of_memory();
@@ -95,7 +96,8 @@ void td_slots_remove(td_slots *table, uint64_t number) {
     if (page->count == 0) {
         free(table->spare);
         table->spare = page->slots;
-        *page = (struct td_slot_page){NULL, page->generation, page->next_vacant};
+        page->slots = NULL;
+        page->used = 0;
     }
 }
 

@@ -78,6 +78,8 @@ START_TEST(automatic_names_avoid_those_in_use) {
     ck_assert_str_eq(td_output_name(made), "Elu_2");
     ck_assert_str_eq(td_output_name(td_output_at(made, 1)), "Elu_2:1");
     ck_assert_ptr_eq(td_output_at(td_output_at(made, 1), 0), made);
+    ck_assert_ptr_eq(td_output_at(td_output_at(made, 2), 1), td_output_at(made, 1));
+    ck_assert_ptr_ne(td_output_at(taken, 1), td_output_at(made, 1));
     named("gradients_1/mine");
     td_output *gradient;
     assert_ok(td_gradients(made, TD_OUTPUTS(taken), &gradient));
