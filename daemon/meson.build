@@ -3,6 +3,13 @@ jansson = dependency('jansson', version: '>=2.11')
 libuv = dependency('libuv')
 nghttp2 = dependency('libnghttp2')
 
+# A sanitizer brings a malloc of its own.
+allocator = []
+if get_option('b_sanitize') == 'none'
+  allocator = declare_dependency(
+    sources: 'allocator.c', dependencies: dependency('jemalloc', version: '>=5.1'))
+endif
+
 graph = declare_dependency(
   link_with: static_library('graph',
     'graph/activation.c',
@@ -105,7 +112,7 @@ tensord_program = executable('tensord',
   'service/tracer.c',
   'service/transfer.c',
   'service/transfer_in.c',
-  dependencies: [graph, http_parser, jansson, libuv, nghttp2],
+  dependencies: [allocator, graph, http_parser, jansson, libuv, nghttp2],
   build_rpath: ':'.join(cuda_library_path),
   install_rpath: ':'.join(cuda_library_path),
   install_dir: programs_folder,

@@ -213,9 +213,36 @@ START_TEST(releases_never_wait_for_a_stopped_daemon_and_none_is_lost) {
 }
 END_TEST
 
+/* A later session's records lie above the graph's, so the heap cannot simply shrink from its end.
+ */
+START_TEST(the_memory_of_a_dropped_graph_goes_back_to_the_system_with_no_further_call) {
+    enum { NODES = 30000 };
+    size_t before = process_memory(the_daemon.pid, "RssAnon");
+    td_graph *graph;
+    assert_ok(td_graph_create(session, &graph));
+    td_output *x = td_placeholder(graph, "x", TD_INT32, 0, NULL), *last = x;
+    for (int i = 0; i < NODES; i++) {
+        last = td_add(last, x);
+    }
+    assert_ok(td_run(
+        graph, TD_STEP(TD_FEEDS({x, td_input_scalar(TD_INT32, &(int32_t){1})}), TD_TARGETS(last)),
+        NULL));
+    td_session *later = connect_again();
+    size_t growth = process_memory(the_daemon.pid, "RssAnon") - before;
+    ck_assert_uint_gt(growth, (size_t)NODES * 256);
+    td_graph_destroy(graph);
+    assert_ok(td_flush(session));
+    while (!IS_SANITIZED && process_memory(the_daemon.pid, "RssAnon") > before + growth / 3) {
+        usleep(1000);
+    }
+    td_disconnect(later);
+}
+END_TEST
+
 Suite *test_suite(void) {
     return SUITE_OF("usage", daemon_setup, daemon_teardown,
                     a_killed_client_frees_all_that_only_it_had,
+                    the_memory_of_a_dropped_graph_goes_back_to_the_system_with_no_further_call,
                     a_client_killed_in_the_middle_of_a_frame_leaves_nothing,
                     a_client_killed_while_it_stores_tensors_leaves_nothing,
                     freed_memory_is_reused_and_then_returned_to_the_system,

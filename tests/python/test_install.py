@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 PATIENCE_SECONDS = 900
 # And zlib, which the manylinux policy leaves to the system: pip cannot unpack a wheel without it.
 C_RUNTIME = re.compile(
-    r"(libc|libdl|libm|libmvec|libpthread|librt|libgcc_s|libz|ld-linux.*)\.so\.\d+"
+    r"(libc|libdl|libm|libmvec|libpthread|librt|libgcc_s|libstdc\+\+|libz|ld-linux.*)\.so\.\d+"
 )
 
 
