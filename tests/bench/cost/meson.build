@@ -1,0 +1,1 @@
+executable('handles-tensord', 'handles_tensord.c', dependencies: contender)
