@@ -167,6 +167,79 @@ static PyObject *map_device(PyObject *Py_UNUSED(module), PyObject *tuple) {
     return list;
 }
 
+/* ---- Arrays ---- */
+
+/* What NumPy expects of __array_struct__, followed by what that points to. */
+typedef struct array {
+    int two, rank;
+    char kind;
+    int item_size, flags;
+    Py_intptr_t *shape, *strides;
+    const void *data;
+    PyObject *fields;
+
+    Py_intptr_t sizes[TD_MAX_RANK];
+    td_view view;
+    bool is_counted;
+} array;
+
+/* NumPy's C_CONTIGUOUS, ALIGNED and NOTSWAPPED, without WRITEABLE. */
+enum { READ_ONLY_DENSE = 0x1 | 0x100 | 0x200 };
+
+static size_t counted_arrays; /* needs the GIL */
+
+static void destroy_array(array *self) {
+    counted_arrays -= self->is_counted;
+    TD_PY_WITHOUT_GIL(td_view_unmap(&self->view));
+    PyMem_Free(self);
+}
+
+static void destroy_array_capsule(PyObject *capsule) {
+    destroy_array(PyCapsule_GetPointer(capsule, NULL));
+}
+
+static PyObject *map_array(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    td_tensor *tensor;
+    int kind, item_size, is_counted;
+    if (!PyArg_ParseTuple(arguments, "O&Cip", td_py_to_tensor, &tensor, &kind, &item_size,
+                          &is_counted)) {
+        return NULL;
+    }
+    array *self = PyMem_Malloc(sizeof *self);
+    if (!self) {
+        return PyErr_NoMemory();
+    }
+    td_view view;
+    td_status status;
+    TD_PY_WITHOUT_GIL(status = td_tensor_map_private(tensor, &view));
+    if (status != TD_OK) {
+        PyMem_Free(self);
+        return td_py_raise(status);
+    }
+    *self = (array){2,
+                    view.rank,
+                    (char)kind,
+                    item_size,
+                    READ_ONLY_DENSE,
+                    self->sizes,
+                    .data = view.data,
+                    .view = view,
+                    .is_counted = is_counted};
+    for (int i = 0; i < view.rank; i++) {
+        self->sizes[i] = view.shape[i];
+    }
+    counted_arrays += self->is_counted;
+    PyObject *capsule = PyCapsule_New(self, NULL, destroy_array_capsule);
+    if (!capsule) {
+        destroy_array(self);
+    }
+    return capsule;
+}
+
+static PyObject *count_arrays(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    return PyLong_FromSize_t(counted_arrays);
+}
+
 /* ---- Drafts ---- */
 
 static void destroy_draft(PyObject *capsule) {
@@ -201,6 +274,8 @@ static PyObject *create_draft(PyObject *Py_UNUSED(module), PyObject *arguments) 
 PyMethodDef td_py_tensor_methods[] = {
     {"describe", describe, METH_O},
     {"map", map, METH_VARARGS},
+    {"map_array", map_array, METH_VARARGS},
+    {"count_arrays", count_arrays, METH_NOARGS},
     {"map_device", map_device, METH_O},
     {"create_draft", create_draft, METH_VARARGS},
     {0},

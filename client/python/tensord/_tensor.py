@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import os
 import weakref
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -23,7 +23,8 @@ from tensord._operators import Operators
 _SMALLEST_MAPPED_BYTES = 16 << 10
 _MOST_MAPPED_ARRAYS = 16384
 _ALWAYS_MAPPED_BYTES = 1 << 20
-_mapped_arrays: weakref.WeakSet[Memory] = weakref.WeakSet()
+
+_Mapping = TypeVar("_Mapping")
 
 
 def seconds_to_live(ttl: float | None) -> float:
@@ -38,6 +39,13 @@ def checked_name(name: str | None) -> str | None:
     if name == "":
         raise InvalidArgument("the name is empty: pass None for a tensor with no name")
     return name
+
+
+class _Mapped:
+    """NumPy's quickest way to take memory, whose array then keeps this object."""
+
+    __slots__ = ("__array_struct__",)
+    __array_struct__: object
 
 
 class _Elements:
@@ -136,14 +144,21 @@ class Tensor(_Elements, Operators["Tensor"]):
         if self._dtype == _dtypes.STRING:
             return self.eval()
         # Never read-only pages: torch.from_numpy ignores the flag, and a write ends the process.
-        size = math.prod(self._shape) * _dtypes.carrier(self._dtype).itemsize
+        dtype, carrier = _dtypes.to_numpy(self._dtype), _dtypes.carrier(self._dtype)
+        size = math.prod(self._shape) * carrier.itemsize
         is_mapped = size >= _SMALLEST_MAPPED_BYTES
-        if is_mapped and size < _ALWAYS_MAPPED_BYTES and len(_mapped_arrays) >= _MOST_MAPPED_ARRAYS:
+        if (
+            is_mapped
+            and size < _ALWAYS_MAPPED_BYTES
+            and _native.count_arrays() >= _MOST_MAPPED_ARRAYS
+        ):
             return memory_of(self.eval(), self._dtype).numpy()
-        memory = self._map(is_private=True)
-        if is_mapped:
-            _mapped_arrays.add(memory)
-        return memory.numpy()
+        mapped = _Mapped()
+        mapped.__array_struct__ = self._view_by(
+            _native.map_array, carrier.kind, carrier.itemsize, is_mapped
+        )
+        array = np.asarray(mapped)
+        return array if dtype is carrier else array.view(dtype)
 
     def eval(self) -> Array:
         """A writable copy, which keeps nothing in the daemon."""
@@ -157,13 +172,16 @@ class Tensor(_Elements, Operators["Tensor"]):
         return self._map(is_private=True)
 
     def _map(self, *, is_private: bool) -> Memory:
+        view, address, _ = self._view_by(_native.map, is_private)
+        return Memory(view, address, self._dtype, self._shape)
+
+    def _view_by(self, mapper: Callable[..., _Mapping], *arguments: object) -> _Mapping:
         try:
-            view, address, _ = _native.map(self._tensor, is_private)
+            return mapper(self._tensor, *arguments)
         except Unavailable:
             if not self._hold_after_fork():
                 raise
-            view, address, _ = _native.map(self._tensor, is_private)
-        return Memory(view, address, self._dtype, self._shape)
+            return mapper(self._tensor, *arguments)
 
     def _hold_after_fork(self) -> bool:
         """False unless this is a forked child, and the hold was its parent's."""
