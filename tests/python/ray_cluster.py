@@ -23,53 +23,38 @@ import pytest
 
 from tests.python.support import BUILD, PACKAGE, wait_until
 from tests.tools.namespaces import Network, isolated
+from tests.tools.offline_ray import (
+    HEAD_FLAGS,
+    OFFLINE,
+    OWN_FILES,
+    PORT,
+    RAY_FILES,
+    declare_no_cloud,
+    head_is_up,
+    ray_start,
+)
 
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE_SECONDS = 180
 HEAD = Network.address
-RAY_FILES = "/dev/shm/ray"
 SETTINGS = {"threads": 1, "memory_limit": "1G"}
 
 ENVIRONMENT = {
     "PYTHONPATH": f"{PACKAGE}:{ROOT}",
     "TENSORD_BUILD": str(BUILD),
     "TENSORD_DAEMON": str(BUILD / "daemon/tensord"),
-    "RAY_ADDRESS": f"{HEAD}:6379",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "HOME": "/dev/shm",
-    # Keeps Ray's processes from looking up their route to a public DNS server: see RAY_COMMAND.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    # Nothing here needs these, and they take seconds of CPU.
-    "RAY_enable_worker_prestart": "0",
-    "RAY_prestart_worker_first_driver": "0",
-    "RAY_enable_metrics_collection": "0",
-    "RAY_memory_monitor_refresh_ms": "0",
+    "RAY_ADDRESS": f"{HEAD}:{PORT}",
+    **OFFLINE,
     # A node that refuses connections is given up in a second. A slow one has five times 10 s.
     "RAY_health_check_initial_delay_ms": "0",
     "RAY_health_check_period_ms": "200",
-    "OPENBLAS_NUM_THREADS": "1",
 }
 ENDS_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
 OWN_PROCESSES = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
-OWN_FILES = ["sh", "-c", 'mount -t tmpfs tmpfs /dev/shm && exec "$@"', "sh"]
-
-# `ray`, which may join a cluster in spite of that setting, and is told its address.
-RAY_COMMAND = """
-from ray._private import ray_constants, services
-from ray.scripts.scripts import main
-ray_constants.ENABLE_RAY_CLUSTER = True
-services.node_ip_address_from_perspective = lambda *_: {address!r}
-main()
-"""
 
 
-def ray_start(address, flags):
-    common = (
-        f"--block --disable-usage-stats --include-log-monitor=false --node-ip-address {address} "
-        "--num-cpus 2 --num-gpus 0 --object-store-memory 80000000"
-    )
-    script = RAY_COMMAND.format(address=address)
-    return [sys.executable, "-c", script, "start", *f"{common} {flags}".split()]
+def node_command(address, flags):
+    return ray_start(address, flags, cores=2, store_bytes=80_000_000)
 
 
 class Cluster:
@@ -82,19 +67,17 @@ class Cluster:
         self._processes = {}
         self._network = Network()
         self._spare = None
-        # With no such file Ray asks clouds' metadata services where it is, statistics or not.
-        Path.home().joinpath("ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        head = f"--head --include-dashboard=false --no-monitor --temp-dir {RAY_FILES} --port 6379"
-        subprocess.Popen(ray_start(HEAD, head))
+        declare_no_cloud()
+        subprocess.Popen(node_command(HEAD, HEAD_FLAGS))
         second = self._launch()
-        wait_until(lambda: any(Path(RAY_FILES).glob("session_latest/sockets/raylet")))
+        wait_until(head_is_up)
         ray.init(_node_ip_address=HEAD, _temp_dir=RAY_FILES)
         self.nodes = [ray.get_runtime_context().get_node_id(), self._await(*second)]
         tensord.ray.start(**SETTINGS)
 
     def _launch(self):
         node = self._network.add_node()
-        start = ray_start(node.address, f"--address {HEAD}:6379")
+        start = node_command(node.address, f"--address {HEAD}:{PORT}")
         return node.address, subprocess.Popen(node.command(*OWN_PROCESSES, *OWN_FILES, *start))
 
     def _await(self, address, process):

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 import tensord
 
-from tests.python.ray_cluster import RAY_FILES, SETTINGS, in_cluster
+from tests.python.ray_cluster import SETTINGS, in_cluster
 from tests.python.support import LARGE, Daemon, is_in_daemon_memory, wait_until
+from tests.tools.offline_ray import RAY_FILES
 
 if "RAY_ADDRESS" in os.environ:  # pytest's own process has no use for Ray
     import ray

@@ -43,6 +43,11 @@ def isolated(*command: Word) -> list[Word]:
     ]
 
 
+def require_isolation(what: str) -> None:
+    if os.environ.get(HOST_NAMESPACE, current_namespace()) == current_namespace():
+        raise RuntimeError(f"{what} is only for a process that was started by `isolated`")
+
+
 def why_unavailable() -> str | None:
     """What keeps this user from making such networks here, if anything."""
     probe = isolated("sh", "-c", 'PATH="$PATH:/usr/sbin:/sbin" ip link add type veth')
@@ -123,8 +128,7 @@ class Network:
     address = f"{SUBNET}.1"
 
     def __init__(self) -> None:
-        if os.environ.get(HOST_NAMESPACE, current_namespace()) == current_namespace():
-            raise RuntimeError("a Network is only for a process that was started by `isolated`")
+        require_isolation("a Network")
         if any(name == BRIDGE for _, name in socket.if_nameindex()):
             raise RuntimeError("this process has a Network already")
         self._nodes: list[Node] = []
