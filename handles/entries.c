@@ -1,25 +1,14 @@
-/* Searching and changing td_entries. Keys go in batches: each step from a hash to its slot, row and
+/* Changing and exporting td_entries. Keys go in batches: each step from a hash to its slot, row and
  * text is prefetched for the whole batch, so that the cache misses overlap. */
-#include "handles/entries_internal.h"
+#include "handles/entries_probe.h"
 #include "handles/shadow.h"
 #include "proto/base/error.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 enum {
     BATCH = 64,                 /* long enough to hide a miss, and its lines stay in the L1 cache */
     CACHED_BYTES = 128 << 10,   /* smaller entries are not worth prefetching */
     KEYS_PER_CANCEL = 64 << 10, /* about a millisecond's worth */
-    CACHE_LINE = 64,
-    PREFETCHED_ROW_BYTES = 256, /* the processor follows a longer row by itself */
 };
-
-/* Laid out as at the start of a row. */
-typedef union any_key {
-    int64_t number;
-    td_string text;
-} any_key;
 
 typedef struct key_batch {
     int count;
@@ -27,51 +16,13 @@ typedef struct key_batch {
     uint32_t hashes[BATCH];
 } key_batch;
 
-static inline bool has_text_keys(const td_entries *entries) {
-    return entries->layout.key_dtype == TD_STRING;
-}
-
-static uint32_t hash_text(const td_entries *entries, const td_string *text) {
-    return (uint32_t)XXH3_64bits_withSeed(text->data, text->size, entries->layout.seed);
-}
-
-static inline uint32_t hash_number(const td_entries *entries, int64_t number) {
-    return (uint32_t)XXH3_64bits_withSeed(&number, sizeof number, entries->layout.seed);
-}
-
-static inline bool is_same_text(const td_string *a, const td_string *b) {
-    return a->size == b->size && (a->size == 0 || memcmp(a->data, b->data, a->size) == 0);
-}
-
-static inline void *row_of(const td_entries *entries, const td_entry_slot *slot) {
-    return td_entries_row(entries, slot->number - 1);
-}
-
-static inline void *value_of(const td_entries *entries, const td_entry_slot *slot) {
-    return (char *)row_of(entries, slot) + entries->layout.key_size;
-}
-
-/* The key's slot, or the empty one where it belongs. */
-static inline td_entry_slot *probe(const td_entries *entries, const key_batch *batch, int i) {
-    td_entry_slot *slots = td_entries_slots(entries);
-    uint32_t mask = td_entries_mask(entries), hash = batch->hashes[i];
-    for (uint32_t at = hash;; at++) {
-        td_entry_slot *slot = &slots[at & mask];
-        if (!slot->number) {
-            return slot;
-        }
-        if (slot->hash == hash &&
-            (has_text_keys(entries)
-                 ? is_same_text(row_of(entries, slot), &batch->keys[i].text)
-                 : *(const int64_t *)row_of(entries, slot) == batch->keys[i].number)) {
-            return slot;
-        }
-    }
+static inline td_entry_slot *slot_of(const td_entries *entries, const key_batch *batch, int i) {
+    return probe(entries, &batch->keys[i], batch->hashes[i]);
 }
 
 /* NULL if the key is absent. */
 static inline const void *find_value(const td_entries *entries, const key_batch *batch, int i) {
-    const td_entry_slot *slot = entries->count ? probe(entries, batch, i) : NULL;
+    const td_entry_slot *slot = entries->count ? slot_of(entries, batch, i) : NULL;
     return slot && slot->number ? value_of(entries, slot) : NULL;
 }
 
@@ -95,14 +46,9 @@ static inline __attribute__((always_inline)) void prefetch(const td_entries *ent
         __builtin_prefetch(&td_entries_slots(entries)[batch->hashes[i] & td_entries_mask(entries)]);
     }
     const char *rows[BATCH];
-    size_t row_size = entries->layout.row_size;
-    size_t span = row_size < PREFETCHED_ROW_BYTES ? row_size : PREFETCHED_ROW_BYTES;
     for (int i = 0; i < batch->count; i++) {
         rows[i] = likely_row(entries, batch->hashes[i]);
-        for (size_t offset = 0; offset < span; offset += CACHE_LINE) {
-            __builtin_prefetch(rows[i] + offset);
-        }
-        __builtin_prefetch(rows[i] + span - 1);
+        prefetch_row(rows[i], entries->layout.row_size);
     }
     for (int i = 0; has_text_keys(entries) && i < batch->count; i++) {
         __builtin_prefetch(((const td_string *)rows[i])->data);
@@ -118,46 +64,14 @@ static void load_batch(const td_entries *entries, const td_value *keys, int64_t 
         any_key *key = &out_batch->keys[i];
         if (has_text_keys(entries)) {
             key->text = ((const td_string *)td_value_data(keys))[begin + i];
-            out_batch->hashes[i] = hash_text(entries, &key->text);
+            out_batch->hashes[i] = hash_text(entries->layout.seed, &key->text);
         } else {
             key->number = td_value_index(keys, begin + i);
-            out_batch->hashes[i] = hash_number(entries, key->number);
+            out_batch->hashes[i] = hash_number(entries->layout.seed, key->number);
         }
     }
     if (entries->count && td_entries_bytes(entries) > CACHED_BYTES) {
         prefetch(entries, out_batch);
-    }
-}
-
-static inline char *value_at(const td_entries *entries, const td_value *values, int64_t index) {
-    return (char *)td_value_data(values) + (size_t)index * entries->layout.value_size;
-}
-
-/* A call would cost more than the rest of a scalar's look-up. */
-static inline void copy_value(void *to, const void *from, size_t size) {
-    if (size == sizeof(int64_t)) {
-        memcpy(to, from, sizeof(int64_t));
-    } else if (size == sizeof(int32_t)) {
-        memcpy(to, from, sizeof(int32_t));
-    } else {
-        memcpy(to, from, size);
-    }
-}
-
-void td_entries_find(const td_lookup *lookup, int64_t begin, int64_t end) {
-    /* A copy, which the compiler can see that no store of a value changes. */
-    const td_entries entries = *lookup->entries;
-    size_t size = entries.layout.value_size;
-    size_t default_step = td_value_size(lookup->defaults) > size ? size : 0;
-    const char *fallback = (char *)td_value_data(lookup->defaults) + (size_t)begin * default_step;
-    char *to = value_at(&entries, lookup->values, begin);
-    key_batch batch;
-    for (int64_t start = begin; start < end; start += BATCH) {
-        load_batch(lookup->entries, lookup->keys, start, end, &batch);
-        for (int i = 0; i < batch.count; i++, to += size, fallback += default_step) {
-            const void *value = find_value(&entries, &batch, i);
-            copy_value(to, value ? value : fallback, size);
-        }
     }
 }
 
@@ -218,7 +132,7 @@ static td_status trim(td_entries *entries, bool may_block) {
 
 static void put(td_entries *entries, const key_batch *batch, int i, const void *value) {
     const td_entry_layout *layout = &entries->layout;
-    td_entry_slot *slot = probe(entries, batch, i);
+    td_entry_slot *slot = slot_of(entries, batch, i);
     td_entries_touch(entries, slot->number ? slot->number - 1 : entries->count);
     if (slot->number) {
         entries->text_live -= text_size(value_of(entries, slot), layout->value_strings);
@@ -286,8 +200,8 @@ static void drop_row(td_entries *entries, uint32_t number) {
     memcpy(td_entries_row(entries, number - 1), row, entries->layout.row_size);
     td_entry_slot *slots = td_entries_slots(entries);
     uint32_t mask = td_entries_mask(entries);
-    uint32_t at = has_text_keys(entries) ? hash_text(entries, row)
-                                         : hash_number(entries, *(const int64_t *)row);
+    uint32_t at = has_text_keys(entries) ? hash_text(entries->layout.seed, row)
+                                         : hash_number(entries->layout.seed, *(const int64_t *)row);
     while (slots[at & mask].number != last) {
         at++;
     }
@@ -301,7 +215,7 @@ td_status td_entries_remove(td_entries *entries, const td_value *keys, bool may_
          start += BATCH) {
         load_batch(entries, keys, start, end, &batch);
         for (int i = 0; i < batch.count; i++) {
-            td_entry_slot *slot = probe(entries, &batch, i);
+            td_entry_slot *slot = slot_of(entries, &batch, i);
             uint32_t number = slot->number;
             if (number) {
                 vacate(entries, slot);

@@ -1,4 +1,5 @@
-/* What the two halves of td_entries share: entries.c searches, and entries_room.c allocates. */
+/* The layout of td_entries: entries_find.c looks up, entries.c changes, entries_room.c allocates.
+ */
 #pragma once
 
 #include "handles/entries.h"

@@ -9,6 +9,7 @@ handles = declare_dependency(
     'census.c',
     'copies.c',
     'entries.c',
+    'entries_find.c',
     'entries_room.c',
     'expiry.c',
     'handle.c',

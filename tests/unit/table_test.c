@@ -1,4 +1,5 @@
 /* Hash tables against a plain array, with plenty of memory and with too little. */
+#include "handles/entries_probe.h"
 #include "handles/host_memory.h"
 #include "handles/table.h"
 #include "proto/base/error.h"
@@ -219,9 +220,134 @@ START_TEST(a_reader_admits_readers_and_outlasts_a_deletion) {
     td_resource_release(&table->resource);
 }
 
+/* ---- Tables of int64 keys and scalars ---- */
+
+static td_value numbers_of(td_dtype dtype, const int64_t *numbers, int64_t count) {
+    td_value value;
+    assert_ok(td_value_init(&value, &tensor_memory, dtype, &(td_shape){1, {count}}));
+    for (int64_t i = 0; i < count; i++) {
+        if (dtype == TD_INT32) {
+            ((int32_t *)td_value_data(&value))[i] = (int32_t)numbers[i];
+        } else {
+            ((int64_t *)td_value_data(&value))[i] = numbers[i];
+        }
+    }
+    return value;
+}
+
+static td_entries entries_of(td_dtype value_dtype) {
+    return (td_entries){td_entry_layout_of(&memory, TD_INT64, value_dtype, 1, 12345)};
+}
+
+/* Each key is its own value. */
+static td_status insert_numbers(td_entries *entries, const int64_t *numbers, int64_t count) {
+    td_dtype dtype = entries->layout.value_size == sizeof(int32_t) ? TD_INT32 : TD_INT64;
+    td_value pair[] = {numbers_of(TD_INT64, numbers, count), numbers_of(dtype, numbers, count)};
+    td_status status = td_entries_insert(entries, pair, pair + 1, NULL, true);
+    td_values_deinit(pair, 2);
+    return status;
+}
+
+static int64_t look_up(const td_entries *entries, int64_t key) {
+    td_value keys = numbers_of(TD_INT64, &key, 1), found = numbers_of(TD_INT64, &key, 1);
+    td_value fallback = numbers_of(TD_INT64, &(int64_t){ABSENT}, 1);
+    td_entries_find(&(td_lookup){entries, &keys, &fallback, &found}, 0, 1);
+    int64_t value = td_value_index(&found, 0);
+    td_values_deinit((td_value[]){keys, found, fallback}, 3);
+    return value;
+}
+
+START_TEST(a_look_up_of_any_length_fills_just_its_range) {
+    enum { COUNT = 300, BEGIN = 3, UNTOUCHED = -7777 };
+    int64_t keys[COUNT], evens[COUNT], defaults[COUNT], blanks[COUNT];
+    for (int64_t i = 0; i < COUNT; i++) {
+        keys[i] = i;
+        evens[i] = 2 * i;
+        defaults[i] = -i;
+        blanks[i] = UNTOUCHED;
+    }
+    for (int is_wide = 0; is_wide < 2; is_wide++) {
+        td_dtype dtype = is_wide ? TD_INT64 : TD_INT32;
+        td_entries entries = entries_of(dtype);
+        assert_ok(insert_numbers(&entries, evens, COUNT));
+        td_value given[] = {numbers_of(TD_INT64, keys, COUNT), numbers_of(dtype, defaults, COUNT)};
+        for (int end = BEGIN; end <= COUNT; end++) {
+            td_value found = numbers_of(dtype, blanks, COUNT);
+            td_entries_find(&(td_lookup){&entries, given, given + 1, &found}, BEGIN, end);
+            int wrong = 0;
+            for (int i = 0; i < COUNT; i++) {
+                int wanted = i < BEGIN || i >= end ? UNTOUCHED : i % 2 ? -i : i;
+                wrong += td_value_index(&found, i) != wanted;
+            }
+            ck_assert_int_eq(wrong, 0);
+            td_value_deinit(&found);
+        }
+        td_values_deinit(given, 2);
+        td_entries_clear(&entries);
+    }
+}
+
+enum { MANY = 300 * 1000 }; /* enough for two hashes to be equal */
+static int64_t many[MANY];
+
+static int by_number(const void *a, const void *b) {
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+START_TEST(keys_of_one_hash_are_told_apart) {
+    td_entries entries = entries_of(TD_INT64);
+    for (int64_t key = 0; key < MANY; key++) {
+        many[key] = hash_number(entries.layout.seed, key) * (int64_t)MANY + key;
+    }
+    qsort(many, MANY, sizeof *many, by_number);
+    int at = 1;
+    while (at < MANY && many[at - 1] / MANY != many[at] / MANY) {
+        at++;
+    }
+    ck_assert_int_lt(at, MANY);
+    int64_t first = many[at - 1] % MANY, second = many[at] % MANY;
+    assert_ok(insert_numbers(&entries, &first, 1));
+    ck_assert_int_eq(look_up(&entries, second), ABSENT);
+    assert_ok(insert_numbers(&entries, &second, 1));
+    ck_assert_int_eq(look_up(&entries, first), first);
+    ck_assert_int_eq(look_up(&entries, second), second);
+    td_entries_clear(&entries);
+}
+
+static int longest_cluster(const td_entries *entries) {
+    int longest = 0, length = 0;
+    for (uint32_t at = 0; at <= td_entries_mask(entries); at++) {
+        length = td_entries_slots(entries)[at].number ? length + 1 : 0;
+        longest = length > longest ? length : longest;
+    }
+    return longest;
+}
+
+START_TEST(keys_that_collide_in_one_table_do_not_in_the_next) {
+    enum { COUNT = 500, SLOTS = 1024 };
+    td_table *tables[] = {create(TD_INT64, TD_INT64), create(TD_INT64, TD_INT64)};
+    for (int64_t key = 0, count = 0; count < COUNT; key++) {
+        many[count] = key;
+        count += hash_number(tables[0]->layout.seed, key) % SLOTS == 0;
+    }
+    for (int i = 0; i < 2; i++) {
+        td_entries entries = entries_of(TD_INT64);
+        entries.layout.seed = tables[i]->layout.seed;
+        assert_ok(insert_numbers(&entries, many, COUNT));
+        /* By chance, a cluster of half of them is less likely than one in 10^20. */
+        ck_assert_int_eq(longest_cluster(&entries) > COUNT / 2, i == 0);
+        ck_assert_int_eq(look_up(&entries, many[COUNT - 1]), many[COUNT - 1]);
+        td_entries_clear(&entries);
+        td_resource_release(&tables[i]->resource);
+    }
+}
+
 Suite *test_suite(void) {
     return SUITE_OF("table", setup, teardown, random_changes_match_a_model,
                     a_change_that_runs_out_of_memory_changes_nothing,
                     memory_follows_the_keys_that_are_left, overwriting_numbers_needs_no_memory,
-                    a_reader_admits_readers_and_outlasts_a_deletion);
+                    a_reader_admits_readers_and_outlasts_a_deletion,
+                    a_look_up_of_any_length_fills_just_its_range, keys_of_one_hash_are_told_apart,
+                    keys_that_collide_in_one_table_do_not_in_the_next);
 }
