@@ -117,6 +117,20 @@ size_t td_account_bytes(const td_account *account, const td_memory *memory) {
     return account ? account->bytes[place_of(memory)] : 0;
 }
 
+static size_t left_of(size_t limit, size_t used) {
+    return used < limit ? limit - used : 0;
+}
+
+size_t td_account_room(const td_account *account, const td_memory *memory) {
+    const td_quota *quota = memory->quota;
+    size_t room = left_of(quota->limit, quota->used);
+    if (!account || !account->limits.bytes) {
+        return room;
+    }
+    size_t own = left_of(account->limits.bytes, td_account_bytes(account, memory));
+    return own < room ? own : room;
+}
+
 td_status td_account_charge(td_account *account, const td_memory *memory, size_t size) {
     size_t before;
     if (!account) {

@@ -43,6 +43,9 @@ td_actor td_account_current_actor(void);
 /* What counts against it there. Every host memory gives the same. */
 size_t td_account_bytes(const td_account *account, const td_memory *memory);
 
+/* What it could still allocate there, by its own limit and the memory's. */
+size_t td_account_room(const td_account *account, const td_memory *memory);
+
 /* `size` is above 0. The account lasts until that is refunded. */
 TD_CHECKED td_status td_account_charge(td_account *account, const td_memory *memory, size_t size);
 void td_account_refund(td_account *account, const td_memory *memory, size_t size);

@@ -2,21 +2,34 @@
 
 #include <stdlib.h>
 
-static void clear(td_gradient_sum *sum) {
-    sum->count = 0;
+void td_gradient_sum_clear(td_gradient_sum *sum) {
+    for (int64_t i = 0; sum->waiting && i < sum->count; i++) {
+        td_value_deinit(&sum->waiting[i].indices);
+        td_value_deinit(&sum->waiting[i].rows);
+    }
+    free(sum->waiting);
     td_value_deinit(&sum->values);
     td_row_index_deinit(&sum->index);
+    *sum = (td_gradient_sum){.index = sum->index};
+}
+
+size_t td_gradient_sum_bytes(const td_gradient_sum *sum) {
+    size_t bytes = (sum->values.buffer ? sum->values.buffer->size : 0) +
+                   (sum->index.buffer ? sum->index.buffer->size : 0);
+    for (int64_t i = 0; sum->waiting && i < sum->count; i++) {
+        bytes += sum->waiting[i].indices.buffer->size + sum->waiting[i].rows.buffer->size;
+    }
+    return bytes;
 }
 
 /* With the lock, while no op has the turn. */
 static void publish(td_accumulator *accumulator) {
     td_gradient_sum *sum = &accumulator->sum;
     if (accumulator->resource.is_deleted) {
-        clear(sum);
+        td_gradient_sum_clear(sum);
     }
     accumulator->count = sum->count;
-    accumulator->bytes = (sum->values.buffer ? sum->values.buffer->size : 0) +
-                         (sum->index.buffer ? sum->index.buffer->size : 0);
+    accumulator->bytes = td_gradient_sum_bytes(sum);
 }
 
 static void retire(td_resource *resource) {
@@ -32,7 +45,7 @@ static void retire(td_resource *resource) {
 
 static void destroy(td_resource *resource) {
     td_accumulator *accumulator = (td_accumulator *)resource;
-    clear(&accumulator->sum);
+    td_gradient_sum_clear(&accumulator->sum);
     pthread_cond_destroy(&accumulator->turn_ended);
     pthread_mutex_destroy(&accumulator->mutex);
     free(accumulator);
@@ -146,7 +159,7 @@ void td_accumulator_begin_inspection(td_accumulator *accumulator) {
 }
 
 void td_accumulator_advance(td_accumulator *accumulator) {
-    clear(&accumulator->sum);
+    td_gradient_sum_clear(&accumulator->sum);
     accumulator->global_step += accumulator->global_step < INT64_MAX;
 }
 

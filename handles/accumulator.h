@@ -9,12 +9,32 @@
 #include "handles/resource.h"
 #include "handles/row_index.h"
 
-/* Zeroed is empty. kernels/cpu/gradient_sum.h does the arithmetic. */
+/* A sparse gradient that has been checked. Its buffers may be shared. */
+typedef struct td_slices {
+    td_value indices; /* int64 */
+    td_value rows;
+} td_slices;
+
+/* Zeroed is empty. kernels/cpu/gradient_sum.h does the arithmetic.
+ *
+ * A sparse sum is in one of two forms. Its first few gradients only wait, as they came, so that a
+ * take reads each row once. If more come, all are added up in `values`. */
 typedef struct td_gradient_sum {
     int64_t count;      /* of gradients */
     td_value values;    /* its buffer may be shared. If sparse, by number, and with spare rows */
     td_row_index index; /* if sparse */
+    td_slices *waiting; /* on the heap: all `count` gradients, or NULL */
+    size_t waiting_capacity;
 } td_gradient_sum;
+
+/* Leaves it empty. */
+void td_gradient_sum_clear(td_gradient_sum *sum);
+size_t td_gradient_sum_bytes(const td_gradient_sum *sum);
+
+/* For one that is not empty. If it is sparse, the first size means nothing. */
+static inline const td_shape *td_gradient_sum_shape(const td_gradient_sum *sum) {
+    return sum->waiting ? &sum->waiting->rows.shape : &sum->values.shape;
+}
 
 typedef struct td_accumulator_options {
     td_component gradient;

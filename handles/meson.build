@@ -43,6 +43,7 @@ handles = declare_dependency(
     'snapshot/originals.c',
     'snapshot/restore.c',
     'snapshot/save.c',
+    'snapshot/waiting_sum.c',
     'store.c',
     'store_events.c',
     'summary.c',

@@ -8,6 +8,12 @@ typedef struct td_row_tally {
     int64_t latest;         /* the number of the last of them, from 1 */
 } td_row_tally;
 
+/* A gradient that holds the row twice counts once. */
+static inline void td_row_tally_note(td_row_tally *tally, int64_t gradient) {
+    tally->gradient_count += tally->latest != gradient;
+    tally->latest = gradient;
+}
+
 /* Zeroed is empty. The arrays lie in one buffer. */
 typedef struct td_row_index {
     int64_t count, capacity;

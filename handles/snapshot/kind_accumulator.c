@@ -1,10 +1,12 @@
 #include "handles/accumulator.h"
 #include "handles/snapshot/object.h"
+#include "handles/snapshot/waiting_sum.h"
 
 enum { SUM, ROWS, ROW_COUNTS, VALUE_COUNT }; /* a dense one has only the first */
 
 typedef struct accumulator_details {
     int64_t global_step, count;
+    bool is_waiting; /* the object's values are each gradient's indices and rows in turn */
 } accumulator_details;
 
 static uint64_t revision(td_resource *resource) {
@@ -29,10 +31,15 @@ static td_status share_sum(td_object *object, const td_accumulator *accumulator,
     const td_gradient_sum *sum = &accumulator->sum;
     bool is_sparse = accumulator->options.is_sparse;
     size_t value_count = sum->count == 0 ? 0 : is_sparse ? VALUE_COUNT : 1;
+    value_count = sum->waiting ? 2 * (size_t)sum->count : value_count;
     TD_TRY(td_object_allocate(object, value_count, sizeof(accumulator_details)));
     *(accumulator_details *)object->details =
-        (accumulator_details){accumulator->global_step, sum->count};
-    if (sum->count == 0) {
+        (accumulator_details){accumulator->global_step, sum->count, sum->waiting != NULL};
+    for (int64_t i = 0; sum->waiting && i < sum->count; i++) {
+        object->values[2 * i] = td_value_share(&sum->waiting[i].indices);
+        object->values[2 * i + 1] = td_value_share(&sum->waiting[i].rows);
+    }
+    if (sum->count == 0 || sum->waiting) {
         return TD_OK;
     }
     object->values[SUM] = td_value_share(&sum->values);
@@ -47,6 +54,24 @@ static td_status capture(td_object *object, td_memory *staging) {
     return status;
 }
 
+/* Gradients that wait are stored as their sum. It is made here, where no run waits for it. */
+static void encode_waiting(const td_object *object, td_encoder *body) {
+    td_memory *staging = body->writing->staging;
+    td_value values[VALUE_COUNT] = {0};
+    td_row_index index = {0};
+    if (td_encoder_check(body, td_add_up_waiting(object->values, object->value_count / 2, staging,
+                                                 &index, &values[SUM])) &&
+        td_encoder_check(body, copy_index(&index, staging, values))) {
+        const td_memory *home = object->values[1].buffer->memory;
+        td_encode_elements(body, &(td_component){values[SUM].dtype, values[SUM].shape}, home,
+                           td_value_data(&values[SUM]));
+        td_encode_tensor(body, &values[ROWS]);
+        td_encode_tensor(body, &values[ROW_COUNTS]);
+    }
+    td_row_index_deinit(&index);
+    td_values_deinit(values, VALUE_COUNT);
+}
+
 static void encode(td_object *object, td_encoder *body) {
     const td_accumulator_options *options = &((td_accumulator *)object->resource)->options;
     const accumulator_details *details = object->details;
@@ -54,6 +79,10 @@ static void encode(td_object *object, td_encoder *body) {
     td_encode_byte(body, options->is_mean);
     td_encode_number(body, details->global_step);
     td_encode_number(body, details->count);
+    if (details->is_waiting) {
+        encode_waiting(object, body);
+        return;
+    }
     for (size_t i = 0; i < object->value_count; i++) {
         td_encode_tensor(body, &object->values[i]);
     }

@@ -1,7 +1,9 @@
 #include "kernels/cpu/gradient_sum.h"
 
-#include "kernels/cpu/row_order.h"
+#include "handles/account.h"
+#include "kernels/cpu/slice_merge.h"
 #include "kernels/primitives/rows.h"
+#include "proto/base/grow.h"
 
 #include <string.h>
 
@@ -115,8 +117,9 @@ static td_status number_rows(const td_kernel *kernel, td_row_index *index,
     return TD_OK;
 }
 
-td_status td_sparse_sum_add(td_kernel *kernel, td_gradient_sum *sum, const td_row_list *list,
-                            const td_value *values) {
+/* It overwrites the list. */
+static td_status add_to_values(td_kernel *kernel, td_gradient_sum *sum, const td_row_list *list,
+                               const td_value *values) {
     int64_t kept = sum->index.count;
     td_status status = number_rows(kernel, &sum->index, list);
     if (status == TD_OK) {
@@ -131,67 +134,77 @@ td_status td_sparse_sum_add(td_kernel *kernel, td_gradient_sum *sum, const td_ro
     }
     sum->count++;
     for (int64_t i = 0; i < list->count; i++) {
-        td_row_tally *tally = &sum->index.tallies[list->rows[i]];
-        tally->gradient_count += tally->latest != sum->count;
-        tally->latest = sum->count;
+        td_row_tally_note(&sum->index.tallies[list->rows[i]], sum->count);
     }
     return TD_OK;
 }
 
-/* Gives the rows in ascending order, and their numbers in that order. */
-static td_status sort_rows(td_kernel *kernel, const td_row_index *index, td_value *out_indices,
-                           td_row_list *out_numbers, bool *out_was_sorted) {
-    td_row_order order;
-    TD_TRY(td_row_list_sort(kernel, &(td_row_list){index->rows, index->count}, &order));
-    TD_TRY(td_value_init(out_indices, kernel->device->host_memory, TD_INT64,
-                         &(td_shape){1, {order.count}}));
-    int64_t *indices = td_value_data(out_indices), *numbers;
-    TD_TRY(td_kernel_host_temporary(kernel, order.count, sizeof *numbers, &numbers));
-    for (int64_t i = 0; i < order.count; i++) {
-        indices[i] = order.entries[i].row;
-        numbers[i] = order.entries[i].position;
-    }
-    *out_numbers = (td_row_list){numbers, order.count};
-    *out_was_sorted = order.is_as_listed;
-    return TD_OK;
+static td_row_list list_of(const td_slices *gradient) {
+    return (td_row_list){td_value_data(&gradient->indices), td_value_count(&gradient->indices)};
 }
 
-/* Divides each row by the number of gradients that held it. It overwrites the list. */
-static td_status average_rows(td_kernel *kernel, const td_row_index *index,
-                              const td_row_list *numbers, const td_value *rows,
-                              td_value *out_means) {
-    td_shape column = {rows->shape.rank, {numbers->count}};
-    for (int axis = 1; axis < column.rank; axis++) {
-        column.dims[axis] = 1;
+static td_status add_copy(td_kernel *kernel, td_gradient_sum *sum, const td_slices *gradient) {
+    td_row_list list = list_of(gradient);
+    TD_TRY(td_kernel_host_temporary(kernel, list.count, sizeof *list.rows, &list.rows));
+    memcpy(list.rows, td_value_data(&gradient->indices), td_value_size(&gradient->indices));
+    return add_to_values(kernel, sum, &list, &gradient->rows);
+}
+
+/* Changes the sum's form, and not its value. */
+static td_status add_waiting(td_kernel *kernel, td_gradient_sum *sum) {
+    const td_cancel *cancel = kernel->cancel;
+    td_gradient_sum total = {.index.seed = sum->index.seed};
+    td_status status = TD_OK;
+    for (int64_t i = 0; status == TD_OK && i < sum->count; i++) {
+        status = add_copy(kernel, &total, &sum->waiting[i]);
+        kernel->cancel = cancel; /* nothing is committed yet */
     }
-    for (int64_t i = 0; i < numbers->count; i++) {
-        numbers->rows[i] = index->tallies[numbers->rows[i]].gradient_count;
+    td_gradient_sum_clear(status == TD_OK ? sum : &total);
+    if (status == TD_OK) {
+        *sum = total;
     }
-    td_array divisors = {numbers->rows, &column, TD_INT64, td_compute_dtype(rows->dtype), true};
-    return combine(kernel, TD_FORMULA_divide, rows, divisors, rows, out_means);
+    return status;
+}
+
+td_status td_sparse_sum_add(td_kernel *kernel, td_gradient_sum *sum, const td_slices *gradient) {
+    TD_TRY(sum->waiting ? add_waiting(kernel, sum) : TD_OK);
+    td_row_list list = list_of(gradient);
+    return add_to_values(kernel, sum, &list, &gradient->rows);
+}
+
+bool td_sparse_sum_may_wait(const td_kernel *kernel, const td_gradient_sum *sum,
+                            const td_value *rows) {
+    enum {
+        /* Repeated rows take memory while they wait. Past this they leave the cache too. */
+        MOST_BYTES = 32 << 20,
+        /* Adding them up later takes up to four times their size, and must not be what fails. */
+        SHARE_OF_ROOM = 8,
+    };
+    if ((sum->count > 0 && !sum->waiting) || sum->count == TD_MAX_MERGE_SOURCES) {
+        return false;
+    }
+    size_t bytes = td_gradient_sum_bytes(sum) + rows->buffer->size +
+                   (size_t)rows->shape.dims[0] * sizeof(int64_t);
+    return bytes <= MOST_BYTES &&
+           bytes <=
+               td_account_room(td_account_current(), kernel->device->host_memory) / SHARE_OF_ROOM;
+}
+
+td_status td_sparse_sum_put_off(td_gradient_sum *sum, const td_slices *gradient) {
+    TD_TRY(td_grow(&sum->waiting, &sum->waiting_capacity, (size_t)sum->count + 1));
+    sum->waiting[sum->count++] =
+        (td_slices){td_value_share(&gradient->indices), td_value_share(&gradient->rows)};
+    return TD_OK;
 }
 
 td_status td_sparse_sum_take(td_kernel *kernel, const td_gradient_sum *sum, bool is_mean,
                              td_value *out_indices, td_value *out_values) {
-    td_row_list numbers;
-    bool was_sorted;
-    TD_TRY(sort_rows(kernel, &sum->index, out_indices, &numbers, &was_sorted));
-    const td_value *held = &sum->values, *rows = held;
-    td_value sorted = {0};
-    td_status status = TD_OK;
-    if (!was_sorted || held->shape.dims[0] != numbers.count) {
-        td_shape shape = held->shape;
-        shape.dims[0] = numbers.count;
-        TD_TRY(td_value_init(&sorted, kernel->device->host_memory, held->dtype, &shape));
-        td_gather gather = {&sorted, held, numbers, 1, 1, held->shape.dims[0], width_of(held)};
-        status = td_cpu_gather(&gather, kernel);
-        rows = &sorted;
+    const td_row_index *index = &sum->index;
+    td_merge_source sources[TD_MAX_MERGE_SOURCES] = {
+        {{index->rows, index->count}, &sum->values, index->tallies}};
+    int count = sum->waiting ? (int)sum->count : 1;
+    for (int i = 0; sum->waiting && i < count; i++) {
+        sources[i] = (td_merge_source){list_of(&sum->waiting[i]), &sum->waiting[i].rows};
     }
-    if (status == TD_OK && is_mean && sum->count > 1) {
-        status = average_rows(kernel, &sum->index, &numbers, rows, out_values);
-    } else if (status == TD_OK) {
-        *out_values = td_value_share(rows);
-    }
-    td_value_deinit(&sorted);
-    return status;
+    return td_merge_slices(kernel, sources, count, is_mean, out_indices, out_values);
 }

@@ -27,6 +27,7 @@ cpu_sources = files(
   'rows.c',
   'portable_loops.c',
   'scan.c',
+  'slice_merge.c',
   'softmax.c',
   'top_k.c',
   'tiling.c',

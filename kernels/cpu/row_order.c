@@ -1,5 +1,58 @@
 #include "kernels/cpu/row_order.h"
 
+/* ---- Merging, for a list that is a few sorted ones end to end ---- */
+
+/* Four rounds of merging cost about as much as the two or three digits that most rows have. */
+enum { MOST_RUNS = 16 };
+
+typedef struct runs {
+    int64_t count;
+    int64_t starts[MOST_RUNS + 1]; /* and then the end, if they are so few */
+} runs;
+
+/* Each step waits for the one before, so it works from both ends at once, as far as neither can run
+ * off a run. No step branches: it would be guessed wrongly half the time. */
+static td_status merge_runs(const td_kernel *kernel, td_row_entry *to, const td_row_entry *from,
+                            int64_t begin, int64_t middle, int64_t end) {
+    int64_t left = begin, right = middle, last_left = middle - 1, last_right = end - 1;
+    int64_t shorter = middle - begin < end - middle ? middle - begin : end - middle;
+    for (int64_t step = 0; step < shorter; step++) {
+        TD_TRY(td_row_check_cancel(kernel, step));
+        int64_t is_right = from[right].row < from[left].row;
+        to[begin++] = from[left + (-is_right & (right - left))];
+        right += is_right;
+        left += 1 - is_right;
+        int64_t is_left = from[last_right].row < from[last_left].row;
+        to[--end] = from[last_right + (-is_left & (last_left - last_right))];
+        last_left -= is_left;
+        last_right -= 1 - is_left;
+    }
+    for (; begin < end; begin++) {
+        TD_TRY(td_row_check_cancel(kernel, begin));
+        bool is_right =
+            left > last_left || (right <= last_right && from[right].row < from[left].row);
+        to[begin] = from[is_right ? right++ : left++];
+    }
+    return TD_OK;
+}
+
+static td_status sort_by_merging(td_kernel *kernel, td_row_order *order, const runs *sorted) {
+    td_row_entry *spare;
+    TD_TRY(td_kernel_host_temporary(kernel, order->count, sizeof *spare, &spare));
+    for (int64_t step = 1, count = sorted->count; step < count; step *= 2) {
+        td_row_entry *unsorted = order->entries;
+        for (int64_t run = 0; run < count; run += 2 * step) {
+            int64_t middle = run + step < count ? run + step : count;
+            int64_t end = middle + step < count ? middle + step : count;
+            TD_TRY(merge_runs(kernel, spare, unsorted, sorted->starts[run], sorted->starts[middle],
+                              sorted->starts[end]));
+        }
+        order->entries = spare;
+        spare = unsorted;
+    }
+    return TD_OK;
+}
+
 /* ---- A radix sort, from the lowest digit up ---- */
 
 enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS }; /* their counts fit the L1 cache */
@@ -25,7 +78,7 @@ static td_status sort_by_digit(const td_kernel *kernel, td_row_entry *to, const 
 }
 
 /* `bits` has each bit that any row has. */
-static td_status sort_entries(td_kernel *kernel, td_row_order *order, int64_t bits) {
+static td_status sort_by_digits(td_kernel *kernel, td_row_order *order, int64_t bits) {
     td_row_entry *spare;
     TD_TRY(td_kernel_host_temporary(kernel, order->count, sizeof *spare, &spare));
     for (int shift = 0; bits != 0; shift += DIGIT_BITS, bits >>= DIGIT_BITS) {
@@ -40,19 +93,26 @@ static td_status sort_entries(td_kernel *kernel, td_row_order *order, int64_t bi
 td_status td_row_list_sort(td_kernel *kernel, const td_row_list *list, td_row_order *out_order) {
     td_row_entry *entries;
     TD_TRY(td_kernel_host_temporary(kernel, list->count, sizeof *entries, &entries));
-    int64_t count = 0, bits = 0;
-    bool is_sorted = true;
+    int64_t count = 0, bits = 0, previous = TD_NO_ROW;
+    runs sorted = {1};
     for (int64_t i = 0; i < list->count; i++) {
         TD_TRY(td_row_check_cancel(kernel, i));
         int64_t row = list->rows[i];
         if (row != TD_NO_ROW) {
-            is_sorted &= count == 0 || entries[count - 1].row <= row;
+            if (sorted.count <= MOST_RUNS && row < previous) {
+                sorted.starts[sorted.count++] = count;
+            }
+            previous = row;
             bits |= row;
             entries[count++] = (td_row_entry){row, i};
         }
     }
-    *out_order = (td_row_order){entries, count, is_sorted && count == list->count};
-    return is_sorted ? TD_OK : sort_entries(kernel, out_order, bits);
+    *out_order = (td_row_order){entries, count, sorted.count == 1 && count == list->count};
+    if (sorted.count > MOST_RUNS) {
+        return sort_by_digits(kernel, out_order, bits);
+    }
+    sorted.starts[sorted.count] = count;
+    return sorted.count == 1 ? TD_OK : sort_by_merging(kernel, out_order, &sorted);
 }
 
 /* ---- Renumbering ---- */

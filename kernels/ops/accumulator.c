@@ -10,8 +10,8 @@ enum { DTYPE }; /* the first attribute of each op that has any */
 enum { HANDLE, STEP, GRADIENT };
 enum { INDICES = GRADIENT, VALUES, DENSE_SHAPE };
 
-/* Nanoseconds to hash or sort one index. */
-enum { INDEX_COST = 30 };
+/* Nanoseconds to hash or sort one index, and only to check it. */
+enum { INDEX_COST = 30, CHECK_COST = 2 };
 
 static bool is_text(td_string text, const char *word) {
     return text.size == strlen(word) && memcmp(text.data, word, text.size) == 0;
@@ -88,11 +88,20 @@ static td_status set_step_run(td_kernel *kernel) {
     return TD_OK;
 }
 
+static double rows_cost(const td_value *rows, int64_t index_count) {
+    return (double)td_value_count(rows) + (double)index_count * INDEX_COST;
+}
+
 /* Nanoseconds, at worst, to go over all that is held. */
 static double sum_cost(const td_gradient_sum *sum) {
-    return sum->count == 0
-               ? 0
-               : (double)td_value_count(&sum->values) + (double)sum->index.count * INDEX_COST;
+    if (!sum->waiting) {
+        return sum->count == 0 ? 0 : rows_cost(&sum->values, sum->index.count);
+    }
+    double cost = 0;
+    for (int64_t i = 0; i < sum->count; i++) {
+        cost += rows_cost(&sum->waiting[i].rows, td_value_count(&sum->waiting[i].indices));
+    }
+    return cost;
 }
 
 /* ---- Applying ---- */
@@ -147,22 +156,23 @@ static td_status check_values(const td_accumulator *accumulator, const td_shape 
     if (sum->count == 0) {
         return check_leading_axes("values", values, &accumulator->options.gradient.shape, 1);
     }
-    if (values->rank != sum->values.shape.rank) {
-        return td_invalid("Shape mismatch: expected values rank %d, got %d", sum->values.shape.rank,
+    const td_shape *held = td_gradient_sum_shape(sum);
+    if (values->rank != held->rank) {
+        return td_invalid("Shape mismatch: expected values rank %d, got %d", held->rank,
                           values->rank);
     }
-    return check_leading_axes("values", values, &sum->values.shape, 1);
+    return check_leading_axes("values", values, held, 1);
 }
 
 static int64_t row_limit(const td_shape *pattern) {
     return pattern->rank > 0 ? pattern->dims[0] : TD_UNKNOWN_SIZE;
 }
 
-/* A negative limit is none. */
-static td_status read_rows(td_kernel *kernel, int64_t limit, td_row_list *out_list) {
+/* A negative limit is none. The caller deinitialises the copy, even on failure. */
+static td_status copy_indices(const td_kernel *kernel, int64_t limit, td_value *out_copy) {
     const td_value *indices = &kernel->inputs[INDICES];
-    int64_t count = td_value_count(indices), *rows;
-    TD_TRY(td_kernel_host_temporary(kernel, count, sizeof *rows, &rows));
+    TD_TRY(td_value_init(out_copy, kernel->device->host_memory, TD_INT64, &indices->shape));
+    int64_t count = td_value_count(indices), *rows = td_value_data(out_copy);
     for (int64_t i = 0; i < count; i++) {
         TD_TRY(td_row_check_cancel(kernel, i));
         rows[i] = td_value_index(indices, i);
@@ -175,8 +185,23 @@ static td_status read_rows(td_kernel *kernel, int64_t limit, td_row_list *out_li
                               i, rows[i], limit);
         }
     }
-    *out_list = (td_row_list){rows, count};
     return TD_OK;
+}
+
+static td_status add_slices(td_kernel *kernel, td_gradient_sum *sum, int64_t limit) {
+    td_slices gradient = {.rows = kernel->inputs[VALUES]}; /* borrowed */
+    int64_t count = gradient.rows.shape.dims[0];
+    bool waits = td_sparse_sum_may_wait(kernel, sum, &gradient.rows);
+    /* If it is added now, the sum may move. */
+    TD_TRY(td_state_afford(kernel, waits ? (double)count * CHECK_COST
+                                         : rows_cost(&gradient.rows, count) + sum_cost(sum)));
+    td_status status = copy_indices(kernel, limit, &gradient.indices);
+    if (status == TD_OK) {
+        status = waits ? td_sparse_sum_put_off(sum, &gradient)
+                       : td_sparse_sum_add(kernel, sum, &gradient);
+    }
+    td_value_deinit(&gradient.indices);
+    return status;
 }
 
 static td_status apply_sparse(td_kernel *kernel, td_accumulator *accumulator) {
@@ -189,11 +214,7 @@ static td_status apply_sparse(td_kernel *kernel, td_accumulator *accumulator) {
         TD_TRY(check_leading_axes("shape", &dense_shape, &accumulator->options.gradient.shape, 0));
     }
     TD_TRY(check_values(accumulator, &values->shape));
-    double cost = (double)td_value_count(values) + (double)values->shape.dims[0] * INDEX_COST;
-    TD_TRY(td_state_afford(kernel, cost + sum_cost(&accumulator->sum))); /* the sum may move */
-    td_row_list list;
-    TD_TRY(read_rows(kernel, row_limit(&dense_shape), &list));
-    return td_sparse_sum_add(kernel, &accumulator->sum, &list, values);
+    return add_slices(kernel, &accumulator->sum, row_limit(&dense_shape));
 }
 
 /* As in TensorFlow, a stale gradient is dropped unchecked. */
@@ -236,7 +257,7 @@ static td_status take_dense(td_kernel *kernel, const td_accumulator *accumulator
 static td_status take_sparse(td_kernel *kernel, const td_accumulator *accumulator) {
     const td_gradient_sum *sum = &accumulator->sum;
     TD_TRY(td_state_afford(kernel, sum_cost(sum)));
-    td_shape dense_shape = sum->values.shape;
+    td_shape dense_shape = *td_gradient_sum_shape(sum);
     dense_shape.dims[0] = row_limit(&accumulator->options.gradient.shape);
     TD_TRY(td_value_init_from(&kernel->outputs[2], kernel->device->host_memory, TD_INT64,
                               &(td_shape){1, {dense_shape.rank}}, dense_shape.dims));

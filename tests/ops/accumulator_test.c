@@ -1,10 +1,16 @@
 /* What TensorFlow's clients cannot see: copies, turns, failures, and the ops for native callers. */
+#include "handles/account.h"
 #include "handles/accumulator.h"
 #include "handles/scope.h"
+#include "handles/snapshot/waiting_sum.h"
+#include "kernels/cpu/convert.h"
+#include "kernels/cpu/slice_merge.h"
 #include "kernels/invoke.h"
 #include "kernels/ops/state.h"
 #include "kernels/registry.h"
 #include "tests/ops/harness.h"
+
+#include <stdlib.h>
 
 #define NUMBER(number) int64s(SCALAR, number)
 #define NO_SHAPE tensor_from(TD_INT64, SHAPE(0), NULL)
@@ -20,13 +26,21 @@ static void note_wakeup(void *context) {
     ((execution *)context)->wakeups++;
 }
 
-static td_value *new_accumulator(bool is_sparse) {
-    td_accumulator_options options = {{TD_FLOAT32, {TD_UNKNOWN_SIZE}}, is_sparse, .is_mean = true};
+static td_value *new_accumulator_of(td_dtype dtype, bool is_sparse, bool is_mean) {
+    td_accumulator_options options = {{dtype, {TD_UNKNOWN_SIZE}}, is_sparse, is_mean};
     td_resource_recipe recipe = td_accumulator_recipe(&options);
     td_value *handle = ops_values(1);
     *handle = (td_value){TD_RESOURCE, is_sparse};
     assert_ok(recipe.create(recipe.context, "sum", &handle->resource));
     return handle;
+}
+
+static td_value *new_accumulator(bool is_sparse) {
+    return new_accumulator_of(TD_FLOAT32, is_sparse, true);
+}
+
+static const td_gradient_sum *sum_of(const td_value *accumulator) {
+    return &((td_accumulator *)accumulator->resource)->sum;
 }
 
 static td_status try_op(execution *run, const char *op, op_inputs inputs) {
@@ -39,8 +53,8 @@ static td_status try_op(execution *run, const char *op, op_inputs inputs) {
     }
     td_scratch scratch = {0};
     td_binding binding;
-    td_attrs attrs =
-        TD_ATTRS({"dtype", TD_TYPE_ATTR(TD_FLOAT32)}, {"has_known_shape", TD_BOOL_ATTR(false)});
+    td_attrs attrs = TD_ATTRS({"dtype", TD_TYPE_ATTR(values[0].resource->components[0].dtype)},
+                              {"has_known_shape", TD_BOOL_ATTR(false)});
     assert_ok(td_bind(td_registry_find(ops_registry(), op), attrs, sources, inputs.count, &scratch,
                       &binding));
     run->outputs = ops_values(binding.output_count);
@@ -152,6 +166,165 @@ START_TEST(sparse_ops_that_run_out_of_memory_change_nothing) {
     assert_same(&taken[3], NUMBER(2));
 }
 
+START_TEST(waiting_gradients_outlast_a_shortage) {
+    td_value *sum = new_accumulator(true);
+    assert_ok(apply_rows(sum, int64s(SHAPE(3), 2, 0, 2), floats(SHAPE(3), 1, 5, 3)));
+    assert_ok(apply_rows(sum, int64s(SHAPE(1), 7), floats(SHAPE(1), 4)));
+    while (sum_of(sum)->count < TD_MAX_MERGE_SOURCES) {
+        assert_ok(apply_rows(sum, NO_SHAPE, tensor_from(TD_FLOAT32, SHAPE(0), NULL)));
+    }
+    ck_assert_ptr_nonnull(sum_of(sum)->waiting);
+    run_starved("SparseAccumulatorApplyGradient",
+                INPUTS(sum, NUMBER(0), int64s(SHAPE(2), 9, 2), floats(SHAPE(2), 7, 2), NO_SHAPE));
+    ck_assert_ptr_null(sum_of(sum)->waiting);
+    td_value *taken = run_starved("_SparseAccumulatorTake", INPUTS(sum, int32s(SCALAR, 3)));
+    assert_same(&taken[0], int64s(SHAPE(4), 0, 2, 7, 9));
+    assert_same(&taken[1], floats(SHAPE(4), 5, 3, 4, 7));
+
+    assert_ok(
+        apply_rows(sum = new_accumulator(true), int64s(SHAPE(2), 1, 1), floats(SHAPE(2), 1, 2)));
+    taken = run_starved("_SparseAccumulatorTake", INPUTS(sum, int32s(SCALAR, 1)));
+    assert_same(&taken[1], floats(SHAPE(1), 3));
+}
+
+START_TEST(gradients_do_not_pile_up_against_a_sessions_limit) {
+    enum { WIDTH = 1024, LIMIT_IN_GRADIENTS = 20 };
+    static const float row[WIDTH] = {1};
+    td_account *account;
+    assert_ok(td_account_open(&(td_session_limits){LIMIT_IN_GRADIENTS * sizeof row},
+                              (td_process){0}, &account));
+    td_value *sum = new_accumulator(true), *index = int64s(SHAPE(1), 3);
+    td_value *step = NUMBER(0), *no_shape = NO_SHAPE;
+    td_account_enter(account);
+    for (int i = 0; i < 2 * LIMIT_IN_GRADIENTS; i++) {
+        td_value *gradient = tensor_from(TD_FLOAT32, SHAPE(1, WIDTH), row);
+        assert_ok(try_op(&(execution){0}, "SparseAccumulatorApplyGradient",
+                         INPUTS(sum, step, index, gradient, no_shape)));
+        td_value_deinit(gradient);
+        ck_assert(i > 0 || sum_of(sum)->waiting);
+    }
+    td_account_enter(NULL);
+    td_account_close(account);
+}
+
+/* ---- Random gradients against a dense model ---- */
+
+enum { MODEL_ROWS = 150, MODEL_WIDTH = 1100 };
+
+typedef struct model {
+    td_dtype dtype;
+    int64_t width;
+    unsigned seed;
+    double sums[MODEL_ROWS][MODEL_WIDTH];
+    int holders[MODEL_ROWS];
+} model;
+
+static double rounded(td_dtype dtype, double number) {
+    double stored;
+    td_convert(&stored, dtype, &number, TD_FLOAT64, 1);
+    td_convert(&number, TD_FLOAT64, &stored, dtype, 1);
+    return number;
+}
+
+static td_value *tensor_of_doubles(const model *expected, int64_t count, const double *numbers) {
+    static double stored[MODEL_ROWS * MODEL_WIDTH];
+    td_convert(stored, expected->dtype, numbers, TD_FLOAT64, count * expected->width);
+    return tensor_from(expected->dtype, SHAPE(count, expected->width), stored);
+}
+
+/* Sums round, so their order counts. The indices ascend, or else some repeat. */
+static void apply_at_random(model *expected, td_value *sum, bool ascends) {
+    static double numbers[MODEL_ROWS * MODEL_WIDTH];
+    int64_t indices[MODEL_ROWS], count = rand_r(&expected->seed) % (MODEL_ROWS / 3);
+    bool is_held[MODEL_ROWS] = {0};
+    for (int64_t i = 0; i < count; i++) {
+        int random = rand_r(&expected->seed);
+        int64_t row = indices[i] = ascends ? 3 * i + random % 3 : random % MODEL_ROWS;
+        expected->holders[row] += !is_held[row];
+        is_held[row] = true;
+        for (int64_t j = 0; j < expected->width; j++) {
+            double number = rounded(expected->dtype, (1 + rand_r(&expected->seed) % 1000) / 77.0);
+            numbers[i * expected->width + j] = number;
+            expected->sums[row][j] = rounded(expected->dtype, expected->sums[row][j] + number);
+        }
+    }
+    assert_ok(apply_rows(sum, tensor_from(TD_INT64, SHAPE(count), indices),
+                         tensor_of_doubles(expected, count, numbers)));
+}
+
+static void assert_takes(const model *expected, td_value *sum, bool is_mean) {
+    static double numbers[MODEL_ROWS * MODEL_WIDTH];
+    int64_t indices[MODEL_ROWS], count = 0;
+    for (int row = 0; row < MODEL_ROWS; row++) {
+        for (int64_t j = 0; expected->holders[row] && j < expected->width; j++) {
+            numbers[count * expected->width + j] =
+                expected->sums[row][j] / (is_mean ? expected->holders[row] : 1);
+        }
+        indices[count] = row;
+        count += expected->holders[row] > 0;
+    }
+    execution run = {0};
+    assert_ok(try_take(&run, sum, 1));
+    assert_same(&run.outputs[0], tensor_from(TD_INT64, SHAPE(count), indices));
+    assert_same(&run.outputs[1], tensor_of_doubles(expected, count, numbers));
+}
+
+static void assert_would_be_saved(const model *expected, const td_gradient_sum *sum) {
+    td_value pairs[2 * TD_MAX_MERGE_SOURCES], *saved = ops_values(1);
+    for (int64_t i = 0; i < sum->count; i++) {
+        pairs[2 * i] = sum->waiting[i].indices;
+        pairs[2 * i + 1] = sum->waiting[i].rows;
+    }
+    td_row_index index = {0};
+    assert_ok(td_add_up_waiting(pairs, sum->count, ops_device()->host_memory, &index, saved));
+    static double numbers[MODEL_ROWS * MODEL_WIDTH];
+    int64_t missing = 0;
+    for (int row = 0; row < MODEL_ROWS; row++) {
+        missing += expected->holders[row] > 0;
+    }
+    for (int64_t i = 0; i < index.count; i++, missing--) {
+        ck_assert_int_eq(index.tallies[i].gradient_count, expected->holders[index.rows[i]]);
+        memcpy(&numbers[i * expected->width], expected->sums[index.rows[i]],
+               expected->width * sizeof *numbers);
+    }
+    ck_assert_int_eq(missing, 0);
+    saved->shape.dims[0] = index.count;
+    assert_same(saved, tensor_of_doubles(expected, index.count, numbers));
+    td_row_index_deinit(&index);
+}
+
+static void follow_model(td_dtype dtype, int64_t width, int count, bool ascends, bool is_mean) {
+    static model expected;
+    memset(&expected, 0, sizeof expected);
+    expected.dtype = dtype;
+    expected.width = width;
+    expected.seed = (unsigned)(count + width);
+    td_value *sum = new_accumulator_of(dtype, true, is_mean);
+    for (int i = 0; i < count; i++) {
+        apply_at_random(&expected, sum, ascends);
+    }
+    ck_assert_int_eq(sum_of(sum)->waiting != NULL, count <= TD_MAX_MERGE_SOURCES);
+    if (sum_of(sum)->waiting) {
+        assert_would_be_saved(&expected, sum_of(sum));
+    }
+    assert_takes(&expected, sum, is_mean);
+    ops_forget_values();
+}
+
+START_TEST(sparse_sums_are_the_same_whether_gradients_wait_or_not) {
+    const td_dtype dtypes[] = {TD_FLOAT16, TD_FLOAT32, TD_FLOAT64};
+    const int counts[] = {1, 2, 3, 7, 16, 19, TD_MAX_MERGE_SOURCES, TD_MAX_MERGE_SOURCES + 3};
+    for (size_t d = 0; d < sizeof dtypes / sizeof *dtypes; d++) {
+        for (size_t c = 0; c < sizeof counts / sizeof *counts; c++) {
+            for (int way = 0; way < 4; way++) {
+                follow_model(dtypes[d], way == 1 ? 1 : 5, counts[c], way & 1, way & 2);
+            }
+        }
+        follow_model(dtypes[d], 0, 3, false, true);
+        follow_model(dtypes[d], MODEL_WIDTH, 4, false, true); /* several blocks, and threads */
+    }
+}
+
 START_TEST(short_work_draws_on_the_budget_of_its_run) {
     double budget = 25000;
     td_kernel kernel = {.scope = &(td_scope){.budget = &budget}};
@@ -163,11 +336,13 @@ START_TEST(short_work_draws_on_the_budget_of_its_run) {
 }
 
 Suite *test_suite(void) {
-    return SUITE_OF("accumulator ops", ops_setup, ops_teardown,
-                    a_dense_mean_needs_no_buffer_but_the_first_gradients,
-                    sorted_rows_pass_through_with_no_copy,
-                    a_ready_take_goes_before_a_later_gradient,
-                    a_gradient_that_held_back_for_a_cancelled_take_counts,
-                    sparse_ops_that_run_out_of_memory_change_nothing,
-                    short_work_draws_on_the_budget_of_its_run);
+    return SUITE_OF(
+        "accumulator ops", ops_setup, ops_teardown,
+        a_dense_mean_needs_no_buffer_but_the_first_gradients, sorted_rows_pass_through_with_no_copy,
+        a_ready_take_goes_before_a_later_gradient,
+        a_gradient_that_held_back_for_a_cancelled_take_counts,
+        sparse_ops_that_run_out_of_memory_change_nothing, waiting_gradients_outlast_a_shortage,
+        gradients_do_not_pile_up_against_a_sessions_limit,
+        sparse_sums_are_the_same_whether_gradients_wait_or_not,
+        short_work_draws_on_the_budget_of_its_run);
 }
