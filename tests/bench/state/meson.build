@@ -1,0 +1,1 @@
+executable('lookup-floor', 'lookup_floor.c', dependencies: contender)
