@@ -24,6 +24,7 @@ void td_channel_deinit(td_channel *channel) {
         close(channel->socket);
     }
     td_tether_release(channel->tether);
+    td_ring_pair_unmap(channel->rings);
     while (channel->descriptor_count) {
         close(td_channel_take_descriptor(channel));
     }
@@ -94,6 +95,22 @@ td_status td_channel_connect(td_channel *channel, int64_t patience) {
     return TD_OK;
 }
 
+td_status td_channel_add_rings(td_channel *channel) {
+    int descriptor = td_channel_take_descriptor(channel);
+    if (descriptor < 0) {
+        return td_fail(TD_INTERNAL, "the rings came without their descriptor");
+    }
+    td_status status = td_ring_pair_map(descriptor, &channel->rings);
+    close(descriptor);
+    TD_TRY(status);
+    channel->requests.control = &channel->rings->requests;
+    channel->requests.bytes = channel->rings->request_bytes;
+    channel->replies.control = &channel->rings->replies;
+    channel->replies.bytes = channel->rings->reply_bytes;
+    td_ring_open(&channel->replies);
+    return TD_OK;
+}
+
 void td_channel_shut_down(td_channel *channel) {
     if (channel->socket >= 0) {
         shutdown(channel->socket, SHUT_RDWR);
@@ -107,13 +124,38 @@ void td_channel_reset_in_child(td_channel *channel) {
         close(channel->socket);
     }
     channel->socket = -1;
+    channel->rings = NULL; /* the mapping did not come along */
+    channel->requests = (td_ring_writer){0};
+    channel->replies = (td_ring_reader){0};
     channel->descriptor_count = 0;
     channel->large.bytes = NULL;
 }
 
-int td_channel_wait(const td_channel *channel, int events, int64_t deadline) {
+/* Watches the ring for a moment, if that has been paying. */
+static td_ring_news spin(td_channel *channel) {
+    td_ring_news news = td_ring_peek(&channel->replies);
+    if (news == TD_RING_QUIET && td_spinner_begin(&channel->spinner)) {
+        while (news == TD_RING_QUIET && td_spinner_pause(&channel->spinner)) {
+            news = td_ring_peek(&channel->replies);
+        }
+        /* A reply that is too large for the ring comes by the socket, and is as good. */
+        td_spinner_end(&channel->spinner, news == TD_RING_READY || news == TD_RING_DIVERTED);
+    }
+    return news;
+}
+
+/* If not, it may be left closed, for a sleep on the socket. */
+static bool is_ring_ready(td_channel *channel, bool may_spin, bool may_sleep) {
+    td_ring_news news = may_spin ? spin(channel) : td_ring_peek(&channel->replies);
+    return news == TD_RING_READY || (may_sleep && !td_ring_close(&channel->replies));
+}
+
+int td_channel_wait(td_channel *channel, int events, int64_t deadline) {
     if (channel->tether) {
         return td_tether_wait(channel->tether, events, deadline);
+    }
+    if (events & POLLIN && is_ring_ready(channel, events == POLLIN && deadline, deadline != 0)) {
+        return POLLIN;
     }
     struct pollfd watch = {channel->socket, (short)events};
     struct timespec timeout;
@@ -125,6 +167,10 @@ int td_channel_wait(const td_channel *channel, int events, int64_t deadline) {
 }
 
 int td_channel_send(td_channel *channel, struct iovec **parts, size_t *count, int *descriptor) {
+    if (*descriptor < 0 && td_ring_write(&channel->requests, *parts, *count)) {
+        *parts += *count;
+        *count = 0;
+    }
     while (*count) {
         size_t some = *count < IOV_MAX ? *count : IOV_MAX;
         ssize_t sent = channel->tether ? td_tether_send(channel->tether, *parts, some)
@@ -132,6 +178,7 @@ int td_channel_send(td_channel *channel, struct iovec **parts, size_t *count, in
         if (sent < 0) {
             return errno;
         }
+        td_ring_note_sent(&channel->requests, sent);
         *descriptor = -1;
         for (; *count && (size_t)sent >= (*parts)->iov_len; ++*parts, --*count) {
             sent -= (ssize_t)(*parts)->iov_len;
@@ -143,23 +190,17 @@ int td_channel_send(td_channel *channel, struct iovec **parts, size_t *count, in
     return 0;
 }
 
-static td_status receive(td_channel *channel, uint8_t *bytes, size_t capacity, size_t *filled) {
-    if (channel->tether) {
-        size_t size;
-        TD_TRY(td_tether_receive(channel->tether, bytes + *filled, capacity - *filled, &size));
-        *filled += size;
-        return TD_OK;
-    }
+static td_status read_socket(td_channel *channel, struct iovec space, size_t *out_size) {
     int descriptor;
-    ssize_t received =
-        td_socket_receive(channel->socket, bytes + *filled, capacity - *filled, &descriptor);
+    ssize_t received = td_socket_receive(channel->socket, space.iov_base, space.iov_len, &descriptor);
     if (received == 0 || (received < 0 && errno == ECONNRESET)) {
         return td_fail(TD_UNAVAILABLE, "it has exited, or closed the connection");
     }
     if (received < 0) {
         return errno == EAGAIN ? TD_OK : td_fail_errno(TD_UNAVAILABLE, "cannot read from it");
     }
-    *filled += received;
+    *out_size = received;
+    td_ring_note_received(&channel->replies, received);
     if (descriptor >= 0) {
         if (channel->descriptor_count == TD_CHANNEL_MOST_DESCRIPTORS) {
             close(descriptor);
@@ -167,6 +208,21 @@ static td_status receive(td_channel *channel, uint8_t *bytes, size_t capacity, s
         }
         channel->descriptors[channel->descriptor_count++] = descriptor;
     }
+    return TD_OK;
+}
+
+static td_status receive(td_channel *channel, uint8_t *bytes, size_t capacity, size_t *filled) {
+    struct iovec space = {bytes + *filled, capacity - *filled};
+    size_t size = 0;
+    if (channel->tether) {
+        TD_TRY(td_tether_receive(channel->tether, space.iov_base, space.iov_len, &size));
+    } else if (is_ring_ready(channel, false, true)) {
+        TD_TRY(td_ring_read(&channel->replies, space, &size));
+    } else {
+        TD_TRY(read_socket(channel, space, &size));
+    }
+    td_ring_open(&channel->replies);
+    *filled += size;
     return TD_OK;
 }
 

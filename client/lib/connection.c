@@ -137,6 +137,13 @@ td_status td_connection_init(td_connection *connection, const td_address *addres
     return status;
 }
 
+td_status td_connection_add_rings(td_connection *connection) {
+    lock(connection); /* so that no child is forked with a mapping that it does not know of */
+    td_status status = td_channel_add_rings(&connection->channel);
+    unlock(connection);
+    return status;
+}
+
 void td_connection_deinit(td_connection *connection) {
     td_process_remove(&connection->resident);
     td_channel_deinit(&connection->channel);

@@ -53,6 +53,9 @@ TD_CHECKED td_status td_connection_init(td_connection *connection, const td_addr
                                         td_dialer *dialer, int64_t patience, int *out_lease_end);
 void td_connection_deinit(td_connection *connection);
 
+/* Takes the rings that came with Welcome, before any other call is made. */
+TD_CHECKED td_status td_connection_add_rings(td_connection *connection);
+
 /* Ends the connection, after which every call on it fails with Unavailable. */
 void td_connection_end(td_connection *connection, const char *reason);
 /* The same, for something that the daemon did or failed to do: this thread's message says what. */

@@ -7,6 +7,7 @@
 #include "proto/base/clock.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* A live daemon answers at once, however busy. This is for a stopped one, or another program. */
@@ -35,9 +36,15 @@ uint64_t td_daemon_id(const td_session *session) {
     return session->daemon_id;
 }
 
+static bool wants_rings(void) {
+    const char *choice = getenv("TENSORD_RINGS");
+    return !choice || strcmp(choice, "0") != 0;
+}
+
 static td_status greet(td_exchange *exchange) {
     Td__Hello hello = TD__HELLO__INIT;
     hello.version = TD_PROTOCOL_VERSION;
+    hello.rings = wants_rings();
     TD_TRY(td_exchange_send(exchange, TD_REQUEST(HELLO, .hello = &hello)));
     td_status status = td_exchange_wait(exchange, td_now() + CONNECT_PATIENCE_SECONDS * TD_SECOND);
     if (status == TD_CANCELLED) {
@@ -57,7 +64,7 @@ static td_status greet(td_exchange *exchange) {
                        welcome->daemon_version, welcome->version, TD_VERSION, TD_PROTOCOL_VERSION);
     }
     exchange->session->daemon_id = welcome->daemon_id;
-    return TD_OK;
+    return welcome->rings ? td_connection_add_rings(&exchange->session->connection) : TD_OK;
 }
 
 static td_status open_session(const td_address *address, td_dialer *dialer,

@@ -2,6 +2,7 @@
 
 #include "daemon/net/listener.h"
 #include "proto/base/error.h"
+#include "proto/ring_pair.h"
 #include "proto/socket.h"
 
 #include <errno.h>
@@ -13,7 +14,10 @@
 enum {
     INPUT_SIZE = TD_SMALL_FRAME_SIZE, /* a larger frame gets a buffer of its own */
     MAX_BACKLOG = 4 << 20,            /* of unsent replies, past which requests are left unread */
+    MAX_RING_PAIRS = 16384, /* each is a mapping, of the 65,000 or so that a process may have */
 };
+
+static atomic_int ring_pair_count;
 
 struct td_connection {
     uv_poll_t poll;
@@ -23,6 +27,7 @@ struct td_connection {
     void *context;
     int socket;
     td_tether *tether; /* in place of `socket` and `poll`, for a remote peer */
+    td_ring_pair *rings; /* or NULL */
     td_outbox outbox;
 
     atomic_int references; /* the owner's, and one while `nudge` is posted */
@@ -33,6 +38,7 @@ struct td_connection {
     /* The rest is the loop thread's. */
     int events; /* that are being polled for */
     bool is_closed;
+    td_watched_ring requests;
     td_frame_header large_header;
     td_buffer *large;    /* the body of a large frame */
     size_t large_wanted; /* bytes of it still to come; with no buffer, bytes to discard */
@@ -124,9 +130,14 @@ static struct iovec space_to_fill(td_connection *connection) {
     return (struct iovec){connection->input + connection->end, INPUT_SIZE - connection->end};
 }
 
-/* False if nothing came. */
-static bool receive(td_connection *connection) {
-    struct iovec space = space_to_fill(connection);
+static void hang_up(td_connection *connection, td_status reason) {
+    connection->handler->refused(connection->context, 0, reason);
+    td_connection_close(connection);
+}
+
+/* These return how many bytes came. */
+
+static size_t read_socket(td_connection *connection, struct iovec space) {
     int descriptor = -1;
     ssize_t size = connection->tether ? td_tether_receive(connection->tether, space)
                                       : td_socket_receive(connection->socket, space.iov_base,
@@ -136,29 +147,54 @@ static bool receive(td_connection *connection) {
         close(descriptor);
     }
     if (size < 0 && errno == EMFILE) {
-        connection->handler->refused(connection->context, 0, td_no_descriptor_left());
-        td_connection_close(connection);
+        hang_up(connection, td_no_descriptor_left());
     } else if (size == 0 || (size < 0 && errno != EAGAIN)) {
         td_connection_close(connection);
-    } else if (size > 0 && connection->large_wanted) {
+    }
+    td_ring_note_received(&connection->requests.reader, size > 0 ? size : 0);
+    return size > 0 ? size : 0;
+}
+
+static size_t read_ring(td_connection *connection, struct iovec space) {
+    size_t size;
+    td_status status = td_ring_read(&connection->requests.reader, space, &size);
+    if (status != TD_OK) {
+        hang_up(connection, status);
+    }
+    return size;
+}
+
+static bool drop_ring(td_connection *connection) {
+    return td_ring_watch_drop(&connection->loop->rings, &connection->requests);
+}
+
+/* False if nothing came. */
+static bool receive(td_connection *connection, bool is_readable) {
+    struct iovec space = space_to_fill(connection);
+    size_t size = is_readable && drop_ring(connection) ? read_socket(connection, space)
+                                                       : read_ring(connection, space);
+    if (connection->large_wanted) {
         connection->large_wanted -= size;
-    } else if (size > 0) {
+    } else {
         connection->end += size;
+    }
+    if (size && connection->rings) {
+        td_ring_watch_add(&connection->loop->rings, &connection->requests);
     }
     return size > 0;
 }
 
 static void on_events(uv_poll_t *poll, int error, int events);
 
-/* Reads a socket at most once: if more is there, the next poll says so. Nothing polls a tether. */
+/* Reads at most once: if more is there, the next poll or pass says so. Nothing polls a tether. */
 static void take_turn(td_connection *connection, bool is_readable) {
     int64_t end = td_now() + TD_TURN;
-    bool is_starved = false;
+    bool is_starved = false, has_read = false;
     while (!is_starved && may_deliver(connection)) {
         if (!deliver_next(connection)) {
-            bool may_read = (is_readable || connection->tether) && !connection->is_closed;
-            is_starved = !may_read || !receive(connection);
-            is_readable = false;
+            bool may_read = (!has_read || connection->tether) && !connection->is_closed;
+            is_starved = !may_read || !receive(connection, is_readable || connection->tether);
+            has_read = true;
         } else if (connection->start < connection->end && td_now() > end) {
             break;
         }
@@ -187,6 +223,16 @@ static void on_events(uv_poll_t *poll, int error, int events) {
         td_outbox_flush(&connection->outbox);
     }
     take_turn(connection, events & UV_READABLE);
+}
+
+/* One that may not deliver takes another turn when it may. */
+static void on_ring_news(td_watched_ring *ring, td_ring_news news) {
+    td_connection *connection = TD_CONTAINER(ring, td_connection, requests);
+    if (may_deliver(connection)) {
+        take_turn(connection, news != TD_RING_READY);
+    } else {
+        drop_ring(connection);
+    }
 }
 
 static void on_tether_change(void *context) {
@@ -273,6 +319,7 @@ void td_connection_close(td_connection *connection) {
         return;
     }
     connection->is_closed = true;
+    drop_ring(connection);
     td_outbox_shut(&connection->outbox);
     if (connection->tether) {
         td_tether_release(connection->tether);
@@ -299,6 +346,8 @@ void td_connection_destroy(td_connection *connection) {
     }
     td_buffer_release(connection->large);
     td_outbox_deinit(&connection->outbox);
+    ring_pair_count -= connection->rings != NULL;
+    td_ring_pair_unmap(connection->rings);
     free(connection);
     td_loop_let_go(loop);
 }
@@ -310,6 +359,27 @@ void td_connection_pause(td_connection *connection) {
 void td_connection_resume(td_connection *connection) {
     connection->is_paused = false;
     nudge(connection);
+}
+
+td_status td_connection_add_rings(td_connection *connection, int *out_descriptor) {
+    if (ring_pair_count >= MAX_RING_PAIRS) {
+        return td_fail(TD_RESOURCE_EXHAUSTED, "%d sessions have rings already", MAX_RING_PAIRS);
+    }
+    TD_TRY(td_ring_pair_create(out_descriptor, &connection->rings));
+    ring_pair_count++;
+    td_ring_pair *rings = connection->rings;
+    connection->requests.reader.control = &rings->requests;
+    connection->requests.reader.bytes = rings->request_bytes;
+    connection->requests.attend = on_ring_news;
+    td_outbox_add_ring(&connection->outbox, &rings->replies, rings->reply_bytes);
+    return TD_OK;
+}
+
+void td_connection_expect_delay(td_connection *connection) {
+    td_outbox_dismiss_reader(&connection->outbox);
+    if (!drop_ring(connection) && !connection->is_closed) {
+        nudge(connection);
+    }
 }
 
 int td_connection_take_descriptor(td_connection *connection) {

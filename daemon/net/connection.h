@@ -1,4 +1,4 @@
-/* A stream socket, or a tether, that carries frames. It knows nothing of what they say.
+/* A stream socket with perhaps a pair of rings, or a tether, that carries frames. It knows nothing of what they say.
  *
  * It reads on the loop thread, a turn at a time, and stops reading from a peer that is not taking
  * its replies. */
@@ -44,6 +44,12 @@ void td_connection_destroy(td_connection *connection);
 /* From the `frame` handler: delivers no more until td_connection_resume, which any thread calls. */
 void td_connection_pause(td_connection *connection);
 void td_connection_resume(td_connection *connection);
+
+/* Gives a local peer rings, once. The caller sends it the descriptor, and closes that. From the
+ * `frame` handler. */
+TD_CHECKED td_status td_connection_add_rings(td_connection *connection, int *out_descriptor);
+/* Says that a reply will take long, so that neither side spins meanwhile. Loop thread. */
+void td_connection_expect_delay(td_connection *connection);
 
 /* A descriptor that the peer has sent, or -1. For whoever has the current frame. */
 int td_connection_take_descriptor(td_connection *connection);

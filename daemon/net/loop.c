@@ -34,8 +34,11 @@ td_status td_loop_init(td_loop *loop) {
         error = error ? error : uv_signal_init(&loop->uv, &loop->signals[i]);
         error = error ? error : uv_signal_start(&loop->signals[i], stop, stop_signals[i]);
     }
-    return error ? td_fail(TD_INTERNAL, "cannot start the event loop: %s", uv_strerror(error))
-                 : TD_OK;
+    if (error) {
+        return td_fail(TD_INTERNAL, "cannot start the event loop: %s", uv_strerror(error));
+    }
+    td_ring_watch_open(&loop->rings, &loop->uv);
+    return TD_OK;
 }
 
 void td_loop_deinit(td_loop *loop) {
@@ -44,6 +47,7 @@ void td_loop_deinit(td_loop *loop) {
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
 
+    td_ring_watch_close(&loop->rings);
     uv_close((uv_handle_t *)&loop->doorbell, NULL);
     for (size_t i = 0; i < TD_LENGTH(loop->signals); i++) {
         uv_close((uv_handle_t *)&loop->signals[i], NULL);

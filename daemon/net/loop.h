@@ -1,6 +1,7 @@
 /* The event loop. Its thread does all socket reading, and must never do long work. */
 #pragma once
 
+#include "daemon/net/ring_watch.h"
 #include "kernels/cpu/pool.h"
 
 #include <pthread.h>
@@ -13,6 +14,7 @@ typedef struct td_loop {
     uv_loop_t uv;
     uv_signal_t signals[2];
     uv_async_t doorbell;
+    td_ring_watch rings;
 
     pthread_mutex_t mutex;
     td_list mailbox;

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 td_status td_packet_create(td_memory *memory, size_t size, size_t large, td_packet **out_packet) {
     td_buffer *buffer = NULL;
@@ -27,6 +28,9 @@ td_status td_packet_create(td_memory *memory, size_t size, size_t large, td_pack
 
 void td_packet_destroy(td_packet *packet) {
     if (packet) {
+        if (packet->owns_descriptor) {
+            close(packet->descriptor);
+        }
         td_buffer_release(packet->buffer);
         free(packet);
     }
@@ -38,6 +42,20 @@ static void destroy_first(td_outbox *outbox) {
     td_packet_destroy(packet);
 }
 
+static ssize_t send_rest(td_outbox *outbox, const td_packet *packet) {
+    struct iovec rest = {packet->bytes + packet->sent, packet->size - packet->sent};
+    if (outbox->tether) {
+        return td_tether_send(outbox->tether, rest);
+    }
+    int descriptor = packet->sent ? -1 : packet->descriptor;
+    if (descriptor < 0 && td_ring_write(&outbox->ring, &rest, 1)) {
+        return (ssize_t)rest.iov_len;
+    }
+    ssize_t sent = td_socket_send(outbox->socket, &rest, 1, descriptor);
+    td_ring_note_sent(&outbox->ring, sent > 0 ? sent : 0);
+    return sent;
+}
+
 static void flush(td_outbox *outbox) {
     while (!td_list_is_empty(&outbox->packets)) {
         td_packet *packet = TD_CONTAINER(outbox->packets.next, td_packet, link);
@@ -45,16 +63,12 @@ static void flush(td_outbox *outbox) {
             destroy_first(outbox);
             continue;
         }
-        struct iovec rest = {packet->bytes + packet->sent, packet->size - packet->sent};
-        ssize_t sent = outbox->tether
-                           ? td_tether_send(outbox->tether, rest)
-                           : td_socket_send(outbox->socket, &rest, 1, packet->descriptor);
+        ssize_t sent = send_rest(outbox, packet);
         if (sent < 0 && errno != EAGAIN) {
             outbox->is_shut = true;
             continue;
         }
         if (sent > 0) {
-            packet->descriptor = -1;
             packet->sent += sent;
             outbox->backlog -= sent;
         }
@@ -78,6 +92,19 @@ void td_outbox_shut(td_outbox *outbox) {
 
 void td_outbox_deinit(td_outbox *outbox) {
     pthread_mutex_destroy(&outbox->mutex);
+}
+
+void td_outbox_add_ring(td_outbox *outbox, td_ring_control *control, uint8_t *bytes) {
+    pthread_mutex_lock(&outbox->mutex);
+    outbox->ring.control = control;
+    outbox->ring.bytes = bytes;
+    pthread_mutex_unlock(&outbox->mutex);
+}
+
+void td_outbox_dismiss_reader(td_outbox *outbox) {
+    pthread_mutex_lock(&outbox->mutex);
+    td_ring_dismiss(&outbox->ring);
+    pthread_mutex_unlock(&outbox->mutex);
 }
 
 bool td_outbox_send(td_outbox *outbox, td_packet *packet) {

@@ -1,9 +1,10 @@
-/* The sending half of a socket. Any thread may send: a worker writes its reply itself, and only
+/* The sending half of a socket and its ring. Any thread may send: a worker writes its reply itself, and only
  * what the socket has no room for waits for the loop. */
 #pragma once
 
 #include "handles/memory.h"
 #include "proto/base/list.h"
+#include "proto/ring.h"
 
 #include <pthread.h>
 
@@ -12,7 +13,8 @@ typedef struct td_packet {
     td_list link;
     uint8_t *bytes;
     size_t size, sent;
-    int descriptor;    /* -1, or one to pass along that stays open */
+    int descriptor;    /* -1, or one to pass along */
+    bool owns_descriptor; /* otherwise it stays open */
     td_buffer *buffer; /* the storage of a large packet, or what keeps `descriptor` open */
 } td_packet;
 
@@ -26,6 +28,7 @@ typedef struct td_outbox {
     pthread_mutex_t mutex;
     int socket;
     struct td_tether *tether; /* or NULL; it stands in for the socket */
+    td_ring_writer ring;
     td_list packets;
     atomic_size_t backlog; /* bytes not sent yet */
     atomic_bool is_shut;   /* closed, or the peer is gone */
@@ -35,6 +38,10 @@ void td_outbox_init(td_outbox *outbox, int socket);
 /* After this returns the socket is not written again, and may be closed. */
 void td_outbox_shut(td_outbox *outbox);
 void td_outbox_deinit(td_outbox *outbox);
+
+void td_outbox_add_ring(td_outbox *outbox, td_ring_control *control, uint8_t *bytes);
+/* See td_ring_dismiss. */
+void td_outbox_dismiss_reader(td_outbox *outbox);
 
 /* Takes the packet. False if the outbox is shut. */
 bool td_outbox_send(td_outbox *outbox, td_packet *packet);

@@ -92,6 +92,9 @@ static td_status attempt(td_job *job) {
     td_status status = td_job_work(job, request->client->account, dispatch);
     if (status == TD_DEFERRED || status == TD_PARKED) {
         td_request_undo_reply(request);
+        if (!job->may_block) {
+            td_connection_expect_delay(request->client->connection);
+        }
     }
     if (status == TD_DEFERRED && !job->group) {
         request->has_paused = true;

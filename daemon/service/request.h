@@ -18,6 +18,8 @@ typedef struct td_cargo {
     size_t payload_size;
     struct td_cargo_offer *offers; /* one for each GPU chunk that the reply's regions lie in */
     size_t offer_count;
+    bool has_descriptor; /* which goes with the reply itself, and is then closed */
+    int descriptor;
 } td_cargo;
 
 typedef struct td_request {

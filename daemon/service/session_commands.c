@@ -1,8 +1,24 @@
 /* The calls that concern a session as a whole. */
+#include "daemon/log.h"
 #include "daemon/service/commands.h"
 
 #include <signal.h>
 #include <unistd.h>
+
+/* A session does as well without them, only more slowly. */
+static bool give_rings(td_request *request) {
+    td_client *client = request->client;
+    if (client->is_remote || request->job.may_block) {
+        return false;
+    }
+    if (td_connection_add_rings(client->connection, &request->cargo.descriptor) != TD_OK) {
+        td_log(TD_LOG_DEBUG, "%s gets no rings: %s", td_process_text(&client->holder.process).text,
+               td_error_message());
+        return false;
+    }
+    request->cargo.has_descriptor = true;
+    return true;
+}
 
 td_status td_command_hello(td_request *request) {
     td_client *client = request->client;
@@ -31,6 +47,7 @@ td_status td_command_hello(td_request *request) {
         TD_TRY(td_shelf_create(&request->job.service->depot, client->holder.process,
                                client->entry.actor.session, &client->shelf));
     }
+    welcome->rings = request->message->hello->rings && give_rings(request);
     client->is_greeted = true;
     return TD_OK;
 }

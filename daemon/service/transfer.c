@@ -6,6 +6,7 @@
 #include "proto/uuid.h"
 
 #include <string.h>
+#include <unistd.h>
 
 /* Above any page of a listing, so that a daemon at its memory limit can still be inspected. */
 enum { LARGE_PACKET = 4 << 20 };
@@ -340,6 +341,9 @@ void td_request_undo_reply(td_request *request) {
     for (const struct td_cargo_offer *offer = request->cargo.offers; offer; offer = offer->next) {
         td_packet_destroy(offer->packet);
     }
+    if (request->cargo.has_descriptor) {
+        close(request->cargo.descriptor);
+    }
     request->cargo = (td_cargo){0};
     td__reply__init(&request->reply);
 }
@@ -352,6 +356,11 @@ void td_request_reply(td_request *request, td_status status) {
         status = pack(client, call, &request->reply, &request->cargo, &packet);
     }
     drop_copies(&request->cargo);
+    if (packet && request->cargo.has_descriptor) {
+        packet->descriptor = request->cargo.descriptor;
+        packet->owns_descriptor = true;
+        request->cargo.has_descriptor = false;
+    }
     if (packet) {
         send_offers(client, &request->cargo);
     }

@@ -35,6 +35,7 @@ foreach name, extra : {
   'on_demand': [],
   'partial': [],
   'protocol': [proto],
+  'rings': [proto],
   'scheduling': [],
   'shared': [],
   'side': [proto],

@@ -34,3 +34,5 @@ test('stream', executable('stream_test', 'stream_test.c', dependencies: [test_ma
   suite: 'unit', timeout: 600)
 test('link', executable('link_test', 'link_test.c', dependencies: [test_main, proto]),
   suite: 'unit', timeout: 600)
+test('ring', executable('ring_test', 'ring_test.c', dependencies: [test_main, proto]),
+  suite: 'unit', timeout: 600)

@@ -1,0 +1,92 @@
+#include "proto/spinner.h"
+
+#include "proto/base/clock.h"
+
+#include <sched.h>
+
+/* Of the thread's own time. It covers waking the other side, and then the longest call that the
+ * daemon answers on its loop thread. */
+#define BUDGET (100 * TD_MICROSECOND)
+/* Most answers come sooner, and so with no system call. */
+#define OFFER_INTERVAL (4 * TD_MICROSECOND)
+/* An offer that took longer than this was taken: it is the cost of two switches. */
+#define SWITCH_TIME (TD_MICROSECOND * 3 / 2)
+/* One that took longer than this went to a thread that computes for whole time slices. A sleeper
+ * would have been woken ahead of that thread, and a spinner waits behind it. */
+#define STALL_TIME TD_MILLISECOND
+/* A longer stall says no more about the core: the process was probably stopped. */
+#define LONGEST_STALL (8 * TD_MILLISECOND)
+
+enum {
+    POLLS_PER_CLOCK = 8,
+    MOST_MISSES = 6,     /* then one wait in 64 spins, which costs long calls next to nothing */
+    MOST_STALLS = 6,     /* then stalls take one part in 64 of the time */
+    CROWDING_MEMORY = 8, /* the scheduler passes over some offers even when others are ready */
+};
+
+bool td_spinner_begin(td_spinner *spinner) {
+    if (spinner->skips) {
+        spinner->skips--;
+        return false;
+    }
+    spinner->left = BUDGET;
+    spinner->polls = 0;
+    spinner->last_offer = td_now();
+    return spinner->last_offer >= spinner->shy_until;
+}
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+/* A lone stall is noise, and costs a pause as short as itself. Each that follows doubles that. */
+static void note_stall(td_spinner *spinner, int64_t start, int64_t end) {
+    int64_t lost = end - start < LONGEST_STALL ? end - start : LONGEST_STALL;
+    bool is_repeated = start - spinner->shy_until < LONGEST_STALL;
+    spinner->stalls = is_repeated ? spinner->stalls + (spinner->stalls < MOST_STALLS) : 0;
+    spinner->shy_until = end + (lost << spinner->stalls);
+    spinner->left = 0;
+}
+
+static void offer_core(td_spinner *spinner, int64_t now) {
+    sched_yield();
+    int64_t end = td_now(), away = end - now;
+    bool was_taken = away > SWITCH_TIME;
+    spinner->crowding = was_taken ? CROWDING_MEMORY : spinner->crowding - (spinner->crowding > 0);
+    spinner->left -= now - spinner->last_offer + (was_taken ? SWITCH_TIME : away);
+    spinner->last_offer = end;
+    if (away > STALL_TIME) {
+        note_stall(spinner, now, end);
+    }
+}
+
+bool td_spinner_pause(td_spinner *spinner) {
+    if (spinner->left <= 0) {
+        return false;
+    }
+    if (spinner->crowding) { /* the other side may be waiting for this very core */
+        offer_core(spinner, td_now());
+        return true;
+    }
+    relax();
+    if (++spinner->polls % POLLS_PER_CLOCK == 0) {
+        int64_t now = td_now();
+        if (now - spinner->last_offer >= OFFER_INTERVAL) {
+            offer_core(spinner, now);
+        }
+    }
+    return true;
+}
+
+void td_spinner_end(td_spinner *spinner, bool was_answered) {
+    if (was_answered) {
+        spinner->misses /= 2;
+    } else {
+        spinner->skips = (1U << spinner->misses) - 1;
+        spinner->misses += spinner->misses < MOST_MISSES;
+    }
+}

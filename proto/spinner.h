@@ -1,0 +1,31 @@
+/* Decides how long a thread watches a ring before it sleeps, from how its recent waits ended.
+ *
+ * Waking a thread on another core costs twenty times what a small call does, so a short spin pays.
+ * It does not if the answer comes late, or if the core has better things to do: so a spinner keeps
+ * offering its core to others, and gives up spinning for a time if one of them keeps it.
+ * One thread at a time. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Zeroed is ready. */
+typedef struct td_spinner {
+    /* The wait in progress. */
+    int64_t left;       /* of its budget */
+    int64_t last_offer; /* of the core, or else when it began */
+    unsigned polls;
+
+    unsigned misses;   /* recent spins that ended in sleep, less those that did not */
+    unsigned skips;    /* waits still to go straight to sleep */
+    unsigned crowding; /* above 0 if others have lately taken the core when offered it */
+    unsigned stalls;   /* times in a row that they kept it */
+    int64_t shy_until;
+} td_spinner;
+
+/* Begins a wait. False if it should go straight to sleep. */
+bool td_spinner_begin(td_spinner *spinner);
+/* Lets a moment pass. False once it is time to sleep. */
+bool td_spinner_pause(td_spinner *spinner);
+/* Ends a wait that spun. */
+void td_spinner_end(td_spinner *spinner, bool was_answered);
