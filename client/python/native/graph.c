@@ -1,25 +1,23 @@
-/* Graphs and their runs. An output's capsule owns nothing, so the package keeps its graph's. */
+/* Graphs. An output's capsule owns nothing, so the package keeps its graph's. */
 #include "client/python/native/native.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static const char graph_name[] = "tensord.graph";
 static const char output_name[] = "tensord.output";
-static const char partial_name[] = "tensord.partial_run";
 
 static void destroy_graph(PyObject *capsule) {
     td_graph *graph = PyCapsule_GetPointer(capsule, graph_name);
     TD_PY_WITHOUT_GIL(td_graph_destroy(graph));
 }
 
-static int to_graph(PyObject *capsule, void *out_graph) {
+int td_py_to_graph(PyObject *capsule, void *out_graph) {
     td_graph *graph = PyCapsule_GetPointer(capsule, graph_name);
     *(td_graph **)out_graph = graph;
     return graph != NULL;
 }
 
-static int to_output(PyObject *capsule, void *out_output) {
+int td_py_to_output(PyObject *capsule, void *out_output) {
     td_output *output = PyCapsule_GetPointer(capsule, output_name);
     *(td_output **)out_output = output;
     return output != NULL;
@@ -30,11 +28,10 @@ static PyObject *from_output(td_output *output) {
     return output ? PyCapsule_New(output, output_name, NULL) : td_py_raise(TD_RESOURCE_EXHAUSTED);
 }
 
-/* The caller frees the list, and checks for a raised error. */
-static td_output **read_outputs(PyObject *tuple) {
+td_output **td_py_read_outputs(PyObject *tuple) {
     td_output **outputs = td_py_allocate_for(tuple, sizeof *outputs);
     for (Py_ssize_t i = 0; outputs && !PyErr_Occurred() && i < PyTuple_Size(tuple); i++) {
-        to_output(PyTuple_GetItem(tuple, i), &outputs[i]);
+        td_py_to_output(PyTuple_GetItem(tuple, i), &outputs[i]);
     }
     return outputs;
 }
@@ -61,7 +58,7 @@ static PyObject *create_graph(PyObject *Py_UNUSED(module), PyObject *session_cap
 static PyObject *set_device(PyObject *Py_UNUSED(module), PyObject *arguments) {
     td_graph *graph;
     const char *device;
-    if (!PyArg_ParseTuple(arguments, "O&z", to_graph, &graph, &device)) {
+    if (!PyArg_ParseTuple(arguments, "O&z", td_py_to_graph, &graph, &device)) {
         return NULL;
     }
     TD_PY_WITHOUT_GIL(td_graph_set_device(graph, device));
@@ -133,11 +130,11 @@ static PyObject *apply(PyObject *Py_UNUSED(module), PyObject *arguments) {
     td_graph *graph;
     const char *op, *name;
     PyObject *input_tuple, *attribute_tuple, *after_tuple, *result = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&ssOOO", to_graph, &graph, &op, &name, &input_tuple,
+    if (!PyArg_ParseTuple(arguments, "O&ssOOO", td_py_to_graph, &graph, &op, &name, &input_tuple,
                           &attribute_tuple, &after_tuple)) {
         return NULL;
     }
-    td_output **inputs = read_outputs(input_tuple), **after = read_outputs(after_tuple);
+    td_output **inputs = td_py_read_outputs(input_tuple), **after = td_py_read_outputs(after_tuple);
     td_attribute *attributes = td_py_allocate_for(attribute_tuple, sizeof *attributes);
     attribute_storage *storage = td_py_allocate_for(attribute_tuple, sizeof *storage);
     Py_ssize_t count = attributes && storage ? PyTuple_Size(attribute_tuple) : 0;
@@ -167,7 +164,7 @@ static PyObject *constant(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *value;
     td_py_shape shape;
     td_input input;
-    if (!PyArg_ParseTuple(arguments, "O&O", to_graph, &graph, &value) ||
+    if (!PyArg_ParseTuple(arguments, "O&O", td_py_to_graph, &graph, &value) ||
         !td_py_input(value, &shape, &input)) {
         return NULL;
     }
@@ -179,7 +176,7 @@ static PyObject *constant(PyObject *Py_UNUSED(module), PyObject *arguments) {
 static PyObject *output_at(PyObject *Py_UNUSED(module), PyObject *arguments) {
     td_output *output;
     int index;
-    if (!PyArg_ParseTuple(arguments, "O&i", to_output, &output, &index)) {
+    if (!PyArg_ParseTuple(arguments, "O&i", td_py_to_output, &output, &index)) {
         return NULL;
     }
     TD_PY_WITHOUT_GIL(output = td_output_at(output, index));
@@ -190,12 +187,12 @@ static PyObject *define_function(PyObject *Py_UNUSED(module), PyObject *argument
     td_graph *graph;
     const char *name;
     PyObject *input_tuple, *result_tuple, *target_tuple, *none = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&sOOO", to_graph, &graph, &name, &input_tuple, &result_tuple,
+    if (!PyArg_ParseTuple(arguments, "O&sOOO", td_py_to_graph, &graph, &name, &input_tuple, &result_tuple,
                           &target_tuple)) {
         return NULL;
     }
-    td_output **inputs = read_outputs(input_tuple), **results = read_outputs(result_tuple);
-    td_output **targets = read_outputs(target_tuple);
+    td_output **inputs = td_py_read_outputs(input_tuple), **results = td_py_read_outputs(result_tuple);
+    td_output **targets = td_py_read_outputs(target_tuple);
     if (!PyErr_Occurred()) {
         size_t input_count = PyTuple_Size(input_tuple), result_count = PyTuple_Size(result_tuple);
         size_t target_count = PyTuple_Size(target_tuple);
@@ -214,10 +211,10 @@ static PyObject *define_function(PyObject *Py_UNUSED(module), PyObject *argument
 static PyObject *gradients(PyObject *Py_UNUSED(module), PyObject *arguments) {
     td_output *y;
     PyObject *x_tuple, *list = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&O", to_output, &y, &x_tuple)) {
+    if (!PyArg_ParseTuple(arguments, "O&O", td_py_to_output, &y, &x_tuple)) {
         return NULL;
     }
-    td_output **xs = read_outputs(x_tuple), **found = td_py_allocate_for(x_tuple, sizeof *found);
+    td_output **xs = td_py_read_outputs(x_tuple), **found = td_py_allocate_for(x_tuple, sizeof *found);
     if (found) {
         size_t count = PyTuple_Size(x_tuple);
         td_status status;
@@ -234,128 +231,6 @@ static PyObject *gradients(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return list;
 }
 
-/* ---- Runs ---- */
-
-static PyObject *run_step(td_graph *graph, const td_step *step, td_tensor **results) {
-    td_status status;
-    TD_PY_WITHOUT_GIL(status = td_run(graph, step, results));
-    return status == TD_OK ? td_py_from_tensors(step->fetch_count, results) : td_py_raise(status);
-}
-
-static bool read_feeds(PyObject *pairs, td_feed *feeds, td_py_shape *shapes) {
-    for (Py_ssize_t i = 0; i < PyTuple_Size(pairs); i++) {
-        PyObject *value;
-        if (!PyArg_ParseTuple(PyTuple_GetItem(pairs, i), "O&O", to_output, &feeds[i].output,
-                              &value) ||
-            !td_py_input(value, &shapes[i], &feeds[i].value)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static PyObject *trace_json(const td_trace *trace) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *file = open_memstream(&text, &size);
-    if (!file) {
-        return PyErr_NoMemory();
-    }
-    td_status status;
-    TD_PY_WITHOUT_GIL(status = td_trace_write_json(trace, file));
-    fclose(file);
-    PyObject *json =
-        status == TD_OK ? PyBytes_FromStringAndSize(text, (Py_ssize_t)size) : td_py_raise(status);
-    free(text);
-    return json;
-}
-
-/* Takes over `list`, which is NULL if the run failed. With no trace the JSON is empty. */
-static PyObject *pair_with_trace(PyObject *list, const td_trace *trace) {
-    if (!list) {
-        return NULL;
-    }
-    return Py_BuildValue("NN", list, trace ? trace_json(trace) : PyBytes_FromString(""));
-}
-
-static int to_optional_partial(PyObject *capsule, void *out_partial) {
-    td_partial_run *partial =
-        capsule == Py_None ? NULL : PyCapsule_GetPointer(capsule, partial_name);
-    *(td_partial_run **)out_partial = partial;
-    return partial || capsule == Py_None;
-}
-
-static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    td_graph *graph;
-    PyObject *pairs, *fetch_tuple, *target_tuple, *list = NULL;
-    double timeout;
-    td_partial_run *partial;
-    int is_traced;
-    if (!PyArg_ParseTuple(arguments, "O&OOOdO&p", to_graph, &graph, &pairs, &fetch_tuple,
-                          &target_tuple, &timeout, to_optional_partial, &partial, &is_traced)) {
-        return NULL;
-    }
-    td_output **fetches = read_outputs(fetch_tuple), **targets = read_outputs(target_tuple);
-    td_feed *feeds = td_py_allocate_for(pairs, sizeof *feeds);
-    td_py_shape *shapes = td_py_allocate_for(pairs, sizeof *shapes);
-    td_tensor **results = td_py_allocate_for(fetch_tuple, sizeof *results);
-    td_trace *trace = NULL;
-    if (feeds && shapes && results && read_feeds(pairs, feeds, shapes)) {
-        list = run_step(graph,
-                        TD_STEP(.feed_count = PyTuple_Size(pairs), .feeds = feeds,
-                                .fetch_count = PyTuple_Size(fetch_tuple), .fetches = fetches,
-                                .target_count = PyTuple_Size(target_tuple), .targets = targets,
-                                .timeout = timeout, .partial = partial,
-                                .out_trace = is_traced ? &trace : NULL),
-                        results);
-    }
-    PyObject *pair = pair_with_trace(list, trace);
-    td_trace_destroy(trace);
-    PyMem_Free(fetches);
-    PyMem_Free(targets);
-    PyMem_Free(feeds);
-    PyMem_Free(shapes);
-    PyMem_Free(results);
-    return pair;
-}
-
-static void destroy_partial(PyObject *capsule) {
-    td_partial_run *partial = PyCapsule_GetPointer(capsule, partial_name);
-    TD_PY_WITHOUT_GIL(td_partial_run_destroy(partial));
-}
-
-static PyObject *from_partial(td_partial_run *partial) {
-    PyObject *capsule = PyCapsule_New(partial, partial_name, destroy_partial);
-    if (!capsule) {
-        td_partial_run_destroy(partial);
-    }
-    return capsule;
-}
-
-static PyObject *create_partial_run(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    td_graph *graph;
-    PyObject *feed_tuple, *fetch_tuple, *target_tuple, *capsule = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&OOO", to_graph, &graph, &feed_tuple, &fetch_tuple,
-                          &target_tuple)) {
-        return NULL;
-    }
-    td_output **feeds = read_outputs(feed_tuple), **fetches = read_outputs(fetch_tuple);
-    td_output **targets = read_outputs(target_tuple);
-    if (!PyErr_Occurred()) {
-        size_t feed_count = PyTuple_Size(feed_tuple), fetch_count = PyTuple_Size(fetch_tuple);
-        size_t target_count = PyTuple_Size(target_tuple);
-        td_partial_run *partial;
-        td_status status;
-        TD_PY_WITHOUT_GIL(status = td_partial_run_create(graph, feed_count, feeds, fetch_count,
-                                                         fetches, target_count, targets, &partial));
-        capsule = status == TD_OK ? from_partial(partial) : td_py_raise(status);
-    }
-    PyMem_Free(feeds);
-    PyMem_Free(fetches);
-    PyMem_Free(targets);
-    return capsule;
-}
-
 PyMethodDef td_py_graph_methods[] = {
     {"create_graph", create_graph, METH_O},
     {"set_device", set_device, METH_VARARGS},
@@ -364,7 +239,5 @@ PyMethodDef td_py_graph_methods[] = {
     {"output_at", output_at, METH_VARARGS},
     {"define_function", define_function, METH_VARARGS},
     {"gradients", gradients, METH_VARARGS},
-    {"create_partial_run", create_partial_run, METH_VARARGS},
-    {"run", run, METH_VARARGS},
     {0},
 };

@@ -1,7 +1,15 @@
 /* The module itself, and the conversions that its parts share. */
 #include "client/python/native/native.h"
 
+#include <pthread.h>
 #include <unistd.h>
+
+/* Asking takes two system calls, so each thread asks once, and again in a forked child. */
+static _Thread_local enum { UNKNOWN, MAIN, OTHER } this_thread;
+
+static void forget_thread(void) {
+    this_thread = UNKNOWN;
+}
 
 static bool handler_raised(void *Py_UNUSED(context)) {
     PyGILState_STATE gil = PyGILState_Ensure();
@@ -12,7 +20,10 @@ static bool handler_raised(void *Py_UNUSED(context)) {
 
 /* Only the main thread runs handlers, so the others sleep undisturbed. */
 td_interrupt td_py_interrupt(void) {
-    return (td_interrupt){gettid() == getpid() ? handler_raised : NULL};
+    if (this_thread == UNKNOWN) {
+        this_thread = gettid() == getpid() ? MAIN : OTHER;
+    }
+    return (td_interrupt){this_thread == MAIN ? handler_raised : NULL};
 }
 
 PyObject *td_py_raise(td_status status) {
@@ -102,13 +113,18 @@ PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tensord._native",
                                      .m_size = -1};
+    if (pthread_atfork(NULL, NULL, forget_thread) != 0) {
+        return PyErr_NoMemory();
+    }
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddStringConstant(module, "version", td_version()) != 0 ||
                    PyModule_AddIntConstant(module, "max_rank", TD_MAX_RANK) != 0 ||
+                   PyModule_AddIntConstant(module, "most_plain_feeds", TD_PY_MOST_PLAIN_FEEDS) != 0 ||
                    PyModule_AddIntConstant(module, "has_cuda", TD_HAS_CUDA) != 0 ||
                    PyModule_AddFunctions(module, td_py_dlpack_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_graph_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_inspect_methods) != 0 ||
+                   PyModule_AddFunctions(module, td_py_run_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_session_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_shared_methods) != 0 ||
                    PyModule_AddFunctions(module, td_py_tensor_methods) != 0)) {

@@ -14,6 +14,8 @@
 
 /* NumPy's limit. The library checks its own. */
 enum { TD_PY_LARGEST_RANK = 64 };
+/* Their shapes are on the stack. */
+enum { TD_PY_MOST_PLAIN_FEEDS = 16 };
 
 typedef struct td_py_shape {
     int rank;
@@ -53,6 +55,11 @@ td_spec *td_py_read_specs(PyObject *tuple);
 int td_py_to_shape(PyObject *tuple, void *out_shape);
 int td_py_to_session(PyObject *capsule, void *out_session);
 int td_py_to_tensor(PyObject *capsule, void *out_tensor);
+int td_py_to_graph(PyObject *capsule, void *out_graph);
+int td_py_to_output(PyObject *capsule, void *out_output);
+
+/* The caller frees the list, and checks for a raised error. */
+td_output **td_py_read_outputs(PyObject *tuple);
 
 /* Takes over the reference to `tensor`, also on failure. */
 PyObject *td_py_from_tensor(td_tensor *tensor);
@@ -64,6 +71,6 @@ PyObject *td_py_from_tensors(size_t count, td_tensor **tensors);
 bool td_py_input(PyObject *value, td_py_shape *shape, td_input *out_input);
 
 extern PyMethodDef td_py_dlpack_methods[], td_py_graph_methods[], td_py_inspect_methods[],
-    td_py_session_methods[], td_py_shared_methods[], td_py_tensor_methods[];
+    td_py_run_methods[], td_py_session_methods[], td_py_shared_methods[], td_py_tensor_methods[];
 
 #endif

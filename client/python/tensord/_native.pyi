@@ -3,7 +3,7 @@
 One that waits in the main thread runs signal handlers, and ends if one raises.
 """
 
-from typing import NewType, TypeAlias
+from typing import Any, NewType, TypeAlias
 
 # Capsules, which end what they hold when they are collected.
 Session = NewType("Session", object)
@@ -37,6 +37,7 @@ Attribute: TypeAlias = tuple[str, str, object]
 
 version: str
 max_rank: int
+most_plain_feeds: int
 has_cuda: int
 
 def connect(
@@ -153,6 +154,17 @@ def run(
     /,
 ) -> tuple[list[Tensor], bytes]:
     """The results, and the trace's JSON. A signal handler that raises cancels the run."""
+
+def run_plain(
+    graph: Graph,
+    keys: tuple[Output, ...],
+    values: list[Input],
+    wanted: Output,
+    is_fetch: bool,
+    timeout: float,
+    /,
+) -> Any:
+    """`run`, for one fetch or target. Gives a Tensor or None."""
 
 def describe(tensor: Tensor, /) -> tuple[str, str, Shape, str]:
     """The handle, dtype, shape and device."""

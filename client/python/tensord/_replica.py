@@ -26,6 +26,7 @@ from tensord._output import (
     outputs_in,
     scopes_around,
 )
+from tensord._plain import PlainRuns
 from tensord._signatures import FunctionName, Operand, op_key, registry_of, widest_literal
 
 
@@ -53,6 +54,7 @@ class Replica:
         self._registry = registry_of(link.daemon, link.session())
         self.graph = _native.create_graph(link.session())
         self.kept: dict[Node, _native.Tensor] = {}  # the values of persistent inputs
+        self.plain_runs = PlainRuns()
         self._built: dict[Node, list[Built]] = {}
         self._attempts: Counter[Node] = Counter()
         self._function_numbers = itertools.count()
@@ -62,8 +64,12 @@ class Replica:
 
     @staticmethod
     def of(graph: Graph, link: Link) -> Replica:
-        replicas, session = graph._replicas.setdefault(link, {}), link.session()
-        return replicas.get(session) or replicas.setdefault(session, Replica(link))
+        session = link.session()
+        try:
+            return graph._replicas[link][session]
+        except KeyError:
+            pass
+        return graph._replicas.setdefault(link, {}).setdefault(session, Replica(link))
 
     def __getitem__(self, node: Node) -> list[Built]:
         return self._built[node]

@@ -15,6 +15,7 @@ from tensord._graph import Graph
 from tensord._inputs import Source
 from tensord._link import Link
 from tensord._output import HandleHolder, Node, Output, Persistent
+from tensord._plain import PlainRun
 from tensord._replica import Built, Replica
 from tensord._tensor import Tensor
 
@@ -121,6 +122,23 @@ def _kept(replica: Replica) -> _Inputs:
     return {replica[node][0].output: tensor for node, tensor in replica.kept.copy().items()}
 
 
+def _input(
+    link: Link, output: Output, dtype: str | None, value: object, sources: list[Source]
+) -> _native.Input:
+    """`sources` keeps the memory behind the result."""
+    try:
+        if dtype is None:
+            raise InvalidArgument("the node has no output")
+        if isinstance(value, str) and dtype != _dtypes.STRING:
+            return value
+        if isinstance(output, HandleHolder) and isinstance(value, Tensor):
+            value = value.handle
+        sources.append(Source(_literals.convert(value, dtype)))
+        return sources[-1].input(link)
+    except InvalidArgument as error:
+        raise InvalidArgument(f'feed "{output.name}": {error}') from None
+
+
 class _Feeds:
     """What one run sends. It keeps the memory behind `inputs`."""
 
@@ -132,24 +150,11 @@ class _Feeds:
 
     def add(self, output: Output, value: object) -> None:
         built = self._replica.find(output, self._link)
-        try:
-            sent = self._input(output, built.dtype, value)
-        except InvalidArgument as error:
-            raise InvalidArgument(f'feed "{output.name}": {error}') from None
+        sent = _input(self._link, output, built.dtype, value, self._sources)
         if isinstance(output, Persistent):
             sent = _native.put(self._link.session(), sent, None, None, 0)
             self.assigned[output._node] = sent
         self.inputs[built.output] = sent
-
-    def _input(self, output: Output, dtype: str | None, value: object) -> _native.Input:
-        if dtype is None:
-            raise InvalidArgument("the node has no output")
-        if isinstance(value, str) and dtype != _dtypes.STRING:
-            return value
-        if isinstance(output, HandleHolder) and isinstance(value, Tensor):
-            value = value.handle
-        self._sources.append(Source(_literals.convert(value, dtype)))
-        return self._sources[-1].input(self._link)
 
 
 def fetched_value(link: Link, tensor: _native.Tensor) -> Any:
@@ -183,13 +188,52 @@ def _sort(wanted: list[Built]) -> tuple[dict[Built, _native.Output], tuple[_nati
     return fetched, tuple(built.output for built in wanted if not built.dtype)
 
 
+def _run_plain(
+    link: Link, replica: Replica, plain: PlainRun, values: Iterable[object], timeout: float | None
+) -> Any:
+    sources: list[Source] = []
+    inputs: list[_native.Input] = []
+    for value in values:
+        key, dtype, as_it_is = plain.fed[len(inputs)]
+        if type(value) is Tensor and value._dtype == as_it_is:
+            inputs.append(value._tensor)
+        else:
+            inputs.append(_input(link, key, dtype, value, sources))
+    output, dtype, is_handle = plain.wanted
+    seconds = 0.0 if timeout is None else seconds_of(timeout)
+    result = _native.run_plain(replica.graph, plain.keys, inputs, output, bool(dtype), seconds)
+    if is_handle:
+        return Tensor(link, result)
+    return fetched_value(link, result) if dtype else None
+
+
 def run(
     link: Link,
     fetches: object,
     feeds: Mapping[Any, object],
     timeout: float | None = None,
     trace: _File | None = None,
-    partial: PartialRun | None = None,
+) -> Any:
+    if not isinstance(fetches, Output) or trace is not None:
+        return _run_any(link, fetches, feeds, timeout, trace, None)
+    replica = Replica.of(fetches.graph, link)
+    plain = replica.plain_runs.get((fetches, *feeds))
+    if plain and not replica.kept:
+        return _run_plain(link, replica, plain, feeds.values(), timeout)
+    result = _run_any(link, fetches, feeds, timeout, None, None)
+    if not plain and all(isinstance(key, Output) for key in feeds):
+        fed = [replica.find(key, link) for key in feeds]
+        replica.plain_runs.remember(fetches, replica.find(fetches, link), list(feeds), fed)
+    return result
+
+
+def _run_any(
+    link: Link,
+    fetches: object,
+    feeds: Mapping[Any, object],
+    timeout: float | None,
+    trace: _File | None,
+    partial: PartialRun | None,
 ) -> Any:
     outputs: list[Output] = []
     assemble, pairs = _flatten(fetches, outputs), list(_pairs(feeds))
@@ -257,7 +301,7 @@ class PartialRun:
     ) -> Any:
         """One round, like `Session.run`. It executes every node that the feeds so far allow."""
         self._opened()
-        return run(self._link, fetches, feeds or {}, timeout, trace, self)
+        return _run_any(self._link, fetches, feeds or {}, timeout, trace, self)
 
     def close(self) -> None:
         """A round that another thread has under way still finishes."""
