@@ -1,0 +1,12 @@
+/* A number that a server keeps, for counting.c to count with. Each function exits if it fails. */
+#pragma once
+
+#include <stdint.h>
+
+typedef struct counter counter;
+
+/* A connection of its own, which lasts as long as the process. */
+counter *counter_open(void);
+const char *counter_version(counter *self);
+/* Adds 1, and returns the sum. */
+int64_t counter_increment(counter *self);

@@ -1,0 +1,43 @@
+/* The number is a variable that every session shares. */
+#include "tests/bench/calls/counter.h"
+
+#include <err.h>
+#include <stdlib.h>
+#include <tensord/tensord.h>
+
+struct counter {
+    td_graph *graph;
+    td_output *sum;
+};
+
+static void require(td_status status) {
+    if (status != TD_OK) {
+        errx(EXIT_FAILURE, "%s", td_error_message());
+    }
+}
+
+counter *counter_open(void) {
+    static counter self;
+    td_session *session;
+    require(td_connect(NULL, &session));
+    require(td_graph_create(session, &self.graph));
+    td_output *number = td_shared_variable(self.graph, "bench", "counter", TD_INT64, 0, NULL);
+    self.sum = td_assign_add(number, td_scalar(self.graph, TD_INT64, 1));
+    td_output *reset = td_assign(number, td_scalar(self.graph, TD_INT64, 0));
+    require(td_run(self.graph, TD_STEP(TD_TARGETS(reset)), NULL));
+    return &self;
+}
+
+const char *counter_version(counter *self) {
+    (void)self;
+    return td_version();
+}
+
+int64_t counter_increment(counter *self) {
+    td_tensor *result;
+    int64_t sum;
+    require(td_run(self->graph, TD_STEP(TD_FETCHES(self->sum)), &result));
+    require(td_tensor_read(result, TD_INT64, 1, &sum));
+    td_tensor_release(result);
+    return sum;
+}
