@@ -7,7 +7,11 @@
 #include <stdlib.h>
 
 td_status contest_serve(contest_work *work, void *context) {
-    puts(td_version());
+    return contest_serve_as(td_version(), work, context);
+}
+
+td_status contest_serve_as(const char *version, contest_work *work, void *context) {
+    puts(version);
     for (char line[32]; fflush(stdout) == 0 && fgets(line, sizeof line, stdin);) {
         long count = strtol(line, NULL, 10);
         double total = 0;
