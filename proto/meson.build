@@ -28,7 +28,7 @@ endforeach
 
 proto = declare_dependency(
   link_with: static_library('proto',
-    'address.c', 'frame.c', 'message.c', 'ring.c', 'ring_pair.c', 'socket.c', 'spinner.c',
+    'address.c', 'brief.c', 'frame.c', 'message.c', 'ring.c', 'ring_pair.c', 'socket.c', 'spinner.c',
     'string_codec.c',
     'remote/bulk.c',
     'remote/dialer.c', 'remote/handshake.c', 'remote/stream.c', 'remote/tcp.c', 'remote/tls.c',

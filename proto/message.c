@@ -1,6 +1,7 @@
 #include "proto/message.h"
 
 #include "proto/base/error.h"
+#include "proto/brief.h"
 #include "proto/varint.h"
 
 #include <string.h>
@@ -84,8 +85,8 @@ static void leave_to_scratch(void *context, void *memory) {
     (void)memory;
 }
 
-td_status td_message_unpack(const ProtobufCMessageDescriptor *descriptor, const uint8_t *bytes,
-                            size_t size, td_scratch *scratch, void *out_message) {
+static td_status unpack_any(const ProtobufCMessageDescriptor *descriptor, const uint8_t *bytes,
+                            size_t size, td_scratch *scratch, ProtobufCMessage **out_message) {
     TD_TRY(screen(descriptor, bytes, bytes + size, 1));
     size_t budget = UNPACK_BASE + UNPACK_PER_BYTE * size;
     unpacking state = {scratch, budget < UNPACK_MOST + size ? budget : UNPACK_MOST + size};
@@ -97,6 +98,14 @@ td_status td_message_unpack(const ProtobufCMessageDescriptor *descriptor, const 
                                          descriptor->short_name)
                                : malformed(descriptor);
     }
+    *out_message = message;
+    return TD_OK;
+}
+
+td_status td_message_unpack(const ProtobufCMessageDescriptor *descriptor, const uint8_t *bytes,
+                            size_t size, td_scratch *scratch, void *out_message) {
+    ProtobufCMessage *message = td_brief_unpack(descriptor, bytes, size, scratch);
+    TD_TRY(message ? TD_OK : unpack_any(descriptor, bytes, size, scratch, &message));
     memcpy(out_message, &message, sizeof message);
     return TD_OK;
 }
@@ -104,7 +113,7 @@ td_status td_message_unpack(const ProtobufCMessageDescriptor *descriptor, const 
 void *td_message_create(const ProtobufCMessageDescriptor *descriptor, td_scratch *scratch) {
     void *message = td_scratch_allocate(scratch, descriptor->sizeof_message);
     if (message) {
-        protobuf_c_message_init(descriptor, message);
+        descriptor->message_init(message);
     }
     return message;
 }

@@ -18,7 +18,7 @@
 #define LONGEST_STALL (8 * TD_MILLISECOND)
 
 enum {
-    POLLS_PER_CLOCK = 8,
+    POLLS_PER_CLOCK = 32,
     MOST_MISSES = 6,     /* then one wait in 64 spins, which costs long calls next to nothing */
     MOST_STALLS = 6,     /* then stalls take one part in 64 of the time */
     CROWDING_MEMORY = 8, /* the scheduler passes over some offers even when others are ready */
@@ -31,7 +31,7 @@ bool td_spinner_begin(td_spinner *spinner) {
     }
     spinner->left = BUDGET;
     spinner->polls = 0;
-    spinner->last_offer = td_now();
+    spinner->last_offer = spinner->now = td_now();
     return spinner->last_offer >= spinner->shy_until;
 }
 
@@ -58,7 +58,7 @@ static void offer_core(td_spinner *spinner, int64_t now) {
     bool was_taken = away > SWITCH_TIME;
     spinner->crowding = was_taken ? CROWDING_MEMORY : spinner->crowding - (spinner->crowding > 0);
     spinner->left -= now - spinner->last_offer + (was_taken ? SWITCH_TIME : away);
-    spinner->last_offer = end;
+    spinner->last_offer = spinner->now = end;
     if (away > STALL_TIME) {
         note_stall(spinner, now, end);
     }
@@ -74,9 +74,9 @@ bool td_spinner_pause(td_spinner *spinner) {
     }
     relax();
     if (++spinner->polls % POLLS_PER_CLOCK == 0) {
-        int64_t now = td_now();
-        if (now - spinner->last_offer >= OFFER_INTERVAL) {
-            offer_core(spinner, now);
+        spinner->now = td_now();
+        if (spinner->now - spinner->last_offer >= OFFER_INTERVAL) {
+            offer_core(spinner, spinner->now);
         }
     }
     return true;

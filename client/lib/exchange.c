@@ -3,6 +3,7 @@
 #include "client/lib/decline.h"
 #include "proto/base/clock.h"
 #include "proto/base/shape.h"
+#include "proto/brief.h"
 #include "proto/message.h"
 
 #include <stdlib.h>
@@ -29,8 +30,12 @@ struct iovec *td_exchange_add_payload(td_exchange *exchange, size_t count) {
     return exchange->parts ? exchange->parts + LEADING_PARTS : NULL;
 }
 
-/* Gives a NULL base if memory runs out. */
-static struct iovec pack(td_scratch *scratch, const Td__Request *request) {
+/* Into `space`, or else the scratch. Gives a NULL base if memory runs out. */
+static struct iovec pack(const Td__Request *request, uint8_t space[TD_BRIEF_SIZE], td_scratch *scratch) {
+    size_t size;
+    if (td_brief_pack(&request->base, space, &size)) {
+        return (struct iovec){space, size};
+    }
     uint8_t *message = td_scratch_allocate(scratch, td__request__get_packed_size(request));
     return (struct iovec){message, message ? td__request__pack(request, message) : 0};
 }
@@ -38,7 +43,8 @@ static struct iovec pack(td_scratch *scratch, const Td__Request *request) {
 td_status td_exchange_send(td_exchange *exchange, const Td__Request *request) {
     struct iovec leading[LEADING_PARTS];
     struct iovec *parts = exchange->parts ? exchange->parts : leading;
-    parts[TD_FRAME_HEAD_PARTS] = pack(&exchange->scratch, request);
+    uint8_t space[TD_BRIEF_SIZE];
+    parts[TD_FRAME_HEAD_PARTS] = pack(request, space, &exchange->scratch);
     if (!parts[TD_FRAME_HEAD_PARTS].iov_base) {
         return td_out_of_memory();
     }
@@ -154,7 +160,8 @@ td_status td_session_call(td_session *session, const Td__Request *request) {
 
 void td_session_notify(td_session *session, const Td__Request *request) {
     td_scratch scratch = {0};
-    struct iovec message = pack(&scratch, request);
+    uint8_t space[TD_BRIEF_SIZE];
+    struct iovec message = pack(request, space, &scratch);
     if (message.iov_base) {
         td_connection_post(&session->connection, message);
     }

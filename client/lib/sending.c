@@ -4,6 +4,7 @@
 #include "client/lib/backlog.h"
 #include "client/lib/interrupt.h"
 #include "proto/base/clock.h"
+#include "proto/brief.h"
 
 #include <errno.h>
 
@@ -69,7 +70,10 @@ typedef struct frame_head {
 static struct iovec fill_head(td_connection *connection, frame_head *head, bool with_releases) {
     Td__Request request = TD__REQUEST__INIT;
     request.n_release = with_releases ? td_batch_peek(&connection->releases, &request.release) : 0;
-    size_t size = request.n_release ? td__request__pack(&request, head->releases) : 0;
+    size_t size = 0;
+    if (request.n_release && !td_brief_pack(&request.base, head->releases, &size)) {
+        size = td__request__pack(&request, head->releases);
+    }
     td_batch_drop(&connection->releases, request.n_release);
     head->header = (td_frame_header){.message_size = size};
     return (struct iovec){head, sizeof head->header + size};

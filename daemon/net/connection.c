@@ -186,16 +186,23 @@ static bool receive(td_connection *connection, bool is_readable) {
 
 static void on_events(uv_poll_t *poll, int error, int events);
 
+/* Most turns have one frame and need no clock, so the time counts from when a second is found. */
+static bool is_turn_over(int64_t *end) {
+    int64_t now = td_now();
+    *end = *end == TD_NEVER ? now + TD_TURN : *end;
+    return now > *end;
+}
+
 /* Reads at most once: if more is there, the next poll or pass says so. Nothing polls a tether. */
 static void take_turn(td_connection *connection, bool is_readable) {
-    int64_t end = td_now() + TD_TURN;
+    int64_t end = TD_NEVER;
     bool is_starved = false, has_read = false;
     while (!is_starved && may_deliver(connection)) {
         if (!deliver_next(connection)) {
             bool may_read = (!has_read || connection->tether) && !connection->is_closed;
             is_starved = !may_read || !receive(connection, is_readable || connection->tether);
             has_read = true;
-        } else if (connection->start < connection->end && td_now() > end) {
+        } else if (connection->start < connection->end && is_turn_over(&end)) {
             break;
         }
     }

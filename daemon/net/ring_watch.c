@@ -4,7 +4,7 @@
 
 /* How long the sockets and timers wait for the rings, unless one pass takes longer. A look at them
  * takes a few percent of this. */
-#define SLICE (15 * TD_MICROSECOND)
+#define SLICE (20 * TD_MICROSECOND)
 /* A ring that is quiet for this long is dropped, so that idle clients do not slow a busy one. */
 #define LONGEST_QUIET (2 * TD_MILLISECOND)
 
@@ -60,10 +60,14 @@ static void retire_all(td_ring_watch *watch) {
 static void take_turn(uv_idle_t *turn) {
     td_ring_watch *watch = TD_CONTAINER(turn, td_ring_watch, turn);
     watch->now = td_now();
-    for (int64_t end = watch->now + SLICE; watch->count && watch->now < end;
-         watch->now = td_now()) {
-        if (!make_pass(watch) && !wait_a_moment(watch)) {
+    for (int64_t end = watch->now + SLICE; watch->count && watch->now < end;) {
+        if (make_pass(watch)) {
+            watch->now = td_now();
+        } else if (wait_a_moment(watch)) {
+            watch->now = watch->spinner.now;
+        } else {
             retire_all(watch);
+            break;
         }
     }
     if (!watch->count) {

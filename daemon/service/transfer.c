@@ -1,6 +1,7 @@
 #include "daemon/service/transfer.h"
 
 #include "daemon/log.h"
+#include "proto/brief.h"
 #include "proto/message.h"
 #include "proto/string_codec.h"
 #include "proto/uuid.h"
@@ -36,7 +37,10 @@ struct td_cargo_offer {
 
 static td_status pack(td_client *client, uint32_t call, const Td__Reply *reply,
                       const td_cargo *cargo, td_packet **out_packet) {
-    size_t message_size = td__reply__get_packed_size(reply);
+    uint8_t brief[TD_BRIEF_SIZE];
+    size_t message_size;
+    bool is_brief = td_brief_pack(&reply->base, brief, &message_size);
+    message_size = is_brief ? message_size : td__reply__get_packed_size(reply);
     TD_TRY(td_annotate(td_frame_check(message_size, cargo->payload_size), "the reply"));
     TD_TRY(td_packet_create(td_service_host_memory(client->service),
                             TD_FRAME_HEADER_SIZE + message_size + cargo->payload_size, LARGE_PACKET,
@@ -44,7 +48,11 @@ static td_status pack(td_client *client, uint32_t call, const Td__Reply *reply,
     uint8_t *bytes = (*out_packet)->bytes, *payload = bytes + TD_FRAME_HEADER_SIZE + message_size;
     td_frame_header_write(&(td_frame_header){(uint32_t)message_size, call, cargo->payload_size},
                           bytes);
-    td__reply__pack(reply, bytes + TD_FRAME_HEADER_SIZE);
+    if (is_brief) {
+        memcpy(bytes + TD_FRAME_HEADER_SIZE, brief, message_size);
+    } else {
+        td__reply__pack(reply, bytes + TD_FRAME_HEADER_SIZE);
+    }
     for (const struct td_cargo_item *item = cargo->items; item; item = item->next) {
         const td_value *value = &item->copied;
         if (item->span.size && value->dtype == TD_STRING) {

@@ -36,3 +36,5 @@ test('link', executable('link_test', 'link_test.c', dependencies: [test_main, pr
   suite: 'unit', timeout: 600)
 test('ring', executable('ring_test', 'ring_test.c', dependencies: [test_main, proto]),
   suite: 'unit', timeout: 600)
+test('brief', executable('brief_test', 'brief_test.c', dependencies: [test_main, proto]),
+  suite: 'unit', timeout: 600)
