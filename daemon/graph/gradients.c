@@ -36,8 +36,9 @@ static td_status differentiate(td_differentiation *state, td_part *part, td_edge
     for (size_t i = 0; i < xs.count; i++) {
         TD_TRY(check_floating(xs.items[i], td_edge_type(xs.items[i]).dtype));
     }
-    TD_TRY(td_part_init(part, state->emitter.extension->program, &(td_ends){.fetches = TD_EDGES(y)},
-                        false));
+    td_program *program = state->emitter.extension->program;
+    TD_TRY(td_part_init(&state->xs_by_node, program, &(td_ends){.feeds = xs}, false));
+    TD_TRY(td_part_init(part, program, &(td_ends){.fetches = TD_EDGES(y)}, false));
     TD_TRY(find_paths(state, part));
     TD_TRY(td_backward_seed(part, y, td_emit(&state->emitter.gradient, "OnesLike", y)));
     TD_TRY(td_backward_pass(state, part));
@@ -60,6 +61,7 @@ td_status td_differentiate(td_extension *extension, const char *prefix, td_edge 
     td_emitter_init(&state.emitter, extension, prefix, y.node);
     td_status status = differentiate(&state, &part, y, out_gradients);
     td_part_deinit(&part);
+    td_part_deinit(&state.xs_by_node);
     td_taping_deinit(&state);
     td_emitter_deinit(&state.emitter);
     return status;

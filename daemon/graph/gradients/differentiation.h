@@ -16,8 +16,9 @@ enum { TD_MAX_GRADIENT_NESTING = 32 }; /* the code that follows functions recurs
 typedef struct td_differentiation {
     td_emitter emitter;
     td_edges xs;
-    td_map studies; /* by function */
-    td_map twins;   /* by the node that each stands for */
+    td_part xs_by_node; /* has them as its arguments, and nothing inside */
+    td_map studies;     /* by function */
+    td_map twins;       /* by the node that each stands for */
     int depth;
 } td_differentiation;
 

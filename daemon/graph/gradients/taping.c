@@ -40,14 +40,22 @@ static td_status study_member(td_differentiation *state, td_study *study, td_mem
     return TD_OK;
 }
 
-static td_status fill_study(td_differentiation *state, td_study *study) {
-    TD_TRY(td_part_init(&study->part, state->emitter.extension->program, study->outline, true));
-    for (size_t i = 0; i < state->xs.count; i++) {
-        if (td_part_computes(&study->part, state->xs.items[i])) {
-            study->hidden_x = state->xs.items[i].node;
+static bool computes_an_x(const td_differentiation *state, const td_member *member) {
+    const td_member *xs = td_part_member(&state->xs_by_node, member->node);
+    for (int i = 0; xs && i < member->node->binding.output_count; i++) {
+        if (xs->outputs[i].is_argument && !member->outputs[i].is_argument) {
+            return true;
         }
     }
+    return false;
+}
+
+static td_status fill_study(td_differentiation *state, td_study *study) {
+    TD_TRY(td_part_init(&study->part, state->emitter.extension->program, study->outline, true));
     for (size_t i = 0; i < study->part.count; i++) {
+        if (computes_an_x(state, study->part.order[i])) {
+            study->hidden_x = study->part.order[i]->node;
+        }
         TD_TRY(study_member(state, study, study->part.order[i]));
     }
     return TD_OK;
