@@ -1,4 +1,5 @@
-/* Running several elementwise ops as one GPU kernel, which is compiled for them at run time.
+/* Running several elementwise ops in one pass over memory. A GPU compiles a kernel for them, and a
+ * CPU takes a cache-sized block at a time through their vector loops.
  *
  * Fusion only ever stands in for ops that would all succeed. Whenever it declines, the caller runs
  * them one by one: so errors, dead branches and shape arithmetic need no second implementation. The
@@ -7,7 +8,7 @@
 
 #include "kernels/binding.h"
 #include "kernels/formulas/list.h"
-#include "kernels/kernel.h"
+#include "kernels/primitives/dispatch.h"
 
 /* These bound a kernel's registers, and the time that it takes to compile. */
 enum { TD_FUSED_INPUTS = 16, TD_FUSED_STEPS = 24, TD_FUSED_OPERANDS = 9 };
@@ -44,16 +45,23 @@ typedef struct td_recipe {
     td_recipe_step steps[TD_FUSED_STEPS];
 } td_recipe;
 
-/* Only the last op may update a variable, which is then an input that no other op takes. */
+/* Only the last op may update a variable, and only on a GPU. No other op takes that input. */
 typedef struct td_fusion {
     td_recipe recipe;
     const td_binding *bindings[TD_FUSED_STEPS];
 } td_fusion;
 
-/* The kernel has a GPU as its `device`, the recipe's `inputs`, and empty `outputs`, one
- * for each step that is an output; one whose op has no output stays empty. An input that is not
- * shared may be overwritten. If it declines, the inputs still stand for the same values.
+TD_CHECKED td_status td_cpu_fuse(const td_fusion *fusion, td_kernel *kernel, double *budget,
+                                 bool *out_has_run);
+TD_CHECKED td_status td_cuda_fuse(const td_fusion *fusion, td_kernel *kernel, double *budget,
+                                  bool *out_has_run);
+
+/* The kernel has a `device`, the recipe's `inputs`, and empty `outputs`, one for each step that is
+ * an output; one whose op has no output stays empty. An input that is not shared may be
+ * overwritten. If it declines, the inputs still stand for the same values.
  *
- * It fails only with TD_DEFERRED, if it may not block. */
-TD_CHECKED td_status td_fusion_run(const td_fusion *fusion, td_kernel *kernel, bool may_block,
-                                   bool *out_has_run);
+ * It fails only if it is cancelled, or with TD_DEFERRED: see td_invoke for the `budget`. */
+TD_CHECKED static inline td_status td_fusion_run(const td_fusion *fusion, td_kernel *kernel,
+                                                 double *budget, bool *out_has_run) {
+    return TD_DISPATCH(kernel, fuse, fusion, kernel, budget, out_has_run);
+}

@@ -37,7 +37,8 @@ static bool find_rule(const td_step *step, td_element_rule *out_rule) {
     const td_binding *binding = step->binding;
     const td_op *op = binding->signature->op;
     *out_rule = (td_element_rule){0};
-    return op->rule && step->node->device->host && td_suits_device(binding, step->node->device) &&
+    return op->rule && td_suits_device(binding, step->node->device) &&
+           (step->node->device->host || !binding->signature->writes_variables) &&
            binding->input_count <= TD_FUSED_OPERANDS &&
            has_plain_dtypes(binding->inputs, binding->input_count) &&
            has_plain_dtypes(binding->outputs, binding->output_count) && op->rule(binding, out_rule);
@@ -204,11 +205,11 @@ static td_status group_steps(sweep *state) {
 }
 
 td_status td_group_steps(td_plan *plan) {
-    bool has_gpu = false;
-    for (size_t i = 0; !has_gpu && i < plan->step_count; i++) {
-        has_gpu = plan->steps[i]->node->device->host != NULL;
+    size_t candidates = 0;
+    for (size_t i = 0; candidates < 2 && i < plan->step_count; i++) {
+        candidates += plan->steps[i]->binding->signature->op->rule != NULL;
     }
-    if (!has_gpu) {
+    if (candidates < 2) {
         return TD_OK;
     }
     sweep state = {plan, calloc(plan->step_count, sizeof *state.members),

@@ -1,4 +1,4 @@
-/* Groups: neighbouring steps of a plan that one GPU kernel can stand in for. See kernels/fusion.h.
+/* Groups: neighbouring steps of a plan that one kernel can stand in for. See kernels/fusion.h.
  *
  * The members stay in the plan, one after another, and run as usual whenever the kernel does not.
  */

@@ -36,8 +36,10 @@ static void pass_members(td_activation *activation, const td_recipe *recipe, td_
         const td_step *step = activation->agenda.steps[activation->agenda.next_step++];
         frame->is_dead[step->index] = false;
         for (int input = 0; input < step->binding->input_count; input++) {
-            td_value used = td_frame_use(frame, step->inputs[input]);
-            td_value_deinit(&used);
+            td_operand operand = step->inputs[input];
+            if (!operand.constant && --frame->uses_left[operand.slot] == 0) {
+                td_value_deinit(&frame->slots[operand.slot]);
+            }
         }
         if (recipe->steps[i].is_output) {
             if (step->binding->output_count > 0 && frame->uses_left[step->first_output] > 0) {
@@ -71,14 +73,14 @@ td_status td_group_run(td_execution *execution, td_activation *activation, const
                                                             : &frame->slots[operand.slot]);
     }
     int64_t start = td_execution_is_observed(execution) ? td_now() : 0;
-    td_status status =
-        td_fusion_run(&group->fusion, &kernel, execution->scope.may_block, out_has_run);
+    td_status status = td_fusion_run(&group->fusion, &kernel, execution->scope.budget, out_has_run);
     for (int i = 0; i < kernel.input_count; i++) {
         td_value *spent = spent_slot(frame, group, i);
-        if (spent) {
+        if (spent && !*out_has_run) {
             *spent = td_value_take(&inputs[i]);
+        } else {
+            td_value_deinit(&inputs[i]);
         }
-        td_value_deinit(&inputs[i]);
     }
     if (*out_has_run) {
         td_execution_mark_busy(execution, kernel.device);
@@ -86,5 +88,5 @@ td_status td_group_run(td_execution *execution, td_activation *activation, const
         pass_members(activation, &group->fusion.recipe, outputs);
         td_copies_prune(execution->scope.copies);
     }
-    return status;
+    return td_annotate(status, "nodes \"%.200s\"", group->whole.name);
 }

@@ -3,6 +3,7 @@
 #include "kernels/cpu/fold.h"
 
 #include "kernels/cpu/convert.h"
+#include "kernels/cpu/streaming_loops.h"
 #include "kernels/cpu/tiling.h"
 
 #include <string.h>
@@ -13,12 +14,15 @@ enum { SHORT_ROW = 16 };
 typedef struct fold_loops {
     td_block_loop *block;
     td_fold_loop *fold_short;
-    size_t size; /* of an element */
+    size_t size;                 /* of an element */
+    td_part_sum_loop *add_parts; /* three halvings in one, or NULL */
 } fold_loops;
 
 static fold_loops fold_loops_for(td_formula formula, td_dtype dtype) {
     const td_typed_loops *typed = td_loops_for(dtype);
-    return (fold_loops){typed->formulas[formula], typed->folds[formula], td_dtype_size(dtype)};
+    return (fold_loops){
+        typed->formulas[formula], typed->folds[formula], td_dtype_size(dtype),
+        formula == TD_FORMULA_add ? TD_ISA_PICK(td_streaming_loops)->add_parts[dtype] : NULL};
 }
 
 static void combine(const fold_loops *loops, void *result, const void *a, const void *b,
@@ -31,7 +35,15 @@ static void fold_by_halves(const fold_loops *loops, void *result, const char *ro
                            int64_t width) {
     _Alignas(64) char half[TD_TILE_ELEMENTS / 2 * sizeof(double)];
     size_t row_size = width * loops->size;
-    while (depth > (width == 1 ? SHORT_ROW : 1)) {
+    int64_t least = width == 1 ? SHORT_ROW : 1;
+    while (loops->add_parts && depth % TD_SUM_PARTS == 0 && depth / TD_SUM_PARTS >= least) {
+        /* What follows the rows is most often the next tile. */
+        size_t ahead = rows == half ? 0 : depth * row_size;
+        depth /= TD_SUM_PARTS;
+        loops->add_parts(half, rows, depth * width, ahead);
+        rows = half;
+    }
+    while (depth > least) {
         int64_t kept = depth / 2;
         combine(loops, half, rows, rows + kept * row_size, kept * width);
         if (depth % 2) {

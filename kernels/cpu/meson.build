@@ -1,4 +1,6 @@
 cpu_sources = files(
+  'broadcast.c',
+  'chain.c',
   'channels.c',
   'convert.c',
   'convolution.c',
@@ -7,6 +9,7 @@ cpu_sources = files(
   'elementwise.c',
   'fingerprint.c',
   'fold.c',
+  'fusion.c',
   'gemm.c',
   'gemm_blas.c',
   'device.c',
@@ -20,6 +23,7 @@ cpu_sources = files(
   'pool.c',
   'pooling.c',
   'random.c',
+  'recipe.c',
   'sampling.c',
   'sequences.c',
   'row_list.c',
@@ -43,6 +47,7 @@ isa_sources = files(
   'gemm_panels.c',
   'optimizer_loops.c',
   'random_loops.c',
+  'streaming_loops.c',
   'window_loops.c',
 )
 

@@ -1,6 +1,5 @@
 /* The CUDA back end of a build with no toolkit. */
 #include "kernels/cuda/device.h"
-#include "kernels/fusion.h"
 
 #include <stdio.h>
 
@@ -25,13 +24,4 @@ size_t td_devices_cached_gpu_bytes(td_devices *devices) {
 
 void td_devices_remove_gpus(td_devices *devices) {
     (void)devices;
-}
-
-td_status td_fusion_run(const td_fusion *fusion, td_kernel *kernel, bool may_block,
-                        bool *out_has_run) {
-    (void)fusion;
-    (void)kernel;
-    (void)may_block;
-    *out_has_run = false;
-    return TD_OK;
 }

@@ -201,10 +201,10 @@ static bool has_only_small_inputs(const td_kernel *kernel) {
     return has_only;
 }
 
-td_status td_fusion_run(const td_fusion *fusion, td_kernel *kernel, bool may_block,
-                        bool *out_has_run) {
+td_status td_cuda_fuse(const td_fusion *fusion, td_kernel *kernel, double *budget,
+                       bool *out_has_run) {
     *out_has_run = false;
-    if (!may_block) {
+    if (budget) {
         return has_only_small_inputs(kernel) ? TD_OK : TD_DEFERRED;
     }
     int last = fusion->recipe.step_count - 1;

@@ -54,6 +54,27 @@ double td_cost_serial(const td_kernel *kernel) {
     return 20 * (double)td_value_count(&kernel->outputs[0]);
 }
 
+#define IS_FORMULA(name, ...) formula == TD_FORMULA_##name ||
+
+double td_cost_formula(const td_kernel *kernel) {
+    td_formula formula = td_kernel_formula(kernel);
+    if (TD_SERIAL_FLOAT_FORMULAS(IS_FORMULA) false) {
+        return td_cost_serial(kernel);
+    }
+    /* If it takes an instruction or two, and nothing has to be laid out for it. */
+    td_dtype dtype = kernel->inputs[0].dtype;
+    bool is_streamed = (TD_REAL_FORMULAS(IS_FORMULA) false) && td_compute_dtype(dtype) == dtype;
+    int64_t count = td_value_count(&kernel->outputs[0]), elements = count;
+    for (int i = 0; i < kernel->input_count; i++) {
+        int64_t own = td_value_count(&kernel->inputs[i]);
+        is_streamed &= own == count || own == 1;
+        elements += own;
+    }
+    return is_streamed
+               ? (double)elements * (double)td_dtype_size(dtype) / TD_STREAMED_BYTES_PER_NANOSECOND
+               : (double)elements;
+}
+
 td_edge td_emit_scaled(td_gradient *gradient, double factor, td_edge edge) {
     return td_emit(gradient, "Mul", edge, td_emit_scalar(gradient, factor, edge));
 }

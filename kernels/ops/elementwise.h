@@ -31,6 +31,12 @@ bool td_rule_float_formula(const td_binding *binding, td_element_rule *out_rule)
 /* A cost function, for a formula with no vector form. */
 double td_cost_serial(const td_kernel *kernel);
 
+/* And one for the op's formula, whichever kind it is. */
+double td_cost_formula(const td_kernel *kernel);
+
+/* What one core reads and writes in a nanosecond, in loops that do little else. */
+enum { TD_STREAMED_BYTES_PER_NANOSECOND = 24 };
+
 /* `edge` times a constant. */
 td_edge td_emit_scaled(td_gradient *gradient, double factor, td_edge edge);
 
@@ -40,7 +46,7 @@ td_edge td_emit_scaled(td_gradient *gradient, double factor, td_edge edge);
 #define TD_ELEMENTWISE(formula, more_flags)                                                        \
     .flags = TD_ELEMENTWISE_FLAGS | (more_flags), .shape = td_shape_broadcast_inputs,              \
     .run = TD_ANY_DEVICE(td_elementwise_run), .data = TD_FORMULA_DATA(formula),                    \
-    .rule = td_rule_formula
+    .cost = td_cost_formula, .rule = td_rule_formula
 
 /* Likewise, for one that computes a gradient from two inputs of one shape. */
 #define TD_BACKWARD(formula)                                                                       \

@@ -65,6 +65,15 @@ static td_status reduction_run(td_kernel *kernel) {
     return run_fold(kernel, TD_FOLD_TOTAL, td_kernel_formula(kernel), axes);
 }
 
+/* Only the sum of a whole tensor of floats is sure to keep up with memory. */
+static double sum_cost(const td_kernel *kernel) {
+    const td_value *input = &kernel->inputs[0];
+    int64_t results = td_value_count(&kernel->outputs[0]);
+    return results == 1 && (input->dtype == TD_FLOAT32 || input->dtype == TD_FLOAT64)
+               ? (double)td_value_size(input) / TD_STREAMED_BYTES_PER_NANOSECOND
+               : (double)(td_value_count(input) + results);
+}
+
 static td_status mean_run(td_kernel *kernel) {
     td_axes axes;
     TD_TRY(read_axes(kernel, &axes));
@@ -201,9 +210,10 @@ static void l2_loss_gradient(td_gradient *gradient) {
         .shape = reduction_shape, .run = TD_ANY_DEVICE(kernel), .data = TD_FORMULA_DATA(formula)
 
 static const td_op ops[] = {
-    {"Sum", "The sum along axes.", REDUCTION(add, reduction_run), .gradient = sum_gradient},
+    {"Sum", "The sum along axes.", REDUCTION(add, reduction_run), .cost = sum_cost,
+     .gradient = sum_gradient},
     {"Mean", "The mean along axes; integers round towards zero.", REDUCTION(add, mean_run),
-     .gradient = mean_gradient},
+     .cost = sum_cost, .gradient = mean_gradient},
     {"Prod", "The product along axes.", REDUCTION(multiply, reduction_run),
      .gradient = product_gradient},
     {"Max", "The greatest element along axes, or NaN if any is.", REDUCTION(maximum, reduction_run),

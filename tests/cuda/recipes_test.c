@@ -140,7 +140,7 @@ START_TEST(without_nvrtc_a_fusion_declines_and_keeps_its_inputs) {
                         .output_count = 1};
     for (int i = 0; i < 3; i++) {
         bool has_run;
-        assert_ok(td_fusion_run(&fusion, &kernel, true, &has_run));
+        assert_ok(td_fusion_run(&fusion, &kernel, NULL, &has_run));
         ck_assert(!has_run && td_value_is_empty(kernel.outputs));
     }
     assert_same(x, floats(SHAPE(2), 1, 2));
