@@ -101,7 +101,7 @@ td_status td_store_publish(td_store *store, const td_publication *publication,
     for (size_t i = 0; status == TD_OK && i < publication->count; i++) {
         status = add_key(bundle, publication->keys[i]);
     }
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     if (status == TD_OK) {
         status = install(store, publication, bundle);
     }
@@ -110,7 +110,7 @@ td_status td_store_publish(td_store *store, const td_publication *publication,
     } else {
         td_bundle_version_destroy(store, bundle, false);
     }
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return td_annotate(status, "bundle \"%s\"", publication->name);
 }
 
@@ -141,7 +141,7 @@ td_status td_store_get_bundle(td_store *store, td_holder *holder, td_watcher *wa
                               bool may_block, td_scratch *scratch, td_found_bundle *out_bundle) {
     TD_TRY(td_name_check("name", watcher->name));
     td_status status;
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     const td_name *name = td_name_find(&store->shared, watcher->name, strlen(watcher->name));
     if (name && name->kind != TD_NAMES_BUNDLE) {
         status = td_invalid("\"%s\" names %s %s, not a bundle", name->text,
@@ -158,14 +158,14 @@ td_status td_store_get_bundle(td_store *store, td_holder *holder, td_watcher *wa
     } else {
         status = open_members(store, name->bundle, holder, scratch, out_bundle);
     }
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return status;
 }
 
 void td_store_unwatch(td_store *store, td_watcher *watcher) {
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_list_remove(&watcher->link);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
 }
 
 td_handle *td_bundle_find_member(td_store *store, const char *path) {

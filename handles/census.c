@@ -128,7 +128,7 @@ static void visit_name(census *self, const void *item) {
 static void walk(census *self, const td_slots *table, void (*visit)(census *, const void *)) {
     uint32_t cursor = 0;
     size_t done = 0;
-    pthread_mutex_lock(&self->store->mutex);
+    td_store_lock(self->store);
     for (const void *item; (item = td_slots_next(table, &cursor));) {
         visit(self, item);
         if (++done % TD_STORE_BATCH == 0 && !has_time(self)) {
@@ -136,7 +136,7 @@ static void walk(census *self, const td_slots *table, void (*visit)(census *, co
         }
         td_store_breathe(self->store, done);
     }
-    pthread_mutex_unlock(&self->store->mutex);
+    td_store_unlock(self->store);
 }
 
 /* Bytes that a handle or a variable also keeps are counted there. */
@@ -144,9 +144,9 @@ static void visit_pin(void *context, const td_lease *lease, const td_found *foun
     census *self = context;
     const td_buffer *buffer = found->value.buffer;
     if (found->number) {
-        pthread_mutex_lock(&self->store->mutex);
+        td_store_lock(self->store);
         bool is_deleted = !td_slots_find(&self->store->handles, found->number);
-        pthread_mutex_unlock(&self->store->mutex);
+        td_store_unlock(self->store);
         count(self, &lease->process, DELETED_PINS, is_deleted ? weigh(self, buffer) : 0);
     } else if (buffer->references == 1) {
         count(self, &lease->process, OTHER_PINS, weigh(self, buffer));

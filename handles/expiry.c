@@ -53,13 +53,13 @@ void td_name_set_expiry(td_store *store, td_name *name, int64_t expiry) {
 
 int64_t td_store_expire(td_store *store, int64_t now) {
     const td_segments *expiries = &store->expiries;
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     for (size_t done = 1; expiries->count && expiry_at(expiries, 0) <= now; done++) {
         td_name_remove(store, name_at(expiries, 0), false);
         td_store_breathe(store, done);
     }
     int64_t next = expiry_at(expiries, 0);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     td_store_retire_resources(store);
     return next;
 }

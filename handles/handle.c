@@ -194,18 +194,18 @@ void td_store_release(td_store *store, td_holder *holder, const uint64_t *holds,
     if (count == 0) {
         return;
     }
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     for (size_t i = 0; i < count; i++) {
         release_hold(store, holder, holds[i]);
         td_store_breathe(store, i + 1);
     }
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
 }
 
 void td_store_close(td_store *store, td_holder *holder, td_found *found) {
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_handle_close(store, holder, found);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
 }
 
 void td_holder_init(td_holder *holder, td_process process) {
@@ -214,11 +214,11 @@ void td_holder_init(td_holder *holder, td_process process) {
 }
 
 void td_holder_deinit(td_holder *holder, td_store *store) {
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     size_t done = 0;
     for (td_list *link; (link = td_list_pop(&holder->holds));) {
         td_hold_end(store, TD_CONTAINER(link, td_hold, in_holder));
         td_store_breathe(store, ++done);
     }
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
 }

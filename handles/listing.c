@@ -8,7 +8,7 @@
 #include <string.h>
 
 td_store_counts td_store_count(td_store *store) {
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_store_counts counts = {
         .handles = store->handles.count,
         .names = td_map_count(&store->shared.names),
@@ -16,7 +16,7 @@ td_store_counts td_store_count(td_store *store) {
         .variables = store->variable_count,
         .other_resources = store->name_counts[TD_NAMES_RESOURCE] - store->variable_count,
     };
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return counts;
 }
 
@@ -44,9 +44,9 @@ static td_status identify(td_store *store, const td_found *found, td_scratch *sc
 
 td_status td_store_identify(td_store *store, const td_found *found, td_scratch *scratch,
                             td_summary *summary) {
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_status status = identify(store, found, scratch, summary);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return status;
 }
 
@@ -102,13 +102,13 @@ typedef td_status summariser(td_store *store, void *item, td_scratch *scratch, t
 static td_status list(td_store *store, const td_slots *table, summariser *summarise,
                       uint32_t *cursor, td_listing *listing) {
     td_status status = TD_OK;
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     for (void *item; status == TD_OK && listing->count < listing->capacity &&
                      (item = td_slots_next(table, cursor));) {
         status = summarise(store, item, listing->scratch, &listing->summaries[listing->count++]);
         td_store_breathe(store, listing->count);
     }
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return status;
 }
 

@@ -46,6 +46,7 @@ handles = declare_dependency(
     'snapshot/waiting_sum.c',
     'store.c',
     'store_events.c',
+    'store_lock.c',
     'summary.c',
     'table.c',
     'value.c',

@@ -128,10 +128,10 @@ static void delete_resource(td_store *store, td_resource *resource) {
 }
 
 static td_resource *take_one_to_retire(td_store *store) {
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_resource *resource = store->to_retire;
     store->to_retire = resource ? resource->next_to_retire : NULL;
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return resource;
 }
 
@@ -176,13 +176,13 @@ void td_name_remove(td_store *store, td_name *name, bool revoke) {
 }
 
 void td_namespace_deinit(td_namespace *space, td_store *store) {
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     size_t done = 0;
     for (td_map_entry *entry; (entry = td_map_first(&space->names));) {
         td_name_remove(store, TD_CONTAINER(entry, td_name, by_text), false);
         td_store_breathe(store, ++done);
     }
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
 }
 
 static td_status open_resource(td_store *store, td_namespace *space, const char *text,
@@ -210,10 +210,10 @@ static td_status open_resource(td_store *store, td_namespace *space, const char 
 td_status td_store_open_resource(td_store *store, td_namespace *space, const char *name,
                                  const td_resource_recipe *recipe, td_resource **out_resource) {
     TD_TRY(td_name_check("name", name));
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_status status =
         open_resource(store, space ? space : &store->shared, name, recipe, out_resource);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return status;
 }
 
@@ -232,9 +232,9 @@ static td_status find_resource(td_store *store, const char *text, td_resource **
 
 td_status td_store_find_resource(td_store *store, const char *name, td_resource **out_resource) {
     TD_TRY(td_name_check("name", name));
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_status status = find_resource(store, name, out_resource);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return status;
 }
 
@@ -246,7 +246,7 @@ static bool is_in_container(const char *name, const char *container) {
 void td_store_clear_container(td_store *store, const char *container) {
     size_t done = 0;
     uint32_t cursor = 0;
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     for (td_name *name; (name = td_slots_next(&store->listed_names, &cursor));) {
         if (name->kind == TD_NAMES_RESOURCE && name->space == &store->shared &&
             is_in_container(name->text, container)) {
@@ -254,7 +254,7 @@ void td_store_clear_container(td_store *store, const char *container) {
         }
         td_store_breathe(store, ++done);
     }
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
 }
 
 static td_name *name_of(td_namespace *space, const td_resource *resource) {
@@ -263,13 +263,13 @@ static td_name *name_of(td_namespace *space, const td_resource *resource) {
 }
 
 bool td_store_delete_resource(td_store *store, td_namespace *space, const td_resource *resource) {
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_name *name = space ? name_of(space, resource) : NULL;
     name = name ? name : name_of(&store->shared, resource);
     bool is_found = name != NULL;
     if (is_found) {
         td_name_remove(store, name, true);
     }
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return is_found;
 }

@@ -8,7 +8,6 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,14 +51,6 @@ void td_store_destroy(td_store *store) {
     free(store);
 }
 
-void td_store_breathe(td_store *store, size_t done) {
-    if (done % TD_STORE_BATCH == 0) {
-        pthread_mutex_unlock(&store->mutex);
-        sched_yield(); /* or this thread would have the lock again before a waiter woke */
-        pthread_mutex_lock(&store->mutex);
-    }
-}
-
 static td_status put(td_store *store, td_holder *holder, const td_value *value, const char *text,
                      int64_t expiry, td_found *out_found) {
     td_handle *handle;
@@ -93,9 +84,9 @@ td_status td_store_put(td_store *store, td_holder *holder, const td_value *value
     if (name) {
         TD_TRY(td_name_check("name", name));
     }
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_status status = put(store, holder, value, name, expiry, out_found);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return status;
 }
 
@@ -139,9 +130,9 @@ static td_status look_up(td_store *store, td_holder *holder, const char *referen
 td_status td_store_get(td_store *store, td_holder *holder, const char *reference, bool may_block,
                        td_found *out_found) {
     td_resource *resource = NULL;
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_status status = look_up(store, holder, reference, out_found, &resource);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     if (!resource) {
         return status;
     }
@@ -176,9 +167,9 @@ static td_status give_up(td_store *store, td_holder *holder, const char *referen
 }
 
 td_status td_store_give_up(td_store *store, td_holder *holder, const char *reference) {
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_status status = give_up(store, holder, reference);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return status;
 }
 
@@ -202,15 +193,15 @@ static td_status delete_referent(td_store *store, const char *reference) {
 }
 
 td_status td_store_delete(td_store *store, const char *reference) {
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_status status = delete_referent(store, reference);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return status;
 }
 
 bool td_store_has_handle(td_store *store, uint64_t number) {
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     bool lives = td_slots_find(&store->handles, number) != NULL;
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return lives;
 }

@@ -83,6 +83,7 @@ struct td_store {
     td_journal journal;
 
     pthread_mutex_t mutex;
+    atomic_uint waiting, admitted; /* threads that wait for it now, and that ever have got it so */
     td_slots handles, holds, listed_names;
     td_namespace shared;
     size_t name_counts[TD_NAME_KINDS];
@@ -95,11 +96,12 @@ struct td_store {
     bool has_new_resource; /* a shared one, since a cut began to list them */
 };
 
-/* Lets other threads in, if `done` items of a long job make a batch. */
-void td_store_breathe(td_store *store, size_t done);
+/* store_lock.c */
 
-/* With no lock. */
-void td_store_retire_resources(td_store *store);
+void td_store_lock(td_store *store);
+void td_store_unlock(td_store *store);
+/* Lets a waiting thread in, if `done` items of a long job make a batch. */
+void td_store_breathe(td_store *store, size_t done);
 
 /* handle.c */
 
@@ -123,6 +125,8 @@ void td_hold_end(td_store *store, td_hold *hold);
 
 /* name.c */
 
+/* With no lock. */
+void td_store_retire_resources(td_store *store);
 /* `what` is "name" or "key". Needs no lock. */
 TD_CHECKED td_status td_name_check(const char *what, const char *text);
 td_name *td_name_find(td_namespace *space, const char *text, size_t size);

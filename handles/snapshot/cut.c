@@ -52,14 +52,14 @@ static void list_if_resource(td_cut *cut, td_store *store, td_name *name) {
 static void list_resources(td_cut *cut, td_store *store) {
     size_t done = 0;
     uint32_t cursor = 0;
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     store->cut_count++;
     store->has_new_resource = false;
     for (td_name *name; (name = td_slots_next(&store->listed_names, &cursor));) {
         list_if_resource(cut, store, name);
         td_store_breathe(store, ++done);
     }
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
 }
 
 static void capture_resources(td_cut *cut, td_object *first, td_memory *staging) {
@@ -117,7 +117,7 @@ void td_cut_visit(td_store *store, td_name *name) {
 }
 
 static void capture_names(td_cut *cut, td_store *store) {
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     for (size_t done = 1; cut->next_name; done++) {
         td_name *name = TD_CONTAINER(cut->next_name, td_name, by_text);
         bool is_bundle = name->kind == TD_NAMES_BUNDLE; /* which is a batch in itself */
@@ -125,7 +125,7 @@ static void capture_names(td_cut *cut, td_store *store) {
         td_store_breathe(store, is_bundle ? 0 : done);
     }
     store->cut = NULL;
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
 }
 
 static void release_all(td_object *objects) {
@@ -145,14 +145,14 @@ td_status td_cut_take(td_cut *cut, const td_snapshot_site *site, td_gate *gate,
     list_resources(cut, store);
     capture_resources(cut, cut->objects, site->staging);
 
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_object *deleted = take_out_deleted(cut);
     if (store->has_new_resource) {
         capture_new_resources(cut, store, site->staging);
     }
     store->cut = cut;
     cut->next_name = td_map_first(&store->shared.names);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
 
     if (gate) {
         td_gate_open(gate);

@@ -130,9 +130,9 @@ static td_status name_tensor(td_store *store, const char *text, const td_value *
 static td_status restore_tensor(td_store *store, td_decoder *body, const char *name) {
     td_value value;
     TD_TRY(td_decode_tensor(body, NULL, 0, &value));
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_status status = name_tensor(store, name, &value);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     td_value_deinit(&value);
     return status;
 }
@@ -193,9 +193,9 @@ td_status td_kind_restore(const td_kind *kind, td_decoder *body, const char *nam
                           td_stamp *out_stamp) {
     td_store *store = body->reading->site->store;
     TD_TRY(td_name_check("name", name));
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     bool is_taken = td_name_find(&store->shared, name, strlen(name));
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     if (is_taken || (kind->type && expiry != TD_NEVER)) {
         return td_damaged(is_taken ? "the name is there twice" : "a resource cannot expire");
     }
@@ -207,13 +207,13 @@ td_status td_kind_restore(const td_kind *kind, td_decoder *body, const char *nam
         TD_TRY(kind->type ? restore_resource(store, kind, body, name)
                           : restore_tensor(store, body, name));
     }
-    pthread_mutex_lock(&store->mutex);
+    td_store_lock(store);
     td_name *made = td_name_find(&store->shared, name, strlen(name));
     if (version) {
         made->bundle->number = (uint64_t)version;
     }
     *out_stamp = td_stamp_of(made);
     td_name_set_expiry(store, made, expiry);
-    pthread_mutex_unlock(&store->mutex);
+    td_store_unlock(store);
     return td_decoder_check_end(body);
 }

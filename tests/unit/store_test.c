@@ -1,10 +1,11 @@
 /* The parts of the store that need a made-up clock, or more cases than a daemon test can afford. */
 #include "handles/host_memory.h"
-#include "handles/store.h"
+#include "handles/store_internal.h"
 #include "proto/base/clock.h"
 #include "proto/base/pages.h"
 #include "tests/support/suite.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -188,11 +189,42 @@ START_TEST(names_expire_in_order_however_they_were_replaced_or_deleted) {
     td_store_destroy(store);
 }
 
+static void *put_a_name(void *store) {
+    td_holder holder;
+    td_value value;
+    td_found found;
+    td_holder_init(&holder, (td_process){0});
+    assert_ok(td_value_init(&value, &memory, TD_FLOAT32, &(td_shape){0}));
+    assert_ok(td_store_put(store, &holder, &value, "waited", TD_NEVER, &found));
+    td_store_close(store, &holder, &found);
+    td_value_deinit(&value);
+    return NULL;
+}
+
+START_TEST(a_long_job_hands_the_lock_to_a_waiter_after_one_batch) {
+    td_store *store;
+    pthread_t thread;
+    assert_ok(td_store_create(&memory, (td_wakeup){count_wakeup}, &store));
+    td_store_lock(store);
+    ck_assert_int_eq(pthread_create(&thread, NULL, put_a_name, store), 0);
+    while (store->waiting == 0) {
+        sched_yield();
+    }
+    td_store_breathe(store, TD_STORE_BATCH - 1);
+    ck_assert_uint_eq(store->handles.count, 0);
+    td_store_breathe(store, TD_STORE_BATCH);
+    ck_assert_uint_eq(store->handles.count, 1);
+    td_store_unlock(store);
+    pthread_join(thread, NULL);
+    td_store_destroy(store);
+}
+
 Suite *test_suite(void) {
     return SUITE_OF("store", setup, teardown, buffers_never_overlap_and_free_space_joins_up_again,
                     freed_pages_stay_warm_until_they_are_idle,
                     large_fresh_buffers_start_at_a_huge_page_and_the_gaps_are_used,
                     only_the_daemons_own_large_fresh_buffers_have_their_pages_made,
                     a_small_buffer_in_a_freed_huge_page_outlasts_the_rest_of_it,
-                    names_expire_in_order_however_they_were_replaced_or_deleted);
+                    names_expire_in_order_however_they_were_replaced_or_deleted,
+ a_long_job_hands_the_lock_to_a_waiter_after_one_batch);
 }
