@@ -89,7 +89,7 @@ static td_status create(td_store *store, td_namespace *space, const char *text, 
 
 td_status td_name_open(td_store *store, td_namespace *space, const char *text, td_name_kind kind,
                        td_name **out_name) {
-    TD_TRY(td_segments_reserve(&store->expiries));
+    TD_TRY(td_expiries_reserve(store));
     td_name *name = td_name_find(space, text, strlen(text));
     if (!name) {
         return create(store, space, text, kind, out_name);

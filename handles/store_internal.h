@@ -88,7 +88,7 @@ struct td_store {
     td_namespace shared;
     size_t name_counts[TD_NAME_KINDS];
     size_t variable_count; /* among the resources */
-    td_segments expiries;  /* a binary heap of the names that have a TTL, soonest first */
+    td_segments expiries;  /* a binary heap of the names that have a TTL: see expiry.c */
     td_list watchers;
     td_resource *to_retire; /* deleted, and too large to empty under the lock */
     struct td_cut *cut;     /* that is under way, or NULL */
@@ -144,7 +144,8 @@ void td_name_detach(td_store *store, td_handle *handle, bool revoke);
 
 /* expiry.c */
 
-/* Needs room in `expiries`. Also starts the name's age anew. */
+TD_CHECKED td_status td_expiries_reserve(td_store *store);
+/* Also starts the name's age anew. */
 void td_name_set_expiry(td_store *store, td_name *name, int64_t expiry);
 
 /* store_events.c: each does nothing unless someone watches. */

@@ -20,34 +20,36 @@ struct td_map_table {
     td_segments buckets; /* at least one */
 };
 
+typedef void *bucket; /* the first entry of a chain */
+
 static size_t highest_bit(size_t number) {
     return (size_t)1 << (63 - __builtin_clzll(number));
 }
 
-static void **bucket_for(const td_segments *buckets, uint32_t hash) {
+static bucket *bucket_for(const td_segments *buckets, uint32_t hash) {
     size_t half = highest_bit(buckets->count), index = hash & (2 * half - 1);
-    return td_segments_at(buckets, index < buckets->count ? index : index - half);
+    return td_segments_at(buckets, index < buckets->count ? index : index - half, sizeof(bucket));
 }
 
 /* Puts each entry of a chain in its bucket. */
 static void distribute(td_segments *buckets, td_map_entry *chain) {
     for (td_map_entry *next; chain; chain = next) {
-        void **bucket = bucket_for(buckets, chain->hash);
+        bucket *home = bucket_for(buckets, chain->hash);
         next = chain->next_in_bucket;
-        chain->next_in_bucket = *bucket;
-        *bucket = chain;
+        chain->next_in_bucket = *home;
+        *home = chain;
     }
 }
 
 static td_status split(td_segments *buckets) {
-    TD_TRY(td_segments_reserve(buckets));
+    TD_TRY(td_segments_reserve(buckets, sizeof(bucket)));
     td_map_entry *chain = NULL;
     if (buckets->count > 0) {
-        void **lower = td_segments_at(buckets, buckets->count - highest_bit(buckets->count));
+        bucket *lower = td_segments_at(buckets, buckets->count - highest_bit(buckets->count), sizeof(bucket));
         chain = *lower;
         *lower = NULL;
     }
-    td_segments_push(buckets, NULL);
+    *(bucket *)td_segments_push(buckets, sizeof(bucket)) = NULL;
     distribute(buckets, chain);
     return TD_OK;
 }
@@ -101,7 +103,7 @@ void td_map_remove(td_map *map, td_map_entry *entry) {
         td_map_clear(map);
         return;
     }
-    void **link = bucket_for(&table->buckets, entry->hash);
+    bucket *link = bucket_for(&table->buckets, entry->hash);
     while (*link != entry) {
         link = &((td_map_entry *)*link)->next_in_bucket;
     }
@@ -109,7 +111,7 @@ void td_map_remove(td_map *map, td_map_entry *entry) {
     *(entry->previous ? &entry->previous->next : &map->head) = entry->next;
     *(entry->next ? &entry->next->previous : &table->tail) = entry->previous;
     while (table->buckets.count > table->count * MOST_BUCKETS_PER_ENTRY) {
-        distribute(&table->buckets, td_segments_pop(&table->buckets));
+        distribute(&table->buckets, *(bucket *)td_segments_pop(&table->buckets, sizeof(bucket)));
     }
 }
 

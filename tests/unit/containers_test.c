@@ -28,16 +28,16 @@ static size_t allocated_segments(const td_segments *array) {
 }
 
 START_TEST(segments_never_move_and_are_freed_as_they_empty) {
-    static void **places[COUNT];
+    static int *places[COUNT];
     td_segments array = {0};
     for (int i = 0; i < COUNT; i++) {
-        assert_ok(td_segments_reserve(&array));
-        td_segments_push(&array, &items[i]);
-        places[i] = td_segments_at(&array, i);
+        assert_ok(td_segments_reserve(&array, sizeof i));
+        places[i] = td_segments_push(&array, sizeof i);
+        *places[i] = i;
     }
     ck_assert_uint_eq(allocated_segments(&array), 10);
     for (int i = COUNT; i-- > 0;) {
-        ck_assert(td_segments_at(&array, i) == places[i] && td_segments_pop(&array) == &items[i]);
+        ck_assert(td_segments_at(&array, i, sizeof i) == places[i] && td_segments_pop(&array, sizeof i) == places[i] && *places[i] == i);
     }
     ck_assert_uint_eq(allocated_segments(&array), 1);
     td_segments_deinit(&array);
