@@ -45,7 +45,8 @@ static td_status split(td_segments *buckets) {
     TD_TRY(td_segments_reserve(buckets, sizeof(bucket)));
     td_map_entry *chain = NULL;
     if (buckets->count > 0) {
-        bucket *lower = td_segments_at(buckets, buckets->count - highest_bit(buckets->count), sizeof(bucket));
+        bucket *lower =
+            td_segments_at(buckets, buckets->count - highest_bit(buckets->count), sizeof(bucket));
         chain = *lower;
         *lower = NULL;
     }

@@ -37,7 +37,8 @@ START_TEST(segments_never_move_and_are_freed_as_they_empty) {
     }
     ck_assert_uint_eq(allocated_segments(&array), 10);
     for (int i = COUNT; i-- > 0;) {
-        ck_assert(td_segments_at(&array, i, sizeof i) == places[i] && td_segments_pop(&array, sizeof i) == places[i] && *places[i] == i);
+        ck_assert(td_segments_at(&array, i, sizeof i) == places[i] &&
+                  td_segments_pop(&array, sizeof i) == places[i] && *places[i] == i);
     }
     ck_assert_uint_eq(allocated_segments(&array), 1);
     td_segments_deinit(&array);

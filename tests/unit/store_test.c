@@ -226,5 +226,5 @@ Suite *test_suite(void) {
                     only_the_daemons_own_large_fresh_buffers_have_their_pages_made,
                     a_small_buffer_in_a_freed_huge_page_outlasts_the_rest_of_it,
                     names_expire_in_order_however_they_were_replaced_or_deleted,
- a_long_job_hands_the_lock_to_a_waiter_after_one_batch);
+                    a_long_job_hands_the_lock_to_a_waiter_after_one_batch);
 }
