@@ -180,16 +180,21 @@ typedef struct array {
 
     Py_intptr_t sizes[TD_MAX_RANK];
     td_view view;
-    bool is_counted;
+    bool is_mapped;
 } array;
 
 /* NumPy's C_CONTIGUOUS, ALIGNED and NOTSWAPPED, without WRITEABLE. */
 enum { READ_ONLY_DENSE = 0x1 | 0x100 | 0x200 };
 
-static size_t counted_arrays; /* needs the GIL */
+/* A private view takes one of the 65,000 or so mappings that a process may have, unless it is so
+ * small that the library copies it. Once arrays have taken their share, only large ones get more.
+ */
+enum { SMALLEST_MAPPED = 16 << 10, MOST_MAPPED_ARRAYS = 16384, ALWAYS_MAPPED = 1 << 20 };
+
+static size_t mapped_arrays; /* needs the GIL */
 
 static void destroy_array(array *self) {
-    counted_arrays -= self->is_counted;
+    mapped_arrays -= self->is_mapped;
     TD_PY_WITHOUT_GIL(td_view_unmap(&self->view));
     PyMem_Free(self);
 }
@@ -200,10 +205,14 @@ static void destroy_array_capsule(PyObject *capsule) {
 
 static PyObject *map_array(PyObject *Py_UNUSED(module), PyObject *arguments) {
     td_tensor *tensor;
-    int kind, item_size, is_counted;
-    if (!PyArg_ParseTuple(arguments, "O&Cip", td_py_to_tensor, &tensor, &kind, &item_size,
-                          &is_counted)) {
+    int kind, item_size;
+    if (!PyArg_ParseTuple(arguments, "O&Ci", td_py_to_tensor, &tensor, &kind, &item_size)) {
         return NULL;
+    }
+    size_t size = td_tensor_count(tensor) * item_size;
+    bool is_mapped = size >= SMALLEST_MAPPED;
+    if (is_mapped && size < ALWAYS_MAPPED && mapped_arrays >= MOST_MAPPED_ARRAYS) {
+        Py_RETURN_NONE;
     }
     array *self = PyMem_Malloc(sizeof *self);
     if (!self) {
@@ -224,20 +233,16 @@ static PyObject *map_array(PyObject *Py_UNUSED(module), PyObject *arguments) {
                     self->sizes,
                     .data = view.data,
                     .view = view,
-                    .is_counted = is_counted};
+                    .is_mapped = is_mapped};
     for (int i = 0; i < view.rank; i++) {
         self->sizes[i] = view.shape[i];
     }
-    counted_arrays += self->is_counted;
+    mapped_arrays += is_mapped;
     PyObject *capsule = PyCapsule_New(self, NULL, destroy_array_capsule);
     if (!capsule) {
         destroy_array(self);
     }
     return capsule;
-}
-
-static PyObject *count_arrays(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
-    return PyLong_FromSize_t(counted_arrays);
 }
 
 /* ---- Drafts ---- */
@@ -275,7 +280,6 @@ PyMethodDef td_py_tensor_methods[] = {
     {"describe", describe, METH_O},
     {"map", map, METH_VARARGS},
     {"map_array", map_array, METH_VARARGS},
-    {"count_arrays", count_arrays, METH_NOARGS},
     {"map_device", map_device, METH_O},
     {"create_draft", create_draft, METH_VARARGS},
     {0},

@@ -23,10 +23,10 @@ DLPACK_TYPES = {
 }
 DLPACK_NAMES = {code_and_bits: name for name, code_and_bits in DLPACK_TYPES.items()}
 
-_BEYOND_NUMPY = {"bfloat16": "uint16", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}
-_CARRIERS = {name: np.dtype(_BEYOND_NUMPY.get(name, name)) for name in DLPACK_TYPES}
+BEYOND_NUMPY = {"bfloat16": "uint16", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}
+_CARRIERS = {name: np.dtype(BEYOND_NUMPY.get(name, name)) for name in DLPACK_TYPES}
 # NumPy works a dtype's name out on each use, which takes longer than storing a small tensor.
-_NAMES = {dtype: name for name, dtype in _CARRIERS.items() if name not in _BEYOND_NUMPY}
+_NAMES = {dtype: name for name, dtype in _CARRIERS.items() if name not in BEYOND_NUMPY}
 
 
 def name_of(dtype: Any) -> str:
@@ -49,7 +49,7 @@ def carrier(name: str) -> np.dtype[Any]:
 
 
 def to_numpy(name: str) -> np.dtype[Any]:
-    if name not in _BEYOND_NUMPY:
+    if name not in BEYOND_NUMPY:
         return _CARRIERS[name]
     try:
         dtype: np.dtype[Any] = np.dtype(getattr(importlib.import_module("ml_dtypes"), name))

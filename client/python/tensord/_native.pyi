@@ -172,11 +172,8 @@ def describe(tensor: Tensor, /) -> tuple[str, str, Shape, str]:
 def map(tensor: Tensor, is_private: bool, /) -> tuple[View, int, int]:
     """A view, its address, and -1."""
 
-def map_array(tensor: Tensor, kind: str, item_size: int, is_counted: bool, /) -> object:
-    """A private view, as NumPy's __array_struct__."""
-
-def count_arrays() -> int:
-    """The live views that `map_array` was told to count."""
+def map_array(tensor: Tensor, kind: str, item_size: int, /) -> object | None:
+    """A private view, as NumPy's __array_struct__, or None if mappings must be spared."""
 
 def map_device(tensors: tuple[Tensor, ...], /) -> list[tuple[View, int, int]]:
     """For each, a view, its address and its GPU's ordinal."""

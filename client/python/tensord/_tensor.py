@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import os
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 import numpy.typing as npt
@@ -17,14 +16,6 @@ from tensord._gpu import DLPACK_CUDA, GpuView, is_gpu
 from tensord._link import Link
 from tensord._memory import DLPACK_CPU, Array, Memory, Shape, memory_of, read_strings
 from tensord._operators import Operators
-
-# A private view takes one of the 65,000 or so mappings that a process may have, unless it is so
-# small that the library copies it. Once arrays have taken their share, only large ones get more.
-_SMALLEST_MAPPED_BYTES = 16 << 10
-_MOST_MAPPED_ARRAYS = 16384
-_ALWAYS_MAPPED_BYTES = 1 << 20
-
-_Mapping = TypeVar("_Mapping")
 
 
 def seconds_to_live(ttl: float | None) -> float:
@@ -144,21 +135,22 @@ class Tensor(_Elements, Operators["Tensor"]):
         if self._dtype == _dtypes.STRING:
             return self.eval()
         # Never read-only pages: torch.from_numpy ignores the flag, and a write ends the process.
-        dtype, carrier = _dtypes.to_numpy(self._dtype), _dtypes.carrier(self._dtype)
-        size = math.prod(self._shape) * carrier.itemsize
-        is_mapped = size >= _SMALLEST_MAPPED_BYTES
-        if (
-            is_mapped
-            and size < _ALWAYS_MAPPED_BYTES
-            and _native.count_arrays() >= _MOST_MAPPED_ARRAYS
-        ):
+        carrier, mapped = _dtypes.carrier(self._dtype), _Mapped()
+        try:
+            view = _native.map_array(self._tensor, carrier.kind, carrier.itemsize)
+        except Unavailable:
+            if not self._hold_after_fork():
+                raise
+            return self.numpy()
+        if view is None:
             return memory_of(self.eval(), self._dtype).numpy()
-        mapped = _Mapped()
-        mapped.__array_struct__ = self._view_by(
-            _native.map_array, carrier.kind, carrier.itemsize, is_mapped
-        )
+        mapped.__array_struct__ = view
         array = np.asarray(mapped)
-        return array if dtype is carrier else array.view(dtype)
+        return (
+            array.view(_dtypes.to_numpy(self._dtype))
+            if self._dtype in _dtypes.BEYOND_NUMPY
+            else array
+        )
 
     def eval(self) -> Array:
         """A writable copy, which keeps nothing in the daemon."""
@@ -172,16 +164,13 @@ class Tensor(_Elements, Operators["Tensor"]):
         return self._map(is_private=True)
 
     def _map(self, *, is_private: bool) -> Memory:
-        view, address, _ = self._view_by(_native.map, is_private)
-        return Memory(view, address, self._dtype, self._shape)
-
-    def _view_by(self, mapper: Callable[..., _Mapping], *arguments: object) -> _Mapping:
         try:
-            return mapper(self._tensor, *arguments)
+            view, address, _ = _native.map(self._tensor, is_private)
         except Unavailable:
             if not self._hold_after_fork():
                 raise
-            return mapper(self._tensor, *arguments)
+            view, address, _ = _native.map(self._tensor, is_private)
+        return Memory(view, address, self._dtype, self._shape)
 
     def _hold_after_fork(self) -> bool:
         """False unless this is a forked child, and the hold was its parent's."""
