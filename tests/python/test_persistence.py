@@ -120,6 +120,24 @@ def test_each_change_is_noticed_and_reading_is_none(keeper):
             assert keeper.manifest.read_bytes()[32:-16] != records, name
 
 
+def test_a_sparse_sum_comes_back_exactly_whether_its_gradients_wait_or_not(keeper):
+    random = np.random.default_rng(1)
+    counts = {"waiting": 5, "added up": 70}
+    with keeper.running() as session:
+        accumulators = [session.accumulator(name, "float16", sparse=True) for name in counts]
+        for accumulator, count in zip(accumulators, counts.values(), strict=True):
+            for _ in range(count):
+                accumulator.apply_sparse(random.integers(20, size=9), random.random((9, 3)))
+        session.snapshot()
+        before = [accumulator.take_sparse() for accumulator in accumulators]
+        saved = keeper.manifest.read_bytes()
+    keeper.manifest.write_bytes(saved)  # a clean stop saved the empty ones
+    with keeper.running() as session:
+        after = [session.accumulator(name).take_sparse() for name in counts]
+    assert [count for _, _, count in after] == list(counts.values())
+    np.testing.assert_equal(after, before)
+
+
 def test_a_snapshot_keeps_no_memory_and_needs_none_of_the_limit(keeper):
     with keeper.running("--memory-limit=12M") as session:
         keys = np.arange(LARGE // 2)

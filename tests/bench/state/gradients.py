@@ -59,7 +59,7 @@ def row(venue: Venue) -> Row:
             "TensorFlow": [venue.python("callables", "state.gradients_tensorflow", row_count)],
         },
         repeats=40,
-        result_name="sum of the rows, weighted by their indices",
+        result_name="checksum",
         tolerance=1e-7,
         target=2,
         floor=venue.python("one copy of the gradients", "state.gradients", row_count),

@@ -61,7 +61,7 @@ def rows(venue: Venue) -> list[Row]:
         return Row(
             work=work,
             contenders={"tensord": ours, "TensorFlow": theirs},
-            result_name="weighted sum of the values",
+            result_name="checksum",
             tolerance=1e-12,
             floor=Setup("prefetched random reads on one core", [str(word) for word in floor]),
             **options,
@@ -70,6 +70,6 @@ def rows(venue: Venue) -> list[Row]:
     every = ["mutable", "dense", "static"]
     return [
         row("100,000 look-ups in a table of a million", "numbers", every, 16, repeats=40, target=3),
-        row("the same, for rows of 16 floats", "vectors", ["dense"], 72, repeats=10),
-        row("the same, by string keys", "strings", ["dense", "static"], 40, repeats=5),
+        row("100,000 look-ups of rows of 16 floats", "vectors", ["dense"], 72, repeats=10),
+        row("100,000 look-ups by string keys", "strings", ["dense", "static"], 40, repeats=5),
     ]
