@@ -18,6 +18,13 @@ static deadline *deadline_at(const td_segments *expiries, size_t index) {
     return td_segments_at(expiries, index, sizeof(deadline));
 }
 
+void td_expiries_prefetch(const td_store *store, const td_name *name) {
+    if (name->expiry != TD_NEVER) {
+        __builtin_prefetch(deadline_at(&store->expiries, name->expiry_index));
+        __builtin_prefetch(deadline_at(&store->expiries, name->expiry_index / 2));
+    }
+}
+
 static int64_t expiry_at(const td_segments *expiries, size_t index) {
     return index < expiries->count ? deadline_at(expiries, index)->time : TD_NEVER;
 }

@@ -46,6 +46,7 @@ td_status td_handle_create(td_store *store, const td_value *value, td_handle **o
 
 void td_handle_collect(td_store *store, td_handle *handle) {
     if (!handle->name && td_list_is_empty(&handle->holds)) {
+        __builtin_prefetch(handle->buffer); /* its cache miss overlaps the slot's */
         td_slots_remove(&store->handles, handle->number);
         td_buffer_release(handle->buffer);
         td_memory_refund_record(store->host, record_size(handle->rank));
@@ -179,6 +180,9 @@ td_status td_handle_parse(td_store *store, const char *text, td_handle **out_han
                        text);
     }
     td_handle *handle = td_slots_find(&store->handles, strtoull(id + prefix_size, NULL, 16));
+    if (handle) { /* a second cache miss, in a large store, which can overlap the buffer's */
+        __builtin_prefetch(handle->holds.next);
+    }
     if (!handle || strcmp(format(store, handle->dtype, handle->number, handle->buffer->memory).text,
                           text) != 0) {
         return td_fail(TD_NOT_FOUND,

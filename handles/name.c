@@ -161,7 +161,16 @@ void td_name_clear(td_store *store, td_name *name, bool revoke) {
     name->handle = NULL;
 }
 
+/* In a large store each of these is a cache miss, and this way they overlap. */
+static void prefetch_neighbours(const td_store *store, const td_name *name) {
+    __builtin_prefetch(name->handle);
+    __builtin_prefetch(name->by_text.previous);
+    __builtin_prefetch(name->by_text.next);
+    td_expiries_prefetch(store, name);
+}
+
 void td_name_remove(td_store *store, td_name *name, bool revoke) {
+    prefetch_neighbours(store, name);
     bool has_expired = name->expiry != TD_NEVER && name->expiry <= td_now();
     td_name_report(store, name, has_expired ? "expire" : "delete");
     td_name_clear(store, name, revoke);

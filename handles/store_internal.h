@@ -145,6 +145,7 @@ void td_name_detach(td_store *store, td_handle *handle, bool revoke);
 /* expiry.c */
 
 TD_CHECKED td_status td_expiries_reserve(td_store *store);
+void td_expiries_prefetch(const td_store *store, const td_name *name);
 /* Also starts the name's age anew. */
 void td_name_set_expiry(td_store *store, td_name *name, int64_t expiry);
 

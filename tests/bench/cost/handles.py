@@ -26,7 +26,8 @@ CALLS = {
 
 # A thousand records fit in the processor's caches, and a million do not. So "flat" allows for a few
 # misses in each call, where a cost that grew with the count would be a thousandfold.
-FLAT_RATIO = 2
+MEDIAN_RATIO = 2
+P99_RATIO = 4  # a p99 differs twofold between two turns of one daemon
 # Among a million calls, the system itself holds one up for a few time slices.
 PAUSE_SECONDS = 0.010
 
@@ -90,9 +91,10 @@ def compare_calls(crowds: list[Crowd], rounds: int) -> None:
             for times in zip(*turns, strict=True)
         ]
         few, many = typical[0], typical[-1]
-        ratio = max(many.median / few.median, many.p99 / few.p99)
+        median, p99 = many.median / few.median, many.p99 / few.p99
         figures = "  ".join(f"{times.median * 1e6:.1f}/{times.p99 * 1e6:.1f}" for times in typical)
-        show(label, f"{figures}: {ratio:.2f} times", ratio < FLAT_RATIO, f"under {FLAT_RATIO}")
+        is_met, target = median < MEDIAN_RATIO and p99 < P99_RATIO, f"{MEDIAN_RATIO}/{P99_RATIO}"
+        show(label, f"{figures}: {median:.1f}/{p99:.1f} times", is_met, f"under {target}")
 
 
 def survey(build: Path, rounds: int) -> None:

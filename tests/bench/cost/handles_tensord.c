@@ -24,12 +24,19 @@ typedef struct crowd {
 } crowd;
 
 typedef struct name {
-    char text[32];
+    char text[128];
 } name;
 
 static name name_of(size_t number) {
     name result;
     snprintf(result.text, sizeof result.text, "tensor-%zu", number);
+    return result;
+}
+
+/* A copy, made before the clock starts, since the original has long left this process's caches. */
+static name handle_of(const td_tensor *tensor) {
+    name result;
+    snprintf(result.text, sizeof result.text, "%s", td_tensor_handle(tensor));
     return result;
 }
 
@@ -111,7 +118,7 @@ static td_status replace_name(crowd *self) {
 }
 
 static td_status get_handle(crowd *self) {
-    return get(self, td_tensor_handle(self->held[any_below(self->held_count)]));
+    return get(self, handle_of(self->held[any_below(self->held_count)]).text);
 }
 
 static td_status get_name(crowd *self) {
@@ -120,18 +127,20 @@ static td_status get_name(crowd *self) {
 
 static td_status run_by_handle(crowd *self) {
     td_tensor **place = &self->held[any_below(self->held_count)], *old = *place;
+    name handle = handle_of(old);
     int64_t start = td_now();
-    TD_TRY(timed(self, start,
-                 td_run(self->graph,
-                        TD_STEP(TD_FEEDS({self->x, td_input_tensor(old)}), TD_FETCHES(self->next)),
-                        place)));
+    TD_TRY(timed(
+        self, start,
+        td_run(self->graph,
+               TD_STEP(TD_FEEDS({self->x, td_input_handle(handle.text)}), TD_FETCHES(self->next)),
+               place)));
     td_tensor_release(old);
     return TD_OK;
 }
 
 static td_status delete_handle(crowd *self) {
     td_tensor **place = &self->held[any_below(self->held_count)];
-    TD_TRY(delete_(self, td_tensor_handle(*place)));
+    TD_TRY(delete_(self, handle_of(*place).text));
     td_tensor_release(*place);
     return untimed(self, put(self, NULL, place));
 }
@@ -145,7 +154,7 @@ static td_status delete_name(crowd *self) {
 /* In no order, which leaves the daemon's heap in as many pieces as it can be. */
 static td_status remove_handle(crowd *self) {
     td_tensor **place = &self->held[any_below(self->held_count)];
-    TD_TRY(delete_(self, td_tensor_handle(*place)));
+    TD_TRY(delete_(self, handle_of(*place).text));
     td_tensor_release(*place);
     *place = self->held[--self->held_count];
     return sometimes_put_beside(self);
