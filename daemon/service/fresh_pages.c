@@ -25,7 +25,14 @@ static void make_all(void *pool, void *data, size_t size) {
     }
 }
 
-void td_service_make_fresh_pages(td_service *service) {
+static void mark_loop_thread(td_task *task) {
+    (void)task;
     is_loop_thread = true;
+}
+
+/* Until the loop runs, its thread may take its time: it restores the last snapshot. */
+void td_service_make_fresh_pages(td_service *service) {
+    static td_task marking = {mark_loop_thread};
+    td_loop_post(service->loop, &marking);
     service->host.page_maker = (td_page_maker){make_all, service->pool};
 }

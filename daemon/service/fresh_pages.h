@@ -3,5 +3,5 @@
 
 #include "daemon/service/service.h"
 
-/* From the loop thread, once the service has its pool and its host. */
+/* Call it once, when the service has its pool and its host. */
 void td_service_make_fresh_pages(td_service *service);
