@@ -9,6 +9,7 @@ import numpy as np
 
 from tests.bench import contest
 from tests.bench.contest import Row
+from tests.bench.state import setups
 from tests.bench.venue import Venue
 
 GRADIENT_COUNT = 4
@@ -56,7 +57,9 @@ def row(venue: Venue) -> Row:
         work="four sparse gradients of 4,096 x 64, then a take",
         contenders={
             "tensord": [venue.python("Python client", "state.gradients_tensord", row_count)],
-            "TensorFlow": [venue.python("callables", "state.gradients_tensorflow", row_count)],
+            "TensorFlow": [
+                setups.tensorflow(venue, "callables", "state.gradients_tensorflow", row_count)
+            ],
         },
         repeats=40,
         result_name="checksum",

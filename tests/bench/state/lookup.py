@@ -9,6 +9,7 @@ import numpy as np
 
 from tests.bench import contest
 from tests.bench.contest import Row, Setup
+from tests.bench.state import setups
 from tests.bench.venue import Venue
 
 ABSENT = -1  # the default value
@@ -54,7 +55,7 @@ def rows(venue: Venue) -> list[Row]:
     def row(work: str, kind: str, tables: list[str], bytes_each: int, **options: Any) -> Row:
         ours = [venue.python("Python client", "state.lookup_tensord", kind, size)]
         theirs = [
-            venue.python(f"{table} table", "state.lookup_tensorflow", kind, size, table)
+            setups.tensorflow(venue, f"{table} table", "state.lookup_tensorflow", kind, size, table)
             for table in tables
         ]
         floor = [venue.build / "tests/bench/state/lookup-floor", size, bytes_each, size // 10]
