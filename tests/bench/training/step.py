@@ -3,7 +3,6 @@
 import gzip
 import itertools
 import os
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +21,8 @@ STEP_COUNT = 400  # after which the batches come round again
 LEARNING_RATE, INITIAL_SQUARES = 0.01, 0.1
 WORK = "the demo's step: clear, accumulate five batches of ten, apply Adagrad"
 GPU_TARGET_RATIO = 3
+STYLES = ("ref", "resource")
+CORES = len(os.sched_getaffinity(0))
 
 SHAPES = [shape for pair in itertools.pairwise(SIZES) for shape in (pair, pair[1:])]
 NAMES = ("w1", "b1", "w2", "b2", "w3", "b3")
@@ -81,42 +82,79 @@ def serve(version: str, steps: list[Any], take_step: Callable[[Any], float]) -> 
     contest.serve(version, attempt)
 
 
+def floor(venue: Venue, sizes: tuple[int, ...], batch_size: int, batch_count: int) -> Setup:
+    """For a network whose optimizer has one slot. The first layer passes no gradient back."""
+    layers = [inputs * outputs for inputs, outputs in itertools.pairwise(sizes)]
+    weights, passed_back = sum(layers), sum(layers[1:])
+    multiplies = batch_count * batch_size * (2 * weights + passed_back)
+    return floor_for(venue, multiplies, weights, batch_count * (weights + passed_back), 2 * weights)
+
+
+def floor_for(venue: Venue, multiplies: int, stored: int, read: int, updated: int) -> Setup:
+    """The counts are of float32 elements: see floor.c."""
+    program = venue.build / "tests/bench/training/floor"
+    command = [str(part) for part in (program, multiplies, stored, read, updated)]
+    return Setup("the longer of its multiply-adds at the peak rate, and its memory traffic", command)
+
+
+def tensorflow_setups(venue: Venue, module: str, *arguments: object) -> list[Setup]:
+    """The module's arguments are the folder, a style of variable, and the ops at once."""
+    return [
+        venue.python(
+            f"{style} variables, {ops} ops at once, oneDNN {'on' if onednn else 'off'}",
+            module,
+            *(venue.folder, style, ops, *arguments),
+            TF_ENABLE_ONEDNN_OPTS=str(onednn),
+        )
+        for style in STYLES
+        for ops, onednn in ((1, 1), (CORES, 0), (CORES, 1))
+    ]
+
+
 def row(venue: Venue) -> Row:
     write_inputs(venue)
-
-    def peer(name: str, *arguments: str) -> list[str]:
-        return [
-            sys.executable,
-            "-m",
-            f"tests.bench.training.step_{name}",
-            str(venue.folder),
-            *arguments,
-        ]
-
-    def verdict(scores: list[Score]) -> str:
-        ours, *peers = scores
-        rival = min(peers, key=lambda score: score.median)
-        return f"{rival.median / ours.median:.2f} times the speed of the fastest peer, {rival.name}"
-
-    tensorflow = [
-        Setup(
-            f"{variables} variables, {ops} ops at once, oneDNN {'on' if onednn else 'off'}",
-            peer("tensorflow", variables, str(ops)),
-            {"TF_ENABLE_ONEDNN_OPTS": str(onednn)},
-        )
-        for variables in ("ref", "resource")
-        for ops in sorted({1, len(os.sched_getaffinity(0))})
-        for onednn in (0, 1)
+    pytorch = [
+        venue.python(label, "training.step_pytorch", venue.folder, *way, "cpu")
+        for label, way in PYTORCH_SETUPS.items()
+        if "fused" in way
     ]
-    pytorch = [Setup(label, peer("pytorch", *way, "cpu")) for label, way in PYTORCH_SETUPS.items()]
-    tensord = venue.tensord("training/step", venue.folder, "CPU:0")
     return Row(
-        work=WORK,
-        contenders={"tensord": tensord, "TensorFlow": tensorflow, "PyTorch": pytorch},
+        work="the demo's step, Python client",
+        contenders={
+            "tensord": [venue.python("Python client", "training.step_python", venue.folder)],
+            "TensorFlow": tensorflow_setups(venue, "training.step_tensorflow"),
+            "PyTorch": pytorch,
+        },
         repeats=20,
         result_name="loss",
         tolerance=0.002,
-        verdict=verdict,
+        target=3,
+        floor=floor(venue, SIZES, BATCH_SIZE, BATCHES_PER_STEP),
+    )
+
+
+def tensorflow_row(venue: Venue) -> Row:
+    write_inputs(venue)
+    ours = [
+        venue.python(
+            f"{style} variables",
+            "training.step_tensorflow",
+            *(venue.folder, style, 0, venue.target),
+            no_grpc_proxy="127.0.0.1",
+        )
+        for style in STYLES
+    ]
+    return Row(
+        work="the demo's step from stock TensorFlow",
+        contenders={
+            "tensord": ours,
+            "TensorFlow": tensorflow_setups(venue, "training.step_tensorflow"),
+        },
+        repeats=20,
+        result_name="loss",
+        tolerance=0.002,
+        target=2,
+        floor=floor(venue, SIZES, BATCH_SIZE, BATCHES_PER_STEP),
     )
 
 
@@ -135,10 +173,7 @@ def gpu_row(venue: Venue) -> Row:
     ]
     return Row(
         work=WORK,
-        contenders={
-            "tensord": venue.tensord("training/step", venue.folder, "GPU:0"),
-            "PyTorch": pytorch,
-        },
+        contenders={"tensord": venue.tensord("training/step", venue.folder, "GPU:0"), "PyTorch": pytorch},
         repeats=40,
         result_name="loss",
         tolerance=0.002,

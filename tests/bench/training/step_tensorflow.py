@@ -1,4 +1,4 @@
-"""The demo's step in an in-process TensorFlow session: the same seven runs, as callables."""
+"""The demo's step in a TensorFlow session, in process or on the daemon, as callables."""
 
 import sys
 from pathlib import Path
@@ -23,7 +23,7 @@ def make_callable(session: Any, target: Any, feeds: list[Any], fetches: list[Any
     return session._make_callable_from_options(options)
 
 
-def main(folder: Path, variable_style: str, ops_at_once: int) -> None:
+def main(folder: Path, variable_style: str, ops_at_once: int, target: str = "") -> None:
     v1.disable_eager_execution()
     if variable_style == "ref":
         v1.disable_resource_variables()
@@ -46,7 +46,7 @@ def main(folder: Path, variable_style: str, ops_at_once: int) -> None:
     )
     applying = optimizer.apply_gradients(zip(sums, parameters, strict=True))
 
-    session = v1.Session(config=v1.ConfigProto(inter_op_parallelism_threads=ops_at_once))
+    session = v1.Session(target, config=v1.ConfigProto(inter_op_parallelism_threads=ops_at_once))
     session.run(v1.global_variables_initializer())
     clear = make_callable(session, clearing, [], [])
     accumulate = make_callable(session, adding, [images, labels], [loss])
@@ -62,4 +62,4 @@ def main(folder: Path, variable_style: str, ops_at_once: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))
+    main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), *sys.argv[4:])
