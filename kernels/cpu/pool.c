@@ -28,9 +28,12 @@ enum {
 /* A mailbox holds IDLE, BUSY, the address of a lane on offer, or that of a task with IS_TASK. */
 enum { IDLE = 0, IS_TASK = 1, BUSY = 2 };
 
+enum { NO_CORE = -1 };
+
 typedef struct worker {
     alignas(CACHE_LINE) atomic_uintptr_t mailbox;
     atomic_int asleep;
+    atomic_int avoided_core; /* see keep_apart; NO_CORE if it may run anywhere */
     td_pool *pool;
     pthread_t thread;
 } worker;
@@ -139,12 +142,33 @@ static bool replace_mail(worker *target, uintptr_t expected, uintptr_t mail) {
            atomic_compare_exchange_strong(&target->mailbox, &expected, mail);
 }
 
+/* Lets a worker run on any core of the process but `core`.
+ *
+ * The scheduler often wakes a helper on the core of the thread that it is to help, at least in a
+ * virtual machine, and may leave the two there for a second while another core is idle. */
+static void keep_apart(worker *target, int core) {
+    if (atomic_load_explicit(&target->avoided_core, memory_order_relaxed) == core) {
+        return;
+    }
+    cpu_set_t cores;
+    if (sched_getaffinity(getpid(), sizeof cores, &cores) == 0) {
+        if (core != NO_CORE && CPU_COUNT(&cores) > 1) {
+            CPU_CLR(core, &cores);
+        }
+        pthread_setaffinity_np(target->thread, sizeof cores, &cores); /* only speed depends on it */
+    }
+    atomic_store_explicit(&target->avoided_core, core, memory_order_relaxed);
+}
+
 /* Posts to the first idle worker from `first` on. Always trying in one order keeps work on few
  * threads, which are then awake and have warm caches. */
 static worker *post(td_pool *pool, worker *first, uintptr_t mail) {
     const worker *end = pool->workers + atomic_load(&pool->started);
     for (worker *target = first; target < end; target++) {
         if (replace_mail(target, IDLE, mail)) {
+            if (!(mail & IS_TASK)) {
+                keep_apart(target, sched_getcpu());
+            }
             wake(target);
             return target;
         }
@@ -202,6 +226,7 @@ static void run_task(worker *self, td_task *task) {
     td_pool *pool = self->pool;
     if (task) {
         atomic_fetch_add(&pool->busy, 1);
+        keep_apart(self, NO_CORE);
         task->run(task);
         atomic_fetch_sub(&pool->busy, 1);
         count_down(&pool->unfinished);
@@ -258,7 +283,7 @@ static int start_worker(td_pool *pool, uintptr_t mail) {
         return EAGAIN;
     }
     worker *fresh = &pool->workers[index];
-    *fresh = (worker){.mailbox = mail, .pool = pool};
+    *fresh = (worker){.mailbox = mail, .avoided_core = NO_CORE, .pool = pool};
 
     /* A thread inherits its mask, so no signal can reach it before it has blocked them. Faults
      * stay open: blocked, they would kill the process with no report. */

@@ -205,6 +205,40 @@ START_TEST(only_the_pools_threads_block_signals) {
     ck_assert(!blocks(SIGTERM));
 }
 
+static atomic_int helper_cores, task_cores;
+
+static int own_core_count(void) {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : -1;
+}
+
+/* The caller's piece lasts until a helper has had the other. */
+static void note_helper_cores(void *caller, int64_t begin, int64_t end) {
+    (void)begin, (void)end;
+    if (pthread_equal(pthread_self(), *(pthread_t *)caller)) {
+        sem_wait(&arrived);
+    } else {
+        helper_cores = own_core_count();
+        sem_post(&arrived);
+    }
+}
+
+static void note_task_cores(td_task *task) {
+    (void)task;
+    task_cores = own_core_count();
+}
+
+START_TEST(a_task_has_every_core_though_its_thread_was_kept_off_one) {
+    int all = own_core_count();
+    pthread_t caller = pthread_self();
+    assert_ok(td_pool_for(pool, NULL, 2, 1, note_helper_cores, &caller));
+    ck_assert_int_ge(helper_cores, all > 1 ? all - 1 : 1);
+    td_task task = {note_task_cores};
+    td_pool_submit(pool, &task);
+    drain();
+    ck_assert_int_eq(task_cores, all);
+}
+
 START_TEST(an_impossible_number_of_threads_is_refused) {
     td_pool *other;
     assert_fails(td_pool_create(0, &other), TD_INVALID_ARGUMENT, "from 1 to");
@@ -212,10 +246,12 @@ START_TEST(an_impossible_number_of_threads_is_refused) {
 }
 
 Suite *test_suite(void) {
-    return SUITE_OF(
-        "pool", setup, teardown, a_loop_visits_each_index_once_in_aligned_pieces,
-        idle_threads_fall_asleep_and_wake_to_help, tasks_run_loops_at_the_same_time,
-        tasks_queue_only_past_the_extra_threads, destroying_waits_for_the_tasks_that_tasks_submit,
-        a_cancelled_loop_starts_no_more_pieces, a_loop_stops_at_its_deadline,
-        only_the_pools_threads_block_signals, an_impossible_number_of_threads_is_refused);
+    return SUITE_OF("pool", setup, teardown, a_loop_visits_each_index_once_in_aligned_pieces,
+                    idle_threads_fall_asleep_and_wake_to_help, tasks_run_loops_at_the_same_time,
+                    tasks_queue_only_past_the_extra_threads,
+                    destroying_waits_for_the_tasks_that_tasks_submit,
+                    a_cancelled_loop_starts_no_more_pieces, a_loop_stops_at_its_deadline,
+                    only_the_pools_threads_block_signals,
+                    a_task_has_every_core_though_its_thread_was_kept_off_one,
+                    an_impossible_number_of_threads_is_refused);
 }
