@@ -9,15 +9,24 @@
 #include <string.h>
 
 enum {
-    /* With every size above this, packing repays its cost and OpenBLAS is the faster. */
+    /* With every size above this, packing repays its cost. */
     THIN = 32,
-    /* Between these, and for a `b` too large to stay near, packing by panels beats both. */
-    MIN_PANEL_ROWS = 24,
-    MAX_PANEL_ROWS = 256,
-    MIN_PANEL_ELEMENTS = 1 << 15,
-    PANEL_UNIT = 32, /* columns */
-    /* OpenBLAS packs the operands again for each tile. At this size that costs a few per cent. */
-    BLAS_TILE_SIDE = 1024,
+    /* With fewer columns, too much of the work would be in a panel that is not full. */
+    MIN_PANEL_COLUMNS = 32,
+    /* Up to this many rows, inner products cost less than transposing `b` into panels. */
+    MAX_INNER_ROWS = 24,
+    /* Up to this many rows, a band of `a` and a tile of `c` stay near while `b` goes by. */
+    MAX_FEW_ROWS = 128,
+    /* With every size above this, OpenBLAS's kernels are taken to beat panels, which are tuned
+     * for AVX2 alone. */
+    MAX_UNTUNED_SIDE = 256,
+    /* A deep `b` is packed this many rows at a time. */
+    PACKED_DEPTH = 256,
+    /* An epilogue takes at least this many rows at a time, and more if they are this small. */
+    PART_ROWS = 2 * TD_GEMM_STRIP_ROWS,
+    PART_BYTES = 16 << 10,
+    /* Operands are packed again for each tile. At this size that costs a few per cent. */
+    PACKED_TILE_SIDE = 1024,
     /* Tiles for our own loops are wide where they read along rows, since memory serves long runs
      * best. They stop where a pass's rows of `b` and `c` would crowd the second cache. */
     TILE_ROWS = 96,
@@ -30,8 +39,10 @@ enum {
     /* In multiply-adds between looks at cancellation: some tens of milliseconds at most. */
     MAX_PACKED_WORK = 1 << 29,
     MAX_LOOP_WORK = 1 << 24,
-    /* Three buffers of this size on the stack hold the copies of a block. */
+    /* Buffers of this size on the stack hold the copies of a block. */
     STAGE_BYTES = 128 << 10,
+    /* Panels wait in the second cache for every strip, and this leaves room for what goes by. */
+    PANELS_BYTES = 256 << 10,
 };
 
 /* An axis of the result, cut into tiles that differ by at most one unit. */
@@ -41,6 +52,7 @@ typedef struct division {
 
 typedef struct plan {
     const td_product *product;
+    const td_epilogue *epilogue; /* may be NULL */
     const td_cancel *cancel;
     atomic_bool stopped;
 
@@ -51,6 +63,7 @@ typedef struct plan {
 
     const td_gemm_loops *loops;
     td_gemm_function *multiply;
+    void (*pack)(void *panels, const td_gemm_block *block); /* if `multiply` takes panels */
     /* Which matrices `multiply` gets a copy of: it cannot use them in place, or is faster not to.
      */
     bool stages_a, stages_b, stages_c;
@@ -59,20 +72,25 @@ typedef struct plan {
     int64_t block_depth;
 } plan;
 
+typedef struct tile {
+    td_gemm_block block;
+    int64_t row, column; /* of its corner */
+} tile;
+
 typedef struct stage {
-    alignas(64) char a[STAGE_BYTES], b[STAGE_BYTES], c[STAGE_BYTES];
+    alignas(64) char a[STAGE_BYTES], b[PANELS_BYTES], c[STAGE_BYTES];
 } stage;
 
 static division divide(int64_t size, int64_t unit, int64_t limit) {
     return (division){size, unit, td_parts_of(td_parts_of(size, unit), limit / unit)};
 }
 
-static int64_t tile_start(const division *axis, int64_t tile) {
+static int64_t tile_start(const division *axis, int64_t index) {
     if (axis->tiles == 1) {
-        return tile * axis->size; /* spares small products the divisions */
+        return index * axis->size; /* spares small products the divisions */
     }
     int64_t units = td_parts_of(axis->size, axis->unit);
-    int64_t start = units / axis->tiles * tile + td_least(tile, units % axis->tiles);
+    int64_t start = units / axis->tiles * index + td_least(index, units % axis->tiles);
     return td_least(start * axis->unit, axis->size);
 }
 
@@ -92,7 +110,7 @@ static void orient(plan *work) {
     td_matrix b = stored_matrix(product->b, depth, columns, product->transpose_b);
     td_matrix c = stored_matrix(product->c, rows, columns, false);
     /* The loops stream `b` or `c`. If it is `a` that is large, they make the transpose. */
-    work->is_swapped = columns <= THIN && columns < rows && columns < depth;
+    work->is_swapped = product->c && columns <= THIN && columns < rows && columns < depth;
     work->whole = work->is_swapped ? (td_gemm_block){td_matrix_transposed(b),
                                                      td_matrix_transposed(a),
                                                      td_matrix_transposed(c),
@@ -110,22 +128,41 @@ static bool choose_blas(plan *work) {
         return false;
     }
     work->multiply = td_gemm_blas(work->product->dtype);
-    work->rows = divide(whole->rows, 16, BLAS_TILE_SIDE);
-    work->columns = divide(whole->columns, 16, BLAS_TILE_SIDE);
+    work->rows = divide(whole->rows, 16, PACKED_TILE_SIDE);
+    work->columns = divide(whole->columns, 16, PACKED_TILE_SIDE);
     return work->multiply != NULL;
+}
+
+static bool suits_panels(const plan *work) {
+    const td_gemm_block *whole = &work->whole;
+    int64_t least_side = td_least(whole->depth, td_least(whole->rows, whole->columns));
+    bool suits_inner =
+        whole->b.row_step == 1 && whole->rows <= MAX_INNER_ROWS && whole->depth >= MIN_INNER_DEPTH;
+    return work->product->dtype == TD_FLOAT32 && !work->is_swapped && !suits_inner &&
+           whole->columns >= MIN_PANEL_COLUMNS &&
+           (least_side <= MAX_UNTUNED_SIDE || td_isa_chosen() == TD_ISA_AVX2);
 }
 
 static bool choose_panels(plan *work) {
     const td_gemm_block *whole = &work->whole;
-    if (work->product->dtype != TD_FLOAT32 || work->is_swapped || whole->a.column_step != 1 ||
-        whole->rows < MIN_PANEL_ROWS || whole->rows > MAX_PANEL_ROWS ||
-        whole->columns <= 2 * PANEL_UNIT || whole->depth <= THIN ||
-        whole->depth * whole->columns < MIN_PANEL_ELEMENTS) {
+    bool streams = !work->product->c;
+    if (!streams && !suits_panels(work)) {
         return false;
     }
-    work->multiply = TD_ISA_PICK(td_gemm_by_panels);
-    work->rows = divide(whole->rows, TD_GEMM_STRIP_ROWS, BLAS_TILE_SIDE);
-    work->columns = divide(whole->columns, PANEL_UNIT, BLAS_TILE_SIDE);
+    const td_gemm_panels *panels = TD_ISA_PICK(td_gemm_panels);
+    int64_t columns = 2 * PACKED_TILE_SIDE;
+    if (!streams && whole->rows <= MAX_FEW_ROWS && whole->a.column_step == 1) {
+        work->multiply = panels->stream_b;
+        columns = td_least(columns, PANELS_BYTES / (int64_t)sizeof(float) / whole->rows);
+    } else {
+        work->multiply = panels->stream_rows;
+        work->pack = panels->pack;
+        int64_t bands = streams ? 1 : td_parts_of(whole->depth, PACKED_DEPTH);
+        work->block_depth = td_parts_of(whole->depth, bands);
+        columns = td_least(columns, PANELS_BYTES / (int64_t)sizeof(float) / work->block_depth);
+    }
+    work->rows = divide(whole->rows, TD_GEMM_STRIP_ROWS, PACKED_TILE_SIDE + TD_GEMM_STRIP_ROWS);
+    work->columns = divide(whole->columns, panels->width, columns);
     return true;
 }
 
@@ -165,8 +202,10 @@ static void balance(plan *work, int64_t batch, int threads) {
     while (tile_work(work) >= 2 * MIN_TILE_WORK) {
         int64_t tiles = batch * work->rows.tiles * work->columns.tiles;
         int64_t rows = tile_size(&work->rows), columns = tile_size(&work->columns);
-        /* Cutting the few rows of a thin product would have each thread read all of `b`. */
-        division *axis = rows > columns && rows > THIN ? &work->rows : &work->columns;
+        /* Cutting the few rows of a thin product would have each thread read all of `b`. Where
+         * rows are streamed, long ones suit memory best. */
+        bool cuts_rows = rows > THIN && (work->pack ? 2 * rows > columns : rows > columns);
+        division *axis = cuts_rows ? &work->rows : &work->columns;
         if (tiles % threads == 0 || tiles >= 8 * threads || tile_size(axis) <= axis->unit) {
             return;
         }
@@ -205,7 +244,7 @@ static td_matrix moved(const plan *work, td_matrix matrix, int64_t row, int64_t 
     return matrix;
 }
 
-static td_gemm_block find_tile(const plan *work, int64_t index) {
+static tile find_tile(const plan *work, int64_t index) {
     const td_product *product = work->product;
     int64_t across = index % work->columns.tiles;
     int64_t down = index / work->columns.tiles % work->rows.tiles;
@@ -213,21 +252,23 @@ static td_gemm_block find_tile(const plan *work, int64_t index) {
     const td_shape *a_batch = work->is_swapped ? &product->b_batch : &product->a_batch;
     const td_shape *b_batch = work->is_swapped ? &product->a_batch : &product->b_batch;
 
-    td_gemm_block tile = work->whole;
+    td_gemm_block block = work->whole;
     size_t size = work->element_size;
-    tile.a.data +=
-        broadcast_index(a_batch, &product->c_batch, matrix) * tile.rows * tile.depth * size;
-    tile.b.data +=
-        broadcast_index(b_batch, &product->c_batch, matrix) * tile.depth * tile.columns * size;
-    tile.c.data += matrix * tile.rows * tile.columns * size;
+    block.a.data +=
+        broadcast_index(a_batch, &product->c_batch, matrix) * block.rows * block.depth * size;
+    block.b.data +=
+        broadcast_index(b_batch, &product->c_batch, matrix) * block.depth * block.columns * size;
 
     int64_t row = tile_start(&work->rows, down), column = tile_start(&work->columns, across);
-    tile.rows = tile_start(&work->rows, down + 1) - row;
-    tile.columns = tile_start(&work->columns, across + 1) - column;
-    tile.a = moved(work, tile.a, row, 0);
-    tile.b = moved(work, tile.b, 0, column);
-    tile.c = moved(work, tile.c, row, column);
-    return tile;
+    if (product->c) {
+        block.c.data += matrix * block.rows * block.columns * size;
+        block.c = moved(work, block.c, row, column);
+    }
+    block.rows = tile_start(&work->rows, down + 1) - row;
+    block.columns = tile_start(&work->columns, across + 1) - column;
+    block.a = moved(work, block.a, row, 0);
+    block.b = moved(work, block.b, 0, column);
+    return (tile){block, row, column};
 }
 
 static td_matrix staged(const plan *work, char *copy, td_matrix from, int64_t rows,
@@ -236,45 +277,82 @@ static td_matrix staged(const plan *work, char *copy, td_matrix from, int64_t ro
     return (td_matrix){copy, columns, 1};
 }
 
-static void multiply_block(const plan *work, td_gemm_block block, stage *copies) {
+static void stage_operands(const plan *work, td_gemm_block *block, stage *copies) {
     if (work->stages_a) {
-        block.a = staged(work, copies->a, block.a, block.rows, block.depth);
+        block->a = staged(work, copies->a, block->a, block->rows, block->depth);
     }
-    if (work->stages_b && work->multiply == work->loops->inner) {
-        block.b = td_matrix_transposed(
-            staged(work, copies->b, td_matrix_transposed(block.b), block.columns, block.depth));
+    if (work->pack) {
+        work->pack(copies->b, block);
+        block->b.data = copies->b;
+    } else if (work->stages_b && work->multiply == work->loops->inner) {
+        block->b = td_matrix_transposed(
+            staged(work, copies->b, td_matrix_transposed(block->b), block->columns, block->depth));
     } else if (work->stages_b) {
-        block.b = staged(work, copies->b, block.b, block.depth, block.columns);
+        block->b = staged(work, copies->b, block->b, block->depth, block->columns);
     }
-    work->multiply(&block);
 }
 
-static void multiply_tile(plan *work, const td_gemm_block *tile, stage *copies) {
-    td_gemm_block block = *tile;
-    if (work->stages_c) {
-        block.c = tile->accumulate ? staged(work, copies->c, tile->c, tile->rows, tile->columns)
-                                   : (td_matrix){copies->c, tile->columns, 1};
+/* `row` and `column` are where the block lies in `work->whole`. */
+static void finish(const plan *work, const td_gemm_block *block, int64_t row, int64_t column) {
+    td_matrix c = block->c;
+    td_gemm_part part =
+        work->is_swapped
+            ? (td_gemm_part){c.data, c.column_step, column, row, block->columns, block->rows}
+            : (td_gemm_part){c.data, c.row_step, row, column, block->rows, block->columns};
+    work->epilogue->finish(work->epilogue->context, &part);
+}
+
+/* The last block of a tile that is too large to stay in the cache, or has nowhere to be stored. */
+static void finish_by_parts(const plan *work, const tile *place, const td_gemm_block *block,
+                            stage *copies) {
+    int64_t least = PART_ROWS * block->columns * (int64_t)sizeof(float);
+    int64_t height = PART_ROWS * (least < PART_BYTES ? PART_BYTES / least : 1);
+    td_gemm_block part = *block;
+    for (int64_t row = 0; row < block->rows; row += part.rows) {
+        part.rows = td_next_part(block->rows - row, height);
+        part.a = moved(work, block->a, row, 0);
+        part.c = work->product->c ? moved(work, block->c, row, 0)
+                                  : (td_matrix){copies->c, block->columns, 1};
+        work->multiply(&part);
+        finish(work, &part, place->row + row, place->column);
     }
-    for (int64_t step = 0; step < tile->depth; step += block.depth, block.accumulate = true) {
+}
+
+static void multiply_tile(plan *work, const tile *place, stage *copies) {
+    const td_gemm_block *whole = &place->block;
+    td_gemm_block block = *whole;
+    if (work->stages_c) {
+        block.c = whole->accumulate ? staged(work, copies->c, whole->c, whole->rows, whole->columns)
+                                    : (td_matrix){copies->c, whole->columns, 1};
+    }
+    for (int64_t step = 0; step < whole->depth; step += block.depth, block.accumulate = true) {
         if (step > 0 && td_cancel_check(work->cancel) != TD_OK) {
             atomic_store(&work->stopped, true);
             return;
         }
-        block.depth = td_least(tile->depth - step, work->block_depth);
-        block.a = moved(work, tile->a, 0, step);
-        block.b = moved(work, tile->b, step, 0);
-        multiply_block(work, block, copies);
+        block.depth = td_least(whole->depth - step, work->block_depth);
+        block.a = moved(work, whole->a, 0, step);
+        block.b = moved(work, whole->b, step, 0);
+        stage_operands(work, &block, copies);
+        if (work->epilogue && work->pack && step + block.depth == whole->depth) {
+            finish_by_parts(work, place, &block, copies);
+            return;
+        }
+        work->multiply(&block);
     }
     if (work->stages_c) {
-        work->loops->narrow(tile->c, copies->c, tile->rows, tile->columns);
+        work->loops->narrow(whole->c, copies->c, whole->rows, whole->columns);
+    }
+    if (work->epilogue) {
+        finish(work, whole, place->row, place->column);
     }
 }
 
 static void multiply_tiles(void *context, int64_t begin, int64_t end) {
     stage copies;
     for (int64_t index = begin; index < end; index++) {
-        td_gemm_block tile = find_tile(context, index);
-        multiply_tile(context, &tile, &copies);
+        tile place = find_tile(context, index);
+        multiply_tile(context, &place, &copies);
     }
 }
 
@@ -282,15 +360,36 @@ static void clear_bytes(void *data, int64_t begin, int64_t end) {
     memset((char *)data + begin, 0, end - begin);
 }
 
+/* With no depth, the product is zero. */
+static td_status multiply_nothing(td_pool *pool, const td_cancel *cancel, const td_product *product,
+                                  const td_epilogue *epilogue, int64_t bytes) {
+    TD_TRY(td_pool_for(pool, cancel, product->accumulate ? 0 : bytes, 1 << 20, clear_bytes,
+                       product->c));
+    if (epilogue && bytes > 0) {
+        td_gemm_part all = {product->c, product->columns, 0, 0, product->rows, product->columns};
+        epilogue->finish(epilogue->context, &all);
+    }
+    return TD_OK;
+}
+
+bool td_gemm_can_stream(const td_product *product) {
+    return product->dtype == TD_FLOAT32 && !product->accumulate && product->depth > 0 &&
+           product->depth <= TD_PANEL_MAX_DEPTH && product->columns >= MIN_PANEL_COLUMNS;
+}
+
 td_status td_gemm(td_pool *pool, const td_cancel *cancel, const td_product *product) {
+    return td_gemm_then(pool, cancel, product, NULL);
+}
+
+td_status td_gemm_then(td_pool *pool, const td_cancel *cancel, const td_product *product,
+                       const td_epilogue *epilogue) {
     size_t element_size = td_dtype_size(product->dtype);
     int64_t batch = td_shape_count(&product->c_batch);
     int64_t bytes = batch * product->rows * product->columns * (int64_t)element_size;
     if (bytes == 0 || product->depth == 0) {
-        return td_pool_for(pool, cancel, product->accumulate ? 0 : bytes, 1 << 20, clear_bytes,
-                           product->c);
+        return multiply_nothing(pool, cancel, product, epilogue, bytes);
     }
-    plan work = {product, cancel, .element_size = element_size,
+    plan work = {product, epilogue, cancel, .element_size = element_size,
                  .loops = &TD_ISA_PICK(td_gemm_table)->of[product->dtype]};
     orient(&work);
     bool packs = choose_panels(&work) || choose_blas(&work);
@@ -298,7 +397,9 @@ td_status td_gemm(td_pool *pool, const td_cancel *cancel, const td_product *prod
         choose_loop(&work);
     }
     balance(&work, batch, td_pool_threads(pool));
-    work.block_depth = choose_block_depth(&work, packs ? MAX_PACKED_WORK : MAX_LOOP_WORK);
+    if (!work.pack) {
+        work.block_depth = choose_block_depth(&work, packs ? MAX_PACKED_WORK : MAX_LOOP_WORK);
+    }
 
     /* Setting up a tile takes about as long as this many multiply-adds. */
     enum { TILE_OVERHEAD = 2048 };

@@ -11,6 +11,10 @@
  * twelve sums, which with three operands fit in sixteen registers, and keep two FMA units busy. */
 enum { TD_GEMM_STRIP_ROWS = 6 };
 
+/* Keeps the compiler from replacing an index or a pointer with many that it derives from it, which
+ * take more instructions to advance, and more registers than there are. */
+#define TD_OPAQUE(variable) __asm__("" : "+r"(variable))
+
 static inline int64_t td_least(int64_t a, int64_t b) {
     return a < b ? a : b;
 }

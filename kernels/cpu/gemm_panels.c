@@ -1,230 +1,305 @@
-/* Compiled once for each instruction set. */
-#include "kernels/cpu/gemm_panels.h"
-
-#include <string.h>
-
-typedef float vector __attribute__((vector_size(TD_VECTOR_BYTES), aligned(4), may_alias));
+/* Compiled once for each instruction set.
+ *
+ * A core that shares its front end with another thread is bound by the count of instructions, not
+ * by its multipliers. So the loops here do as little as they can beside loading and multiplying. */
+#include "kernels/cpu/gemm_packing.h"
 
 enum {
-    LANES = TD_VECTOR_BYTES / sizeof(float),
+    ROWS = TD_GEMM_STRIP_ROWS,
     LINE = 64 / sizeof(float),
-    VECTORS = 2, /* across a panel: see TD_GEMM_STRIP_ROWS */
-    WIDTH = VECTORS * LANES,
-    DEPTH = (16 << 10) / sizeof(float) / WIDTH, /* so that a panel takes half of the first cache */
-    /* Slow enough not to hold up the loads of `a`, and done with the next panel in a few strips. */
-    STEPS_PER_FETCH = 2,
+    /* Rows of `b` that are taken at a time. A panel of the deepest takes half the first cache. */
+    PACKED_BAND = (16 << 10) / sizeof(float) / WIDTH,
+    /* Two strips read `b` in place, which spares the stores but takes twice the room. */
+    UNPACKED_BAND = PACKED_BAND / 2,
+    /* One strip waits for memory, and the hardware prefetches only so many rows. */
+    SINGLE_BAND = 32,
+    /* In elements: rows that are a multiple of this apart crowd into a few sets of the cache. */
+    CROWDING_STEP = 128,
+    C_LEAD = 256, /* bytes by which prefetching runs ahead in a row of `c` */
 };
 
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+/* What a strip does with the `b` that it is given. */
+typedef enum source {
+    FROM_PANEL,
+    FROM_MATRIX,  /* reads it in place */
+    MAKING_PANEL, /* and stores it for the strips that follow */
+} source;
 
-typedef struct panel {
-    _Alignas(64) vector rows[DEPTH][VECTORS];
-} panel;
-
-/* Where a panel lies in `b`. */
-typedef struct place {
-    int64_t step, column;
-    int64_t depth, width; /* the depth is 0 after the last */
-} place;
-
-static float *at(td_matrix matrix, int64_t row, int64_t column) {
-    return (float *)matrix.data + row * matrix.row_step + column * matrix.column_step;
-}
-
-/* ---- Packing ---- */
-
-#define ZIP_2(i) (i), LANES + (i), (i) + 1, LANES + (i) + 1
-#if TD_VECTOR_BYTES == 16
-#define ZIP_ORDER(i) ZIP_2(i)
-#elif TD_VECTOR_BYTES == 32
-#define ZIP_ORDER(i) ZIP_2(i), ZIP_2((i) + 2)
-#else
-#define ZIP_ORDER(i) ZIP_2(i), ZIP_2((i) + 2), ZIP_2((i) + 4), ZIP_2((i) + 6)
-#endif
-
-/* Alternates the elements of two vectors, from element `first` of each. */
-#ifdef __clang__
-#define ZIP(a, b, first) __builtin_shufflevector(a, b, ZIP_ORDER(first))
-#else
-typedef int32_t order __attribute__((vector_size(TD_VECTOR_BYTES)));
-#define ZIP(a, b, first) __builtin_shuffle(a, b, (order){ZIP_ORDER(first)})
-#endif
-
-/* Each round rotates an element's position by one bit, until row and column have swapped. */
-INLINE void transpose_square(vector *to, const float *from, int64_t from_step) {
-    vector rows[LANES], zipped[LANES];
-    UNROLLED for (int i = 0; i < LANES; i++) {
-        rows[i] = *(const vector *)(from + i * from_step);
-    }
-    UNROLLED for (int round = 0; round < __builtin_ctz(LANES); round++) {
-        UNROLLED for (int i = 0; i < LANES / 2; i++) {
-            zipped[2 * i] = ZIP(rows[i], rows[LANES / 2 + i], 0);
-            zipped[2 * i + 1] = ZIP(rows[i], rows[LANES / 2 + i], LANES / 2);
-        }
-        UNROLLED for (int i = 0; i < LANES; i++) {
-            rows[i] = zipped[i];
-        }
-    }
-    UNROLLED for (int i = 0; i < LANES; i++) {
-        to[i * VECTORS] = rows[i];
-    }
-}
-
-static void pack_elements(panel *to, td_matrix b, place from, int64_t step, int64_t column) {
-    for (; step < from.depth; step++) {
-        for (int64_t i = column; i < from.width; i++) {
-            ((float *)to->rows[step])[i] = *at(b, from.step + step, from.column + i);
-        }
-    }
-}
-
-/* Columns past the edge of `b` are zero. */
-static void pack(panel *to, td_matrix b, place from) {
-    if (from.width < WIDTH) {
-        memset(to, 0, from.depth * sizeof *to->rows);
-    }
-    const float *corner = at(b, from.step, from.column);
-    int64_t width = from.width - from.width % LANES;
-    if (b.column_step == 1) {
-        for (int64_t step = 0; step < from.depth; step++) {
-            UNROLLED for (int i = 0; i < VECTORS; i++) {
-                if (i * LANES < width) {
-                    to->rows[step][i] = ((const vector *)(corner + step * b.row_step))[i];
-                }
-            }
-        }
-    } else {
-        int64_t depth = from.depth - from.depth % LANES;
-        for (int64_t column = 0; column < width; column += LANES) {
-            for (int64_t step = 0; step < depth; step += LANES) {
-                transpose_square(&to->rows[step][column / LANES],
-                                 corner + column * b.column_step + step, b.column_step);
-            }
-        }
-        pack_elements(to, b, from, depth, 0);
-    }
-    if (width < from.width) {
-        pack_elements(to, b, from, 0, width);
-    }
-}
-
-/* ---- Multiplying ---- */
-
-/* Goes through the cache lines of a panel's source, which is `runs` runs of `length` elements. */
-typedef struct fetcher {
-    const float *run;
-    int64_t runs, run_step, length, offset;
-} fetcher;
-
-static fetcher fetcher_for(td_matrix b, place next) {
-    const float *corner = next.depth ? at(b, next.step, next.column) : NULL;
-    return b.column_step == 1
-               ? (fetcher){corner, next.depth, b.row_step, next.width}
-               : (fetcher){corner, next.depth ? next.width : 0, b.column_step, next.depth};
-}
-
-INLINE void fetch_line(fetcher *next) {
-    if (next->runs > 0) {
-        __builtin_prefetch(next->run + next->offset, 0, 2);
-        next->offset += LINE;
-        if (next->offset >= next->length) {
-            next->offset = 0;
-            next->run += --next->runs ? next->run_step : 0;
-        }
-    }
-}
-
-/* Some rows of `a` times a panel. */
-typedef struct strip {
-    const float *a;
-    float *c;
-    int64_t a_step, c_step, depth, width;
+/* What the strips of a block have in common. Steps lead from row to row. What varies goes in
+ * arguments: a structure that is written and then copied stalls the core for longer than a shallow
+ * strip takes. */
+typedef struct layout {
+    int64_t a_step, b_step, c_step;
+    int64_t depth, columns;
     bool accumulate;
-} strip;
+    vector *panel;
+} layout;
 
-/* Not inlined: only the last panel of a row can be narrow. */
-static __attribute__((noinline)) void store_narrow(const strip *part, int row, const float *sums) {
-    float *c = part->c + row * part->c_step;
-    for (int64_t i = 0; i < part->width; i++) {
-        c[i] = part->accumulate ? c[i] + sums[i] : sums[i];
+INLINE void prefetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address);
+}
+
+INLINE void prefetch_row(uintptr_t address) {
+    UNROLLED for (int line = 0; line < WIDTH; line += LINE) {
+        prefetch(address + line * sizeof(float));
     }
 }
 
-INLINE void multiply_rows(int rows, const strip *part, const panel *b, fetcher *shared_next) {
-    fetcher next = *shared_next;
-    vector sums[TD_GEMM_STRIP_ROWS][VECTORS];
+INLINE void multiply_step(int rows, source from, vector sums[][VECTORS], const float *const *a,
+                          int64_t step, const float *b, vector *panel) {
+    vector left = ((const vector *)b)[0], right = ((const vector *)b)[1];
+    if (from == MAKING_PANEL) {
+        panel[0] = left;
+        panel[1] = right;
+    }
     UNROLLED for (int row = 0; row < rows; row++) {
-        UNROLLED for (int i = 0; i < VECTORS; i++) {
-            sums[row][i] = (vector){0};
-            __builtin_prefetch(part->c + row * part->c_step + i * LANES, 1);
+        sums[row][0] += a[row][step] * left;
+        sums[row][1] += a[row][step] * right;
+    }
+}
+
+/* Adding to `c` at the end, not starting from it, keeps the rounding error of a deep sum small. */
+INLINE void store_sums(int rows, const layout *given, vector sums[][VECTORS], float *c) {
+    int64_t c_step = given->c_step;
+    if (given->accumulate) {
+        const float *old = c;
+        UNROLLED for (int row = 0; row < rows; row++, old += c_step) {
+            TD_OPAQUE(old);
+            sums[row][0] += ((const vector *)old)[0];
+            sums[row][1] += ((const vector *)old)[1];
         }
     }
-    for (int64_t step = 0; step < part->depth; step++) {
-        if (step % STEPS_PER_FETCH == 0) {
-            fetch_line(&next);
-        }
-        UNROLLED for (int row = 0; row < rows; row++) {
-            float a = part->a[row * part->a_step + step];
-            UNROLLED for (int i = 0; i < VECTORS; i++) {
-                sums[row][i] += a * b->rows[step][i];
+    UNROLLED for (int row = 0; row < rows; row++, c += c_step) {
+        TD_OPAQUE(c);
+        ((vector *)c)[0] = sums[row][0];
+        ((vector *)c)[1] = sums[row][1];
+    }
+}
+
+/* Some rows of `a`, which are contiguous, times a panel's worth of `b`. If it `fetches`, that is a
+ * row of a later panel for every other step. The address is an integer as it may be past `b`. */
+INLINE void multiply_strip(int rows, source from, bool fetches, const layout *given, const float *a,
+                           const float *b, float *c, uintptr_t ahead) {
+    vector sums[ROWS][VECTORS], *panel = given->panel;
+    int64_t b_step = given->b_step, step = -given->depth;
+    const float *ends[ROWS];
+    UNROLLED for (int row = 0; row < rows; row++) {
+        ends[row] = row == 0 ? a - step : ends[row - 1] + given->a_step;
+        TD_OPAQUE(ends[row]);
+        sums[row][0] = sums[row][1] = (vector){0};
+    }
+    for (; step <= -4; step += 4, panel += 4 * VECTORS) {
+        TD_OPAQUE(step);
+        UNROLLED for (int i = 0; i < 4; i++, b += from == FROM_PANEL ? WIDTH : b_step) {
+            if (from != FROM_PANEL) {
+                TD_OPAQUE(b);
             }
+            if (fetches && i % 2 == 0) {
+                prefetch_row(ahead);
+                ahead += b_step * sizeof(float);
+                TD_OPAQUE(ahead);
+            }
+            multiply_step(rows, from, sums, ends, step + i, b, panel + i * VECTORS);
         }
     }
-    *shared_next = next;
-    UNROLLED for (int row = 0; row < rows; row++) {
-        vector *c = (vector *)(part->c + row * part->c_step), narrow[VECTORS];
-        UNROLLED for (int i = 0; i < VECTORS; i++) {
-            if (part->width < WIDTH) {
-                narrow[i] = sums[row][i];
-            } else if (part->accumulate) {
-                c[i] += sums[row][i];
-            } else {
-                c[i] = sums[row][i];
-            }
+    for (; step < 0; step++, b += from == FROM_PANEL ? WIDTH : b_step, panel += VECTORS) {
+        TD_OPAQUE(step);
+        multiply_step(rows, from, sums, ends, step, b, panel);
+    }
+    store_sums(rows, given, sums, c);
+}
+
+/* There is a function for each height, so that the sums can live in registers. */
+typedef void strip_function(const layout *given, const float *a, const float *b, float *c,
+                            uintptr_t ahead);
+
+#define DEFINE_HEIGHT(name, function, rows, ...)                                                   \
+    static void name##_##rows(const layout *given, const float *a, const float *b, float *c,       \
+                              uintptr_t ahead) {                                                   \
+        function(rows, __VA_ARGS__, a, b, c, ahead);                                               \
+    }
+#define DEFINE_HEIGHTS(name, function, ...)                                                        \
+    DEFINE_HEIGHT(name, function, 1, __VA_ARGS__)                                                  \
+    DEFINE_HEIGHT(name, function, 2, __VA_ARGS__)                                                  \
+    DEFINE_HEIGHT(name, function, 3, __VA_ARGS__)                                                  \
+    DEFINE_HEIGHT(name, function, 4, __VA_ARGS__)                                                  \
+    DEFINE_HEIGHT(name, function, 5, __VA_ARGS__)                                                  \
+    DEFINE_HEIGHT(name, function, 6, __VA_ARGS__)                                                  \
+    static strip_function *const name[] = {NULL,     name##_1, name##_2, name##_3,                 \
+                                           name##_4, name##_5, name##_6};
+
+DEFINE_HEIGHTS(by_panel, multiply_strip, FROM_PANEL, false, given)
+DEFINE_HEIGHTS(by_panel_fetching, multiply_strip, FROM_PANEL, true, given)
+DEFINE_HEIGHTS(in_place, multiply_strip, FROM_MATRIX, true, given)
+DEFINE_HEIGHTS(making_panel, multiply_strip, MAKING_PANEL, true, given)
+
+/* For the last columns of `c`, which are too few for a panel. */
+static void multiply_narrow(int64_t rows, const layout *given, const float *a, const float *panel,
+                            float *c) {
+    vector sums[ROWS][VECTORS];
+    int64_t width = given->columns % WIDTH;
+    layout padded = {given->a_step, 0, WIDTH, given->depth};
+    by_panel[rows](&padded, a, panel, (float *)sums, 0);
+    for (int64_t row = 0; row < rows; row++, c += given->c_step) {
+        const float *restrict from = (const float *)sums[row];
+        if (!given->accumulate) {
+            copy_short(c, from, width);
         }
-        if (part->width < WIDTH) {
-            store_narrow(part, row, (const float *)narrow);
+        for (int64_t i = 0; given->accumulate && i < width; i++) {
+            c[i] += from[i];
         }
     }
 }
 
-/* Passes the number of rows as a constant, so that the sums can live in registers. */
-static __attribute__((noinline)) void multiply_strip(int64_t rows, const strip *restrict part,
-                                                     const panel *b, fetcher *next) {
-    UNROLLED for (int count = TD_GEMM_STRIP_ROWS; count > 0; count--) {
-        if (rows == count) {
-            multiply_rows(count, part, b, next);
+/* ---- Streaming `b` ---- */
+
+/* Rows are cut evenly, since a low strip has too few sums to keep the multipliers busy. */
+typedef struct strips {
+    int64_t count, height, taller; /* the first `taller` have one more row */
+    bool share_panel;              /* or else each reads a plain `b` in place */
+} strips;
+
+/* A whole panel whose rows are contiguous in `b`. The first two strips fetch the next. */
+INLINE void multiply_plain(strips cut, const layout *given, const float *a, const float *b,
+                           float *c, uintptr_t ahead) {
+    bool packs = cut.share_panel;
+    for (int64_t i = 0; i < cut.count; i++) {
+        int64_t rows = cut.height + (i < cut.taller);
+        strip_function *const *way = !packs  ? in_place
+                                     : i > 1 ? by_panel
+                                     : i > 0 ? by_panel_fetching
+                                             : making_panel;
+        way[rows](given, a, packs && i > 0 ? (const float *)given->panel : b, c, ahead);
+        ahead += given->depth / 2 * given->b_step * sizeof(float);
+        a += rows * given->a_step;
+        c += rows * given->c_step;
+    }
+}
+
+/* A panel that has been packed. Between strips it fetches `runs` of a transposed `b`. */
+INLINE void multiply_packed(strips cut, const layout *given, const float *a, float *c,
+                            bool is_whole, uintptr_t ahead, int runs) {
+    int share = (WIDTH - 1) / (int)cut.count + 1;
+    for (int64_t i = 0; i < cut.count; i++) {
+        for (int run = 0; run < share && runs > 0; run++, runs--) {
+            _Pragma("GCC unroll 4") for (int64_t line = 0; line < given->depth; line += LINE) {
+                prefetch(ahead + line * sizeof(float));
+            }
+            ahead += given->b_step * sizeof(float);
         }
+        int64_t rows = cut.height + (i < cut.taller);
+        if (is_whole) {
+            by_panel[rows](given, a, (const float *)given->panel, c, 0);
+        } else {
+            multiply_narrow(rows, given, a, (const float *)given->panel, c);
+        }
+        a += rows * given->a_step;
+        c += rows * given->c_step;
     }
 }
 
 /* Panels go across `b` and then down, so that one narrow band of `a` serves a whole row of them. */
-static place place_at(const td_gemm_block *block, int64_t step, int64_t column) {
-    if (column >= block->columns) {
-        step = td_least(step + DEPTH, block->depth);
-        column = 0;
-    }
-    return (place){step, column, td_least(block->depth - step, DEPTH),
-                   td_least(block->columns - column, WIDTH)};
-}
-
-void TD_ISA_NAME(td_gemm_by_panels)(const td_gemm_block *block) {
-    panel packed;
-    for (place here = place_at(block, 0, 0), there; here.depth > 0; here = there) {
-        pack(&packed, block->b, here);
-        there = place_at(block, here.step, here.column + WIDTH);
-        fetcher next = fetcher_for(block->b, there);
-        strip part = {.a_step = block->a.row_step,
-                      .c_step = block->c.row_step,
-                      .depth = here.depth,
-                      .width = here.width,
-                      .accumulate = block->accumulate || here.step > 0};
-        for (int64_t row = 0, rows; row < block->rows; row += rows) {
-            rows = td_next_part(block->rows - row, TD_GEMM_STRIP_ROWS);
-            part.a = at(block->a, row, here.step);
-            part.c = at(block->c, row, here.column);
-            multiply_strip(rows, &part, &packed, &next);
+static void stream_b(const td_gemm_block *block) {
+    _Alignas(64) vector panel[PACKED_BAND * VECTORS];
+    int64_t count = td_parts_of(block->rows, ROWS), columns = block->columns;
+    int64_t row_step = block->b.row_step, column_step = block->b.column_step;
+    bool is_plain = column_step == 1;
+    strips cut = {count, block->rows / count, block->rows % count,
+                  !is_plain || count > 2 || (count == 2 && row_step % CROWDING_STEP == 0)};
+    layout given = {block->a.row_step, is_plain ? row_step : column_step,
+                    block->c.row_step, .columns = columns,
+                    block->accumulate, panel};
+    int64_t band = cut.share_panel ? PACKED_BAND : count == 2 ? UNPACKED_BAND : SINGLE_BAND;
+    int64_t span = td_parts_of(columns, WIDTH) * WIDTH;
+    for (int64_t step = 0; step < block->depth; step += given.depth, given.accumulate = true) {
+        given.depth = td_next_part(block->depth - step, band);
+        const float *a = at(block->a, 0, step);
+        for (int64_t column = 0; column < columns; column += WIDTH) {
+            const float *b = at(block->b, step, column);
+            float *c = (float *)block->c.data + column;
+            int64_t wrap =
+                column + WIDTH < columns ? 0 : given.depth * row_step - span * column_step;
+            uintptr_t ahead = (uintptr_t)b + (WIDTH * column_step + wrap) * sizeof(float);
+            int64_t width = td_least(columns - column, WIDTH);
+            if (is_plain && width == WIDTH) {
+                multiply_plain(cut, &given, a, b, c, ahead);
+            } else {
+                pack_panel(panel, b, row_step, column_step, given.depth, width);
+                multiply_packed(cut, &given, a, c, width == WIDTH, ahead, is_plain ? 0 : WIDTH);
+            }
         }
     }
 }
+
+/* ---- Streaming rows ---- */
+
+static void pack(void *panels, const td_gemm_block *block) {
+    enum { STREAMS = 8 }; /* rows that are read side by side: the hardware follows that many */
+    td_matrix b = block->b;
+    int64_t depth = block->depth, band = b.column_step == 1 ? STREAMS : depth;
+    for (int64_t top = 0; top < depth; top += band) {
+        for (int64_t column = 0; column < block->columns; column += WIDTH) {
+            pack_panel((vector *)((float *)panels + column * depth + top * WIDTH),
+                       at(b, top, column), b.row_step, b.column_step, td_least(depth - top, band),
+                       td_least(block->columns - column, WIDTH));
+        }
+    }
+}
+
+/* One strip times all the whole panels. It fetches `c` a little before it needs it. */
+INLINE void multiply_across(int rows, const layout *given, const float *a, const float *panels,
+                            float *c, uintptr_t ahead) {
+    for (int64_t left = given->columns / WIDTH; left > 0; left--, c += WIDTH) {
+        uintptr_t later = (uintptr_t)c + ahead;
+        UNROLLED for (int row = 0; row < rows; row++, later += given->c_step * sizeof(float)) {
+            TD_OPAQUE(later);
+            prefetch_row(later);
+        }
+        multiply_strip(rows, FROM_PANEL, false, given, a, panels, c, 0);
+        panels += given->depth * WIDTH;
+    }
+}
+
+DEFINE_HEIGHTS(across, multiply_across, given)
+
+enum { PITCH = TD_PANEL_MAX_DEPTH + LINE }; /* so that the rows fall in different sets of a cache */
+
+INLINE void copy_strip(float copy[][PITCH], int64_t rows, const float *a, int64_t a_step,
+                       int64_t depth) {
+    for (int64_t step = 0; step < depth; step++, a += a_step) {
+        prefetch((uintptr_t)a + (LINE + ROWS) * sizeof(float));
+        UNROLLED for (int row = 0; row < ROWS; row++) {
+            if (row < rows) {
+                copy[row][step] = a[row];
+            }
+        }
+    }
+}
+
+static void stream_rows(const td_gemm_block *block) {
+    float copy[ROWS][PITCH];
+    bool copies = block->a.column_step != 1;
+    int64_t whole = block->columns - block->columns % WIDTH;
+    const float *panels = (const float *)block->b.data;
+    layout given = {copies ? PITCH : block->a.row_step,
+                    0,
+                    block->c.row_step,
+                    block->depth,
+                    block->columns,
+                    block->accumulate};
+    for (int64_t top = 0, rows; top < block->rows; top += rows) {
+        rows = td_next_part(block->rows - top, ROWS);
+        const float *a = at(block->a, top, 0);
+        float *c = at(block->c, top, 0);
+        if (copies) {
+            copy_strip(copy, rows, a, block->a.column_step, block->depth);
+            a = copy[0];
+        }
+        across[rows](&given, a, panels, c, C_LEAD);
+        if (whole < block->columns) {
+            multiply_narrow(rows, &given, a, panels + whole * block->depth, c + whole);
+        }
+    }
+}
+
+const td_gemm_panels TD_ISA_NAME(td_gemm_panels) = {WIDTH, stream_b, pack, stream_rows};

@@ -1,11 +1,23 @@
-/* Float32 products of some tens of rows, such as a batch times a layer's weights. Any thread.
- *
- * There `b` comes from far away and is used only briefly, so a BLAS, which packs it and then
- * multiplies, spends a third of its time waiting. This packs one small panel at a time, and
- * fetches the next while it multiplies. */
+/* Float32 products by way of panels: copies of a few columns of `b`, two vectors wide and dense.
+ * A strip of rows times a panel keeps its sums in registers. They run on the calling thread. */
 #pragma once
 
 #include "kernels/cpu/gemm_loops.h"
 
-/* The rows of `a` must be contiguous, and either the rows or the columns of `b`. */
-TD_ISA_DECLARE(td_gemm_function, td_gemm_by_panels);
+typedef struct td_gemm_panels {
+    int width; /* of a panel, in columns */
+
+    /* For a large `b`, which it reads once, a panel at a time, while it fetches the next. The rows
+     * of `a` must be contiguous. */
+    td_gemm_function *stream_b;
+
+    /* For a large `a` or `c`, which it goes through in order. `pack` makes all the panels of the
+     * block's `b`, with its columns rounded up to the width, at an address aligned to 64 bytes.
+     * `stream_rows` takes that address as its `b`, and a depth of at most TD_PANEL_MAX_DEPTH. */
+    void (*pack)(void *panels, const td_gemm_block *block);
+    td_gemm_function *stream_rows;
+} td_gemm_panels;
+
+enum { TD_PANEL_MAX_DEPTH = 512 };
+
+TD_ISA_DECLARE(const td_gemm_panels, td_gemm_panels);

@@ -146,25 +146,46 @@ INLINE NUMBER NAME(total)(const VECTOR *vector) {
     return HALF == 1 ? low : low + (sum[HALF - 1] + sum[2 * HALF - 1]);
 }
 
+INLINE void NAME(inner_step)(int rows, VECTOR sums[][2], const NUMBER *const *a, const NUMBER *b,
+                             const NUMBER *b_next, int64_t step) {
+    VECTOR left = *(const VECTOR *)(b + step), right = *(const VECTOR *)(b_next + step);
+    UNROLLED for (int row = 0; row < rows; row++) {
+        VECTOR factor = *(const VECTOR *)(a[row] + step);
+        KEEP_IN_REGISTER(factor);
+        sums[row][0] += factor * left;
+        sums[row][1] += factor * right;
+    }
+}
+
 /* The strip's depth is a multiple of a vector. */
 INLINE void NAME(inner_rows)(int rows, td_gemm_block strip, uintptr_t distance) {
     for (int64_t column = 0; column < strip.columns; column += 2) {
         bool is_pair = column + 1 < strip.columns;
-        const NUMBER *b = AT(strip.b, 0, column), *b_next = AT(strip.b, 0, column + is_pair);
+        const NUMBER *b = AT(strip.b, strip.depth, column);
+        const NUMBER *b_next = AT(strip.b, strip.depth, column + is_pair);
+        uintptr_t ahead = (uintptr_t)b + distance;
         VECTOR sums[TD_GEMM_STRIP_ROWS][2];
         UNROLLED for (int row = 0; row < rows; row++) {
             sums[row][0] = sums[row][1] = (VECTOR){0};
         }
-        for (int64_t step = 0; step < strip.depth; step += LANES) {
-            prefetch((uintptr_t)(b + step) + distance);
-            VECTOR left = *(const VECTOR *)(b + step), right = *(const VECTOR *)(b_next + step);
-            UNROLLED for (int row = 0; row < rows; row++) {
-                VECTOR a =
-                    *(const VECTOR *)((NUMBER *)strip.a.data + row * strip.a.row_step + step);
-                KEEP_IN_REGISTER(a);
-                sums[row][0] += a * left;
-                sums[row][1] += a * right;
+        const NUMBER *a[TD_GEMM_STRIP_ROWS];
+        UNROLLED for (int row = 0; row < rows; row++) {
+            a[row] = AT(strip.a, row, strip.depth);
+        }
+        /* Counting up to zero, with one index for every operand, takes the fewest instructions. */
+        int64_t step = -strip.depth;
+        for (; step <= -4 * LANES; step += 4 * LANES) {
+            TD_OPAQUE(step);
+            UNROLLED for (int64_t i = 0; i < 4 * LANES; i += LANES) {
+                if (i * sizeof(NUMBER) % CACHE_LINE == 0) {
+                    prefetch(ahead + (step + i) * sizeof(NUMBER));
+                }
+                NAME(inner_step)(rows, sums, a, b, b_next, step + i);
             }
+        }
+        for (; step < 0; step += LANES) {
+            TD_OPAQUE(step);
+            NAME(inner_step)(rows, sums, a, b, b_next, step);
         }
         UNROLLED for (int row = 0; row < rows; row++) {
             NUMBER *c = (NUMBER *)strip.c.data + row * strip.c.row_step + column;

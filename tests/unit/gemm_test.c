@@ -144,9 +144,64 @@ static void check_tile_edges(td_dtype dtype) {
 /* Whole panels, ones cut short each way, and a product that suits them only when transposed. */
 static void check_panel_edges(void) {
     static const int64_t sizes[][3] = {
-        {24, 512, 96}, {25, 531, 83}, {29, 259, 131}, {47, 33, 1027}, {100, 400, 25}};
+        {24, 512, 96}, {25, 531, 83}, {29, 259, 131}, {47, 33, 1027}, {100, 400, 25},
+        {5, 67, 48},   {10, 261, 80}, {11, 259, 128}, {129, 259, 47}, {131, 7, 64}};
     for (size_t i = 0; i < TD_LENGTH(sizes); i++) {
         check_sizes(TD_FLOAT32, sizes[i][0], sizes[i][1], sizes[i][2]);
+    }
+}
+
+typedef struct collector {
+    float *sums;
+    int64_t columns;
+} collector;
+
+/* It adds, so that a part that came twice would show. */
+static void collect(const void *context, const td_gemm_part *part) {
+    const collector *into = context;
+    for (int64_t row = 0; row < part->rows; row++) {
+        for (int64_t column = 0; column < part->columns; column++) {
+            into->sums[(part->row + row) * into->columns + part->column + column] +=
+                ((const float *)part->data)[row * part->row_step + column] + 1;
+        }
+    }
+}
+
+static void check_epilogue(td_product product, bool streams) {
+    int64_t count = product.rows * product.columns, wrong = 0;
+    matrix a = random_matrix(TD_FLOAT32, product.rows * product.depth);
+    matrix b = random_matrix(TD_FLOAT32, product.depth * product.columns);
+    matrix c = random_matrix(TD_FLOAT32, count), seen = random_matrix(TD_FLOAT32, count);
+    product.a = a.data;
+    product.b = b.data;
+    product.c = streams ? NULL : c.data;
+    collector into = {seen.data, product.columns};
+    assert_ok(td_gemm_then(pool, NULL, &product, &(td_epilogue){collect, &into}));
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t sum = reference(&product, a, b, i / product.columns, i % product.columns);
+        wrong += into.sums[i] != (float)(int64_t)(seen.numbers[i] + sum + 1);
+    }
+    ck_assert_msg(!wrong, "%d x %d x %d", (int)product.rows, (int)product.depth,
+                  (int)product.columns);
+    free_matrix(a), free_matrix(b), free_matrix(c), free_matrix(seen);
+}
+
+static void check_epilogues(void) {
+    static const int64_t sizes[][3] = {{1, 1, 32},     {3, 0, 40},    {10, 70, 500},  {300, 40, 9},
+                                       {133, 259, 35}, {29, 3, 2100}, {13, 512, 131}, {2, 513, 33}};
+    for (size_t i = 0; i < TD_LENGTH(sizes); i++) {
+        for (int form = 0; form < 4; form++) {
+            td_product product = {TD_FLOAT32,
+                                  sizes[i][0],
+                                  sizes[i][1],
+                                  sizes[i][2],
+                                  .transpose_a = form & 1,
+                                  .transpose_b = form & 2};
+            check_epilogue(product, false);
+            if (td_gemm_can_stream(&product)) {
+                check_epilogue(product, true);
+            }
+        }
     }
 }
 
@@ -163,6 +218,7 @@ static void check_instruction_set(td_isa isa) {
         check_tile_edges(distinct[i]);
     }
     check_panel_edges();
+    check_epilogues();
     for (td_dtype dtype = 0; dtype < (td_dtype)TD_DTYPE_LIMIT; dtype++) {
         if (td_dtype_in(dtype, TD_REALS)) {
             check_sizes(dtype, 7, 70, 37);
@@ -206,8 +262,8 @@ static float *zeros(int64_t count) {
 }
 
 START_TEST(deep_products_add_up_all_their_blocks) {
-    /* Deep enough that a tile takes several calls: in place, by panels, and in OpenBLAS. */
-    static const int64_t sizes[][2] = {{4, 1 << 21}, {256, 1 << 15}, {272, 1 << 15}};
+    /* Deep enough that a tile takes several calls: in place, and by panels in both ways. */
+    static const int64_t sizes[][2] = {{4, 1 << 21}, {128, 1 << 17}, {272, 1 << 15}};
     for (size_t i = 0; i < TD_LENGTH(sizes); i++) {
         int64_t side = sizes[i][0], depth = sizes[i][1];
         float *a = zeros(side * depth), *c = zeros(side * side);
@@ -249,11 +305,11 @@ static atomic_int right_answers;
 static void multiply_ones(td_task *task) {
     (void)task;
     enum { SIDE = 110 }; /* past the sizes that OpenBLAS multiplies with no buffer */
-    float ones[SIDE * SIDE], c[SIDE * SIDE];
+    double ones[SIDE * SIDE], c[SIDE * SIDE];
     for (int i = 0; i < SIDE * SIDE; i++) {
         ones[i] = 1;
     }
-    td_product product = {TD_FLOAT32, SIDE, SIDE, SIDE, ones, ones, c};
+    td_product product = {TD_FLOAT64, SIDE, SIDE, SIDE, ones, ones, c};
     bool right = td_gemm(pool, NULL, &product) == TD_OK;
     for (int i = 0; i < SIDE * SIDE; i++) {
         right &= c[i] == SIDE;
@@ -287,7 +343,7 @@ START_TEST(openblas_keeps_no_threads) {
     ck_assert_int_eq(threads_at_start, 1);
 #endif
     int before = count_threads();
-    check_sizes(TD_FLOAT32, 150, 70, 130);
+    check_sizes(TD_FLOAT64, 150, 70, 130);
     ck_assert_int_eq(count_threads(), before);
 }
 

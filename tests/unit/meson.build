@@ -5,7 +5,8 @@ test('gemm', executable('gemm_test', 'gemm_test.c', dependencies: [test_main, ke
 
 # The AVX-512 loops' logic, on any processor: the same source at the same vector width, in plain
 # instructions, linked in place of the baseline.
-wide_loops = static_library('wide-loops', '../../kernels/cpu/gemm_loops.c',
+wide_loops = static_library('wide-loops',
+  '../../kernels/cpu/gemm_loops.c', '../../kernels/cpu/gemm_panels.c',
   c_args: ['-O0', '-DTD_ISA_SUFFIX=baseline', '-DTD_VECTOR_BYTES=64'], dependencies: base)
 test('gemm-wide',
   executable('gemm_wide_test', 'gemm_test.c',
