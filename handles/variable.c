@@ -6,16 +6,37 @@
 
 #include <stdlib.h>
 
+void td_arrears_deinit(td_arrears *arrears) {
+    td_buffer_release(arrears->factors[0]);
+    td_buffer_release(arrears->factors[1]);
+    *arrears = (td_arrears){0};
+}
+
+void td_arrears_settle(td_arrears *arrears, const td_value *value) {
+    if (arrears->settle) {
+        arrears->settle(arrears, value);
+        td_arrears_deinit(arrears);
+    }
+}
+
+static td_arrears take_arrears(td_arrears *arrears) {
+    td_arrears taken = *arrears;
+    *arrears = (td_arrears){0};
+    return taken;
+}
+
 static void retire(td_resource *resource) {
     td_variable *variable = (td_variable *)resource;
     pthread_mutex_lock(&variable->mutex);
     td_value_deinit(&variable->value);
+    td_arrears_deinit(&variable->arrears);
     pthread_mutex_unlock(&variable->mutex);
 }
 
 static void destroy(td_resource *resource) {
     td_variable *variable = (td_variable *)resource;
     td_value_deinit(&variable->value);
+    td_arrears_deinit(&variable->arrears);
     pthread_cond_destroy(&variable->checked_in);
     pthread_mutex_destroy(&variable->mutex);
     free(variable);
@@ -86,8 +107,47 @@ static td_status lock_idle(td_variable *variable, bool may_block) {
     return TD_OK;
 }
 
-td_status td_variable_peek(td_variable *variable, bool may_block, td_value *out_value) {
+/* These two need the mutex. */
+static void take_out(td_variable *variable, td_value *out_value, td_arrears *out_arrears) {
+    variable->is_checked_out = true;
+    *out_value = td_value_take(&variable->value);
+    *out_arrears = take_arrears(&variable->arrears);
+}
+
+static void put_back(td_variable *variable, td_value *value, td_arrears *arrears) {
+    if (variable->resource.is_deleted) {
+        td_value_deinit(value);
+        td_arrears_deinit(arrears);
+    }
+    variable->device = td_value_is_empty(value) ? NULL : value->buffer->memory->device;
+    variable->value = td_value_take(value);
+    variable->arrears = take_arrears(arrears);
+    variable->is_checked_out = false;
+    pthread_cond_broadcast(&variable->checked_in);
+}
+
+/* As lock_idle, and nothing is owed. Settling is no revision: the value stands for the same. */
+static td_status lock_settled(td_variable *variable, bool may_block) {
     TD_TRY(lock_idle(variable, may_block));
+    if (!variable->arrears.settle) {
+        return TD_OK;
+    }
+    if (!may_block) {
+        pthread_mutex_unlock(&variable->mutex);
+        return TD_DEFERRED;
+    }
+    td_value value;
+    td_arrears arrears;
+    take_out(variable, &value, &arrears);
+    pthread_mutex_unlock(&variable->mutex);
+    td_arrears_settle(&arrears, &value);
+    pthread_mutex_lock(&variable->mutex);
+    put_back(variable, &value, &arrears);
+    return TD_OK;
+}
+
+td_status td_variable_peek(td_variable *variable, bool may_block, td_value *out_value) {
+    TD_TRY(lock_settled(variable, may_block));
     *out_value = td_value_share(&variable->value);
     pthread_mutex_unlock(&variable->mutex);
     return TD_OK;
@@ -113,24 +173,42 @@ td_status td_value_dereference(td_value *value, bool may_block) {
 }
 
 td_status td_variable_check_out(td_variable *variable, bool may_block, td_value *out_value) {
-    TD_TRY(lock_idle(variable, may_block));
-    variable->is_checked_out = true;
-    *out_value = td_value_take(&variable->value);
+    TD_TRY(lock_settled(variable, may_block));
+    take_out(variable, out_value, &(td_arrears){0});
     pthread_mutex_unlock(&variable->mutex);
     return TD_OK;
 }
 
 void td_variable_check_in(td_variable *variable, td_value *value) {
-    pthread_mutex_lock(&variable->mutex);
-    if (variable->resource.is_deleted) {
-        td_value_deinit(value);
-    }
-    variable->device = td_value_is_empty(value) ? NULL : value->buffer->memory->device;
-    variable->value = td_value_take(value);
-    variable->revision++;
-    variable->is_checked_out = false;
-    pthread_cond_broadcast(&variable->checked_in);
+    td_variable_check_in_unsettled(variable, value, &(td_arrears){0});
+}
+
+td_status td_variable_check_out_unsettled(td_variable *variable, bool may_block,
+                                          td_value *out_value, td_arrears *out_arrears) {
+    TD_TRY(lock_idle(variable, may_block));
+    take_out(variable, out_value, out_arrears);
     pthread_mutex_unlock(&variable->mutex);
+    return TD_OK;
+}
+
+void td_variable_check_in_unsettled(td_variable *variable, td_value *value, td_arrears *arrears) {
+    pthread_mutex_lock(&variable->mutex);
+    variable->revision++;
+    put_back(variable, value, arrears);
+    pthread_mutex_unlock(&variable->mutex);
+}
+
+bool td_variable_share_factors(td_variable *variable, td_value out_factors[2]) {
+    pthread_mutex_lock(&variable->mutex);
+    const td_arrears *arrears = &variable->arrears;
+    bool is_product = arrears->is_cleared && arrears->depth > 0;
+    for (int i = 0; is_product && i < 2; i++) {
+        out_factors[i] =
+            (td_value){variable->dtype, .buffer = td_buffer_retain(arrears->factors[i]),
+                       .shape = {2, {arrears->depth, variable->value.shape.dims[i]}}};
+    }
+    pthread_mutex_unlock(&variable->mutex);
+    return is_product;
 }
 
 td_status td_variable_uninitialised(const td_variable *variable) {

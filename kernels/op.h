@@ -61,6 +61,9 @@ typedef enum td_op_flags {
     TD_OP_MAY_WAIT = 1 << 8,
     /* It only stores its inputs, so those that are not `host` stay on whatever device has them. */
     TD_OP_KEEPS_INPUTS = 1 << 9,
+    /* Input 0 is a variable with no declared use, which the kernel opens itself. */
+    TD_OP_READS_UNOPENED = 1 << 14,
+    TD_OP_WRITES_UNOPENED = 1 << 15,
 } td_op_flags;
 
 /* The part that an op has in control flow, which the executor carries out. */

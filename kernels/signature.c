@@ -214,6 +214,8 @@ td_status td_signature_parse(const td_op *op, td_scratch *scratch, td_signature 
     }
     TD_TRY(parse_parameters(&signature, op->inputs, scratch, &signature.inputs));
     TD_TRY(parse_parameters(&signature, op->outputs, scratch, &signature.outputs));
+    signature.has_variables = op->flags & (TD_OP_READS_UNOPENED | TD_OP_WRITES_UNOPENED);
+    signature.writes_variables = op->flags & TD_OP_WRITES_UNOPENED;
     for (int i = 0; i < signature.inputs.count; i++) {
         const td_argument *argument = &signature.inputs.items[i].argument;
         signature.has_variables |= argument->use != TD_USE_VALUE;

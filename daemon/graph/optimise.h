@@ -7,6 +7,6 @@
  * False leaves it to the run, which also reports any failure. */
 bool td_fold_constants(td_plan *plan, const td_step *step, td_operand *out_outputs);
 
-/* Replaces pairs of steps with one that does the work of both, and puts the steps in their final
+/* Fuses steps (fuse.h), and puts the steps in their final
  * order: variables are read before they are written, wherever dependencies allow. */
 TD_CHECKED td_status td_optimise(td_plan *plan, const td_registry *registry);

@@ -31,6 +31,8 @@
     X(optimizer) \
     X(random) \
     X(product) \
+    X(product_sum) \
+    X(arrears) \
     X(einsum) \
     X(convolution) \
     X(pooling) \

@@ -3,7 +3,11 @@
 #include "kernels/primitives/product.h"
 #include "kernels/gradient.h"
 #include "kernels/kernel.h"
+#include "kernels/ops/array.h"
+#include "kernels/primitives/fold.h"
 #include "kernels/primitives/map.h"
+
+#include <string.h>
 
 static const td_value *operand(const td_kernel *kernel, int which) {
     return &kernel->inputs[kernel->input_count - 2 + which];
@@ -19,8 +23,8 @@ static int64_t matrix_size(const td_kernel *kernel, int which, int axis) {
     return shape->dims[shape->rank - 2 + (axis ^ is_transposed(kernel, which))];
 }
 
-static td_shape batch_of(const td_value *value) {
-    td_shape batch = value->shape;
+static td_shape batch_of(const td_shape *shape) {
+    td_shape batch = *shape;
     batch.rank -= 2;
     return batch;
 }
@@ -39,7 +43,8 @@ static td_status batch_product_shape(const td_kernel *kernel, td_shape *out_shap
     if (matrix_size(kernel, 0, 1) != matrix_size(kernel, 1, 0)) {
         return refuse_operands(kernel, "inner sizes differ");
     }
-    td_shape a_batch = batch_of(operand(kernel, 0)), b_batch = batch_of(operand(kernel, 1));
+    td_shape a_batch = batch_of(&operand(kernel, 0)->shape);
+    td_shape b_batch = batch_of(&operand(kernel, 1)->shape);
     TD_TRY(td_annotate(td_shape_broadcast(&a_batch, &b_batch, out_shape), "batch dimensions"));
     TD_TRY(td_shape_append(out_shape, matrix_size(kernel, 0, 0)));
     TD_TRY(td_shape_append(out_shape, matrix_size(kernel, 1, 1)));
@@ -63,7 +68,8 @@ static td_status batch_matmul_shape(td_kernel *kernel) {
 
 static td_status equal_batch_matmul_shape(td_kernel *kernel) {
     TD_TRY(batch_matmul_shape(kernel));
-    td_shape a_batch = batch_of(operand(kernel, 0)), b_batch = batch_of(operand(kernel, 1));
+    td_shape a_batch = batch_of(&operand(kernel, 0)->shape);
+    td_shape b_batch = batch_of(&operand(kernel, 1)->shape);
     return td_shape_equal(&a_batch, &b_batch) ? TD_OK
                                               : refuse_operands(kernel, "batch dimensions differ");
 }
@@ -78,28 +84,6 @@ static td_status accumulate_shape(td_kernel *kernel) {
     return TD_OK;
 }
 
-static td_status sum_shape(td_kernel *kernel) {
-    td_shape shape;
-    TD_TRY(product_shape(kernel, &shape));
-    return td_shape_broadcast(&kernel->inputs[0].shape, &shape, &kernel->outputs[0].shape);
-}
-
-static td_status equal_sum_shape(td_kernel *kernel) {
-    const td_shape *addend = &kernel->inputs[0].shape;
-    td_shape *shape = &kernel->outputs[0].shape;
-    TD_TRY(product_shape(kernel, shape));
-    if (!td_shape_equal(addend, shape)) {
-        return td_invalid("cannot add a product of shape %s to a tensor of shape %s",
-                          td_shape_text(shape).text, td_shape_text(addend).text);
-    }
-    return TD_OK;
-}
-
-static td_status check_shape(td_kernel *kernel) {
-    td_shape shape;
-    return product_shape(kernel, &shape);
-}
-
 static bool accumulates(const td_kernel *kernel) {
     return kernel->op->shape == accumulate_shape;
 }
@@ -109,19 +93,23 @@ static const td_value *result_of(const td_kernel *kernel) {
 }
 
 /* All but the data, which the result does not have yet when the cost is asked for. */
-static td_product describe(const td_kernel *kernel) {
+static td_product describe_as(const td_kernel *kernel, td_dtype dtype, const td_shape *shape) {
     return (td_product){
-        .dtype = result_of(kernel)->dtype,
+        .dtype = dtype,
         .rows = matrix_size(kernel, 0, 0),
         .depth = matrix_size(kernel, 0, 1),
         .columns = matrix_size(kernel, 1, 1),
         .transpose_a = is_transposed(kernel, 0),
         .transpose_b = is_transposed(kernel, 1),
         .accumulate = accumulates(kernel),
-        .a_batch = batch_of(operand(kernel, 0)),
-        .b_batch = batch_of(operand(kernel, 1)),
-        .c_batch = kernel->input_count == 3 ? (td_shape){0} : batch_of(result_of(kernel)),
+        .a_batch = batch_of(&operand(kernel, 0)->shape),
+        .b_batch = batch_of(&operand(kernel, 1)->shape),
+        .c_batch = batch_of(shape),
     };
+}
+
+static td_product describe(const td_kernel *kernel) {
+    return describe_as(kernel, result_of(kernel)->dtype, &result_of(kernel)->shape);
 }
 
 static double product_cost(const td_kernel *kernel) {
@@ -160,32 +148,99 @@ static td_status product_run(td_kernel *kernel) {
     return td_multiply(kernel, &product);
 }
 
-static double sum_cost(const td_kernel *kernel) {
-    return product_cost(kernel) + (double)td_value_count(&kernel->outputs[0]);
+/* ---- Handing a product on as its factors: see factors.h ---- */
+
+enum { IS_BATCHED = 2 };     /* attribute */
+enum { A, B, PRODUCT_DIMS }; /* outputs */
+
+/* The shape of the product, and the shape that it is summed down to. */
+static td_status find_shapes(const td_kernel *kernel, td_shape *out_whole, td_shape *out_summed) {
+    TD_TRY(kernel->attrs[IS_BATCHED].flag ? batch_product_shape(kernel, out_whole)
+                                          : product_shape(kernel, out_whole));
+    *out_summed = *out_whole;
+    if (kernel->input_count == 2) {
+        return TD_OK;
+    }
+    td_shape joint;
+    TD_TRY(td_kernel_read_shape(kernel, 0, "dims", out_summed));
+    TD_TRY(td_shape_broadcast(out_summed, out_whole, &joint));
+    return td_shape_equal(&joint, out_whole)
+               ? TD_OK
+               : td_invalid("cannot sum a product of shape %s to shape %s",
+                            td_shape_text(out_whole).text, td_shape_text(out_summed).text);
 }
 
-/* The output may have taken over the buffer of any input. If that is the addend's, as it is for a
- * running total, the product is never stored. */
-static td_status sum_run(td_kernel *kernel) {
-    const td_value *addend = &kernel->inputs[0], *sum = &kernel->outputs[0];
-    td_product product = describe(kernel);
+/* Summed over a batch, products of a transposed `a` are one product of the stacked operands. */
+static bool is_one_product(const td_kernel *kernel, const td_shape *whole, const td_shape *summed) {
+    td_shape a_batch = batch_of(&operand(kernel, 0)->shape);
+    td_shape b_batch = batch_of(&operand(kernel, 1)->shape);
+    td_shape matrix = {2, {matrix_size(kernel, 0, 0), matrix_size(kernel, 1, 1)}};
+    bool stacks = is_transposed(kernel, 0) && !is_transposed(kernel, 1) &&
+                  td_shape_equal(&a_batch, &b_batch) && td_value_count(operand(kernel, 0)) > 0;
+    return td_shape_equal(summed, &matrix) && (whole->rank == 2 || stacks);
+}
+
+static td_status factors_shape(td_kernel *kernel) {
+    td_shape whole, summed;
+    TD_TRY(find_shapes(kernel, &whole, &summed));
+    kernel->outputs[PRODUCT_DIMS].shape = (td_shape){1, {summed.rank}};
+    if (!is_one_product(kernel, &whole, &summed)) {
+        kernel->outputs[B].shape = summed;
+        return TD_OK;
+    }
+    for (int i = A; i <= B; i++) {
+        const td_shape *shape = &operand(kernel, i)->shape;
+        int last = shape->rank - 1;
+        td_shape stacked = {2, {td_shape_span(shape, 0, last), shape->dims[last]}};
+        td_kernel_forward(kernel, i, operand(kernel, i), &stacked);
+    }
+    return TD_OK;
+}
+
+static bool multiplies_now(const td_kernel *kernel) {
+    return kernel->outputs[A].shape.rank == 0;
+}
+
+static double factors_cost(const td_kernel *kernel) {
+    td_shape whole;
+    if (!multiplies_now(kernel) || batch_product_shape(kernel, &whole) != TD_OK) {
+        return 0;
+    }
+    td_product product = describe_as(kernel, kernel->outputs[B].dtype, &whole);
+    return td_gemm_cost(&product) + (double)td_value_count(&kernel->outputs[B]);
+}
+
+static td_status multiply_and_sum(td_kernel *kernel, const td_shape *whole, const td_value *sum) {
+    td_product product = describe_as(kernel, sum->dtype, whole);
     product.a = td_value_data(operand(kernel, 0));
     product.b = td_value_data(operand(kernel, 1));
     product.c = td_value_data(sum);
-    int64_t count = product.rows * product.columns;
-    if (count != td_value_count(sum) || product.c == product.a || product.c == product.b) {
-        TD_TRY(td_kernel_temporary(kernel, count, td_dtype_size(sum->dtype), &product.c));
+    if (td_shape_count(whole) == td_value_count(sum)) {
+        return td_multiply(kernel, &product);
     }
-    product.accumulate = product.c == td_value_data(addend);
+    TD_TRY(
+        td_kernel_temporary(kernel, td_shape_count(whole), td_dtype_size(sum->dtype), &product.c));
     TD_TRY(td_multiply(kernel, &product));
-    if (product.accumulate) {
+    td_fold fold = {TD_FOLD_TOTAL, TD_FORMULA_add, sum->dtype,        0,
+                    whole,         product.c,      td_value_data(sum)};
+    for (int axis = 0, kept = sum->shape.rank - whole->rank; axis < whole->rank; axis++, kept++) {
+        fold.axes |= (td_axes)(kept < 0 || sum->shape.dims[kept] == 1) << axis;
+    }
+    return td_fold_run(kernel, &fold);
+}
+
+static td_status factors_run(td_kernel *kernel) {
+    td_shape whole, summed;
+    TD_TRY(find_shapes(kernel, &whole, &summed));
+    TD_TRY(td_array_write_indices(&kernel->outputs[PRODUCT_DIMS], summed.dims));
+    if (!multiplies_now(kernel)) {
         return TD_OK;
     }
-    td_shape shape = {2, {product.rows, product.columns}};
-    td_array term = {product.c, &shape, sum->dtype, td_compute_dtype(sum->dtype)};
-    td_mapping map = {TD_FORMULA_add, 2, {td_array_computed(addend), term}, td_array_computed(sum)};
-    return td_mapping_run(&map, kernel);
+    memset(td_value_data(&kernel->outputs[A]), 0, td_value_size(&kernel->outputs[A]));
+    return multiply_and_sum(kernel, &whole, &kernel->outputs[B]);
 }
+
+/* ---- Gradients ---- */
 
 /* The op that a gradient is made of, and its two attributes. */
 typedef struct product_names {
@@ -228,6 +283,11 @@ static void batch_matmul_gradient(td_gradient *gradient) {
 }
 
 #define MATMUL_ATTRS "transpose_a: bool = false, transpose_b: bool = false, T: real"
+#define FACTORS                                                                                    \
+    .outputs = "a: T, b: T, product_dims: host out_type",                                          \
+    .attrs = "transpose_a: bool = false, transpose_b: bool = false, is_batched: bool = false, "    \
+             "out_type: index = int64, T: real",                                                   \
+    .shape = factors_shape, .run = {factors_run}, .cost = factors_cost
 
 static const td_op ops[] = {
     {
@@ -283,33 +343,16 @@ static const td_op ops[] = {
         .data = &batch_names,
     },
     {
-        .name = "_MatMulAdd",
-        .summary = "Adds a product to a tensor, with broadcasting.",
-        .inputs = "addend: T, a: T, b: T",
-        .outputs = "sum: T",
-        .attrs = MATMUL_ATTRS,
-        .flags = TD_OP_IN_PLACE,
-        .shape = sum_shape,
-        .run = {sum_run},
-        .cost = sum_cost,
-    },
-    {
-        .name = "_MatMulAddN",
-        .summary = "Adds a product to a tensor of its shape.",
-        .inputs = "addend: T, a: T, b: T",
-        .outputs = "sum: T",
-        .attrs = MATMUL_ATTRS,
-        .flags = TD_OP_IN_PLACE,
-        .shape = equal_sum_shape,
-        .run = {sum_run},
-        .cost = sum_cost,
-    },
-    {
-        .name = "_MatMulCheck",
-        .summary = "Fails if MatMul would.",
+        .name = "_Factors",
+        .summary = "Checks the operands of MatMul or BatchMatMulV2, and hands them on as factors.",
         .inputs = "a: T, b: T",
-        .attrs = MATMUL_ATTRS,
-        .shape = check_shape,
+        FACTORS,
+    },
+    {
+        .name = "_SummedFactors",
+        .summary = "_Factors, for a product that is summed down to a shape that broadcasts to it.",
+        .inputs = "dims: host int64, a: T, b: T",
+        FACTORS,
     },
     {
         .name = "_MatMulAccumulate",
