@@ -4,9 +4,11 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import tensord
@@ -17,8 +19,8 @@ from tests.bench.report import duration
 
 READY_SECONDS = 0.050
 IDLE_BYTES = 30 * MEGABYTE
-SETTLE_SECONDS = 5  # freed pages are kept for three
-WATCH_SECONDS = 4
+SETTLE_SECONDS = 8  # freed pages are kept for three, and the allocator then looks once more
+LEAST_WATCH_SECONDS = 4
 CLIENTS = 16
 ALL_DOORS = ("--grpc", "127.0.0.1:0", "--metrics", "127.0.0.1:0")
 
@@ -86,19 +88,37 @@ HISTORIES: dict[str, Callable[[Daemon, ExitStack], None]] = {
 }
 
 
-def survey_idle(build: Path, rounds: int) -> None:
-    print(f"\nIdle for {WATCH_SECONDS} s: wake-ups of all threads, CPU time, resident memory")
-    with ExitStack() as stack:
+class Activity(NamedTuple):
+    switches: dict[str, int]
+    cpu_seconds: float
+
+
+def activity_once_settled(daemons: list[Daemon]) -> list[Activity]:
+    time.sleep(SETTLE_SECONDS)
+    return [Activity(probe.switches_of(daemon.pid), daemon.cpu_seconds) for daemon in daemons]
+
+
+def show_idling(label: str, daemon: Daemon, earlier: Activity) -> None:
+    later = probe.switches_of(daemon.pid)
+    wakeups = sum(count - earlier.switches.get(thread, 0) for thread, count in later.items())
+    spent, resident = daemon.cpu_seconds - earlier.cpu_seconds, daemon.resident
+    is_met = wakeups == 0 and spent == 0 and resident < IDLE_BYTES
+    figure = f"{wakeups}, {duration(spent)}, {megabytes(resident)}"
+    show(label, figure, is_met, f"none and {IDLE_BYTES // MEGABYTE} MB")
+
+
+@contextmanager
+def watching_idle_daemons(build: Path) -> Iterator[None]:
+    """They idle for as long as the block takes, so that even a rare wake-up shows."""
+    with ExitStack() as stack, ThreadPoolExecutor() as background:
         daemons = [stack.enter_context(probe.started(build, *ALL_DOORS)) for _ in HISTORIES]
         for daemon, live_through in zip(daemons, HISTORIES.values(), strict=True):
             live_through(daemon, stack)
-        time.sleep(SETTLE_SECONDS)
-        earlier = [(probe.switches_of(daemon.pid), daemon.cpu_seconds) for daemon in daemons]
-        time.sleep(WATCH_SECONDS)
-        for label, daemon, (switches, cpu) in zip(HISTORIES, daemons, earlier, strict=True):
-            later = probe.switches_of(daemon.pid)
-            wakeups = sum(count - switches.get(thread, 0) for thread, count in later.items())
-            spent, resident = daemon.cpu_seconds - cpu, daemon.resident
-            is_met = wakeups == 0 and spent == 0 and resident < IDLE_BYTES
-            figure = f"{wakeups}, {duration(spent)}, {megabytes(resident)}"
-            show(label, figure, is_met, f"none and {IDLE_BYTES // MEGABYTE} MB")
+        start = time.monotonic() + SETTLE_SECONDS
+        settled = background.submit(activity_once_settled, daemons)
+        yield
+        time.sleep(max(0, start + LEAST_WATCH_SECONDS - time.monotonic()))
+        watched = duration(time.monotonic() - start)
+        print(f"\nIdle for {watched}: wake-ups of all threads, CPU time, resident memory")
+        for label, daemon, earlier in zip(HISTORIES, daemons, settled.result(), strict=True):
+            show_idling(label, daemon, earlier)
