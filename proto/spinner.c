@@ -14,13 +14,17 @@
 /* One that took longer than this went to a thread that computes for whole time slices. A sleeper
  * would have been woken ahead of that thread, and a spinner waits behind it. */
 #define STALL_TIME TD_MILLISECOND
-/* A longer stall says no more about the core: the process was probably stopped. */
-#define LONGEST_STALL (8 * TD_MILLISECOND)
+/* Stalls are a debt, which each answered spin repays by about what it saved. A passing disturbance
+ * stays under this limit, and no one stall counts for more than a third of it. */
+#define MOST_DEBT (12 * TD_MILLISECOND)
+#define SAVING (50 * TD_MICROSECOND)
+/* Over the limit, it does not spin until the clock's next multiple of this. The scheduler puts a
+ * thread that yields behind those that sleep, so a crowd can only go back to spinning all at once. */
+#define SHY_PERIOD (200 * TD_MILLISECOND)
 
 enum {
     POLLS_PER_CLOCK = 32,
     MOST_MISSES = 6,     /* then one wait in 64 spins, which costs long calls next to nothing */
-    MOST_STALLS = 6,     /* then stalls take one part in 64 of the time */
     CROWDING_MEMORY = 8, /* the scheduler passes over some offers even when others are ready */
 };
 
@@ -43,13 +47,17 @@ static void relax(void) {
 #endif
 }
 
-/* A lone stall is noise, and costs a pause as short as itself. Each that follows doubles that. */
-static void note_stall(td_spinner *spinner, int64_t start, int64_t end) {
-    int64_t lost = end - start < LONGEST_STALL ? end - start : LONGEST_STALL;
-    bool is_repeated = start - spinner->shy_until < LONGEST_STALL;
-    spinner->stalls = is_repeated ? spinner->stalls + (spinner->stalls < MOST_STALLS) : 0;
-    spinner->shy_until = end + (lost << spinner->stalls);
-    spinner->left = 0;
+static void repay(td_spinner *spinner) {
+    spinner->debt -= spinner->debt < SAVING ? spinner->debt : SAVING;
+}
+
+static void note_stall(td_spinner *spinner, int64_t length) {
+    spinner->debt += length < MOST_DEBT / 3 ? length : MOST_DEBT / 3;
+    if (spinner->debt > MOST_DEBT) {
+        spinner->debt = MOST_DEBT / 2;
+        spinner->shy_until = (spinner->now / SHY_PERIOD + 1) * SHY_PERIOD;
+        spinner->left = 0;
+    }
 }
 
 static void offer_core(td_spinner *spinner, int64_t now) {
@@ -60,7 +68,7 @@ static void offer_core(td_spinner *spinner, int64_t now) {
     spinner->left -= now - spinner->last_offer + (was_taken ? SWITCH_TIME : away);
     spinner->last_offer = spinner->now = end;
     if (away > STALL_TIME) {
-        note_stall(spinner, now, end);
+        note_stall(spinner, away);
     }
 }
 
@@ -82,9 +90,17 @@ bool td_spinner_pause(td_spinner *spinner) {
     return true;
 }
 
+void td_spinner_give_way(td_spinner *spinner, int64_t now) {
+    if (now >= spinner->shy_until) {
+        repay(spinner);
+        offer_core(spinner, now);
+    }
+}
+
 void td_spinner_end(td_spinner *spinner, bool was_answered) {
     if (was_answered) {
         spinner->misses /= 2;
+        repay(spinner);
     } else {
         spinner->skips = (1U << spinner->misses) - 1;
         spinner->misses += spinner->misses < MOST_MISSES;

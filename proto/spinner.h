@@ -20,7 +20,7 @@ typedef struct td_spinner {
     unsigned misses;   /* recent spins that ended in sleep, less those that did not */
     unsigned skips;    /* waits still to go straight to sleep */
     unsigned crowding; /* above 0 if others have lately taken the core when offered it */
-    unsigned stalls;   /* times in a row that they kept it */
+    int64_t debt;      /* the time lost to those that kept it, less what spinning has saved */
     int64_t shy_until;
 } td_spinner;
 
@@ -28,5 +28,7 @@ typedef struct td_spinner {
 bool td_spinner_begin(td_spinner *spinner);
 /* Lets a moment pass. False once it is time to sleep. */
 bool td_spinner_pause(td_spinner *spinner);
+/* Offers the core between waits, for a thread so busy that other spinners would never get it. */
+void td_spinner_give_way(td_spinner *spinner, int64_t now);
 /* Ends a wait that spun. */
 void td_spinner_end(td_spinner *spinner, bool was_answered);

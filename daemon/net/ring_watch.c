@@ -73,6 +73,9 @@ static void take_turn(uv_idle_t *turn) {
     if (!watch->count) {
         end_spin(watch, false);
         uv_idle_stop(turn);
+    } else if (watch->count > 1 && !watch->is_spinning) {
+        /* Or the clients on other cores would keep those on this one from their replies. */
+        td_spinner_give_way(&watch->spinner, watch->now);
     }
 }
 

@@ -1,10 +1,16 @@
-#include "tests/bench/calls/counter_redis.h"
+/* The number is a key of the Redis at $REDIS_SOCKET. */
+#include "tests/bench/calls/counter.h"
 
 #include <err.h>
+#include <hiredis.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+struct counter {
+    redisContext *redis;
+};
 
 static void require(const counter *self, bool is_done) {
     if (!is_done) {
@@ -50,4 +56,8 @@ int64_t counter_hear(counter *self) {
 int64_t counter_increment(counter *self) {
     counter_ask(self);
     return counter_hear(self);
+}
+
+int counter_descriptor(counter *self) {
+    return self->redis->fd;
 }

@@ -82,20 +82,36 @@ def fairness(venue: Venue, cores: str) -> Row:
 
 
 def together(venue: Venue) -> list[Row]:
-    crowd = crowd_of(venue)
-    row = Row(
-        work=f"add 1 and fetch, {CALLS:,} times among {CLIENTS} clients",
-        contenders={
-            "tensord": [served(venue, "a process each", "counting-tensord", "all", *crowd)],
-            "Redis": [
-                served(venue, "a process each", "counting-redis", "all", *crowd),
-                served(venue, "one event loop", "event-loop-redis", "all", *crowd),
+    def setup(label: str, program: str, *arguments: object) -> Setup:
+        return served(venue, label, program, "all", *crowd_of(venue), *arguments)
+
+    def row(who: str, ours: Setup, theirs: list[Setup], floor: Setup) -> Row:
+        return Row(
+            work=f"add 1 and fetch, {CALLS:,} times among {CLIENTS} {who}",
+            contenders={"tensord": [ours], "Redis": theirs},
+            repeats=3,
+            result_name="increase",
+            tolerance=0,
+            target=1.5,
+            floor=floor,
+        )
+
+    return [
+        row(
+            "clients in one thread",
+            setup("replies in turn", "event-loop-tensord"),
+            [
+                setup("replies in turn", "event-loop-redis"),
+                setup("epoll", "event-loop-redis", "poll"),
             ],
-        },
-        repeats=3,
-        result_name="increase",
-        tolerance=0,
-        target=1.5,
-        floor=served(venue, "yielding round trips", "counting-floor", "all", *crowd),
-    )
-    return [row, fairness(venue, "all"), fairness(venue, "one")]
+            served(venue, "spinning round trips", "counting-floor", "all", 1, crowd_of(venue)[1]),
+        ),
+        row(
+            "processes",
+            setup("C client", "counting-tensord"),
+            [setup("hiredis", "counting-redis")],
+            setup("yielding round trips", "counting-floor"),
+        ),
+        fairness(venue, "all"),
+        fairness(venue, "one"),
+    ]

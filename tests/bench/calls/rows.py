@@ -1,11 +1,12 @@
 """Small calls."""
 
-from tests.bench.calls import blocked, counting, handles
+from tests.bench.calls import blocked, counting, handles, long_runs
 from tests.bench.venue import Event
 
 EVENTS: dict[str, Event] = {
     "increment": counting.alone,
     "crowd": counting.together,
     "by-handle": handles.row,
+    "long-runs": long_runs.row,
     "blocked": blocked.row,
 }

@@ -1,7 +1,8 @@
-/* PROGRAM CLIENTS CALLS, as in counting.c, but with all the clients in one thread, as Redis's own
- * benchmark has them. Each still has one call outstanding. */
+/* PROGRAM CLIENTS CALLS [poll], as in counting.c, but with all the clients in one thread, as Redis's
+ * own benchmark has them. Each still has one call outstanding. It takes their replies in turn, or
+ * with `poll` as they come. */
 #include "proto/base/clock.h"
-#include "tests/bench/calls/counter_redis.h"
+#include "tests/bench/calls/counter.h"
 #include "tests/bench/contender.h"
 
 #include <err.h>
@@ -12,9 +13,18 @@ enum { MOST_CLIENTS = 1000 };
 
 typedef struct crowd {
     long clients, calls;
-    int poller;
+    int poller; /* or -1 */
     counter *numbers[MOST_CLIENTS];
 } crowd;
+
+/* Gives the clients whose replies to take next, and returns how many. */
+static int choose(const crowd *all, long heard, struct epoll_event *out_events) {
+    if (all->poller >= 0) {
+        return epoll_wait(all->poller, out_events, MOST_CLIENTS, -1);
+    }
+    out_events->data.ptr = all->numbers[heard % all->clients];
+    return 1;
+}
 
 static td_status count_together(void *context, attempt *out_attempt) {
     const crowd *all = context;
@@ -25,8 +35,7 @@ static td_status count_together(void *context, attempt *out_attempt) {
     }
     for (long heard = 0; heard < all->calls;) {
         struct epoll_event events[MOST_CLIENTS];
-        int count = epoll_wait(all->poller, events, MOST_CLIENTS, -1);
-        for (int i = 0; i < count; i++, heard++) {
+        for (int i = 0, count = choose(all, heard, events); i < count; i++, heard++) {
             counter_hear(events[i].data.ptr);
             if (asked++ < all->calls) {
                 counter_ask(events[i].data.ptr);
@@ -40,18 +49,18 @@ static td_status count_together(void *context, attempt *out_attempt) {
 
 int main(int argc, char **argv) {
     static crowd all;
-    if (argc == 3) {
+    if (argc >= 3) {
         all.clients = strtol(argv[1], NULL, 10);
         all.calls = strtol(argv[2], NULL, 10);
     }
     if (all.clients < 1 || all.clients > MOST_CLIENTS || all.calls < 1) {
         errx(EXIT_FAILURE, "give a number of clients, up to %d, and of calls", MOST_CLIENTS);
     }
-    all.poller = epoll_create1(0);
+    all.poller = argc > 3 ? epoll_create1(0) : -1;
     for (long i = 0; i < all.clients; i++) {
-        all.numbers[i] = counter_open();
-        struct epoll_event event = {EPOLLIN, {.ptr = all.numbers[i]}};
-        if (epoll_ctl(all.poller, EPOLL_CTL_ADD, all.numbers[i]->redis->fd, &event) != 0) {
+        counter *number = all.numbers[i] = counter_open();
+        struct epoll_event event = {EPOLLIN, {.ptr = number}};
+        if (argc > 3 && epoll_ctl(all.poller, EPOLL_CTL_ADD, counter_descriptor(number), &event)) {
             err(EXIT_FAILURE, "cannot watch a connection");
         }
     }
