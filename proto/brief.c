@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    DEEPEST = 8,      /* a small call's messages nest four deep */
+    DEEPEST = 8, /* a small call's messages nest four deep */
     LONGEST_NUMBER = 10,
     /* The most that a value adds before its contents are measured: a tag, and a number or size. */
     LONGEST_HEAD = 2 * LONGEST_NUMBER,

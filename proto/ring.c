@@ -108,8 +108,9 @@ td_status td_ring_read(td_ring_reader *reader, struct iovec space, size_t *out_s
     *out_size = 0;
     uint32_t present = reader->control ? unread(reader, atomic_load(&reader->control->state)) : 0;
     if (present > TD_RING_CAPACITY) {
-        return td_fail(TD_DATA_LOSS, "the ring is corrupt: it claims %" PRIu32 " bytes, and holds %d",
-                       present, TD_RING_CAPACITY);
+        return td_fail(TD_DATA_LOSS,
+                       "the ring is corrupt: it claims %" PRIu32 " bytes, and holds %d", present,
+                       TD_RING_CAPACITY);
     }
     size_t size = present < space.iov_len ? present : space.iov_len;
     if (size) {

@@ -59,9 +59,9 @@ void td_ring_dismiss(td_ring_writer *writer);
 
 typedef enum td_ring_news {
     TD_RING_QUIET,
-    TD_RING_READY,     /* for td_ring_read */
+    TD_RING_READY,    /* for td_ring_read */
     TD_RING_DIVERTED, /* the next bytes are in the socket */
-    TD_RING_CLOSED, /* they will come by it */
+    TD_RING_CLOSED,   /* they will come by it */
 } td_ring_news;
 
 td_ring_news td_ring_peek(const td_ring_reader *reader);

@@ -30,7 +30,8 @@ td_status td_ring_pair_map(int descriptor, td_ring_pair **out_pair) {
     if (fstat(descriptor, &facts) != 0 || facts.st_size != sizeof(td_ring_pair)) {
         return td_fail(TD_INTERNAL, "the rings' memory is not of %zu bytes", sizeof(td_ring_pair));
     }
-    void *pair = mmap(NULL, sizeof(td_ring_pair), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    void *pair =
+        mmap(NULL, sizeof(td_ring_pair), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (pair == MAP_FAILED) {
         return td_fail_errno(TD_RESOURCE_EXHAUSTED, "cannot map the rings");
     }

@@ -12,7 +12,7 @@
 /* Zeroed is ready. */
 typedef struct td_spinner {
     /* The wait in progress. */
-    int64_t now; /* when it last read the clock, which others may use to spare a reading */
+    int64_t now;        /* when it last read the clock, which others may use to spare a reading */
     int64_t left;       /* of its budget */
     int64_t last_offer; /* of the core, or else when it began */
     unsigned polls;

@@ -192,7 +192,8 @@ int td_channel_send(td_channel *channel, struct iovec **parts, size_t *count, in
 
 static td_status read_socket(td_channel *channel, struct iovec space, size_t *out_size) {
     int descriptor;
-    ssize_t received = td_socket_receive(channel->socket, space.iov_base, space.iov_len, &descriptor);
+    ssize_t received =
+        td_socket_receive(channel->socket, space.iov_base, space.iov_len, &descriptor);
     if (received == 0 || (received < 0 && errno == ECONNRESET)) {
         return td_fail(TD_UNAVAILABLE, "it has exited, or closed the connection");
     }

@@ -26,7 +26,7 @@ typedef struct td_channel {
     td_ring_pair *rings; /* or NULL */
     td_ring_writer requests;
     td_ring_reader replies;
-    td_spinner spinner; /* the receiver's */
+    td_spinner spinner;                           /* the receiver's */
     int descriptors[TD_CHANNEL_MOST_DESCRIPTORS]; /* received and not yet claimed, oldest first */
     size_t descriptor_count;
     td_frame large; /* a frame too large for the buffer, while it arrives */

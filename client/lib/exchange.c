@@ -31,7 +31,8 @@ struct iovec *td_exchange_add_payload(td_exchange *exchange, size_t count) {
 }
 
 /* Into `space`, or else the scratch. Gives a NULL base if memory runs out. */
-static struct iovec pack(const Td__Request *request, uint8_t space[TD_BRIEF_SIZE], td_scratch *scratch) {
+static struct iovec pack(const Td__Request *request, uint8_t space[TD_BRIEF_SIZE],
+                         td_scratch *scratch) {
     size_t size;
     if (td_brief_pack(&request->base, space, &size)) {
         return (struct iovec){space, size};

@@ -26,7 +26,7 @@ struct td_connection {
     const td_connection_handler *handler;
     void *context;
     int socket;
-    td_tether *tether; /* in place of `socket` and `poll`, for a remote peer */
+    td_tether *tether;   /* in place of `socket` and `poll`, for a remote peer */
     td_ring_pair *rings; /* or NULL */
     td_outbox outbox;
 

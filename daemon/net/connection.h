@@ -1,4 +1,5 @@
-/* A stream socket with perhaps a pair of rings, or a tether, that carries frames. It knows nothing of what they say.
+/* A stream socket with perhaps a pair of rings, or a tether, that carries frames. It knows nothing
+ * of what they say.
  *
  * It reads on the loop thread, a turn at a time, and stops reading from a peer that is not taking
  * its replies. */

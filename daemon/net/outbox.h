@@ -1,5 +1,5 @@
-/* The sending half of a socket and its ring. Any thread may send: a worker writes its reply itself, and only
- * what the socket has no room for waits for the loop. */
+/* The sending half of a socket and its ring. Any thread may send: a worker writes its reply itself,
+ * and only what the socket has no room for waits for the loop. */
 #pragma once
 
 #include "handles/memory.h"
@@ -13,9 +13,9 @@ typedef struct td_packet {
     td_list link;
     uint8_t *bytes;
     size_t size, sent;
-    int descriptor;    /* -1, or one to pass along */
+    int descriptor;       /* -1, or one to pass along */
     bool owns_descriptor; /* otherwise it stays open */
-    td_buffer *buffer; /* the storage of a large packet, or what keeps `descriptor` open */
+    td_buffer *buffer;    /* the storage of a large packet, or what keeps `descriptor` open */
 } td_packet;
 
 /* A packet of `large` bytes or more counts against `memory`'s limit. */

@@ -15,7 +15,8 @@ static void end_spin(td_ring_watch *watch, bool was_answered) {
     }
 }
 
-/* Moves it to the back. Attending to one ring may drop any, so no pass keeps a place in the list. */
+/* Moves it to the back. Attending to one ring may drop any, so no pass keeps a place in the list.
+ */
 static td_watched_ring *next_ring(td_ring_watch *watch) {
     td_list *link = td_list_pop(&watch->rings);
     td_list_append(&watch->rings, link);

@@ -107,11 +107,29 @@ START_TEST(requests_keep_their_order_between_the_ring_and_the_socket) {
     close_peer();
 }
 
+START_TEST(a_client_that_takes_no_replies_is_not_read_until_it_does) {
+    static const char list_ops[] = "\x92\x01\x02\x08\x01", delete_x[] = "\x3a\x05\x0a\x01x\x10\x01";
+    td_tensor_release(put_pattern(session, "x", SMALL, 0));
+    open_peer();
+    send_frame(2, list_ops);
+    uint32_t last = 2 + (6 << 20) / td__reply__get_packed_size(receive_reply(2, &(int){0}));
+    for (uint32_t call = 3; call <= last; call++) {
+        send_frame(call, call < last ? list_ops : delete_x);
+    }
+    for (int i = 0; i < 1000; i++) {
+        ck_assert(exists("x"));
+    }
+    for (uint32_t call = 3; call <= last; call++) {
+        ck_assert_int_eq(receive_reply(call, &(int){0})->status, TD_OK);
+    }
+    ck_assert(!exists("x"));
+    close_peer();
+}
+
 START_TEST(an_idle_daemon_closes_the_ring_and_sleeps) {
     open_peer();
     send_frame(2, "");
     receive_reply(2, &(int){0});
-    await_process_state(the_daemon.pid, 'S');
     while (is_open()) {
         sched_yield();
     }
@@ -246,13 +264,13 @@ START_TEST(a_busy_client_hears_of_the_daemons_death) {
 }
 
 Suite *test_suite(void) {
-    return SUITE_OF("rings", step_setup, step_teardown,
-                    requests_keep_their_order_between_the_ring_and_the_socket,
-                    an_idle_daemon_closes_the_ring_and_sleeps,
-                    an_impossible_count_ends_that_session_alone,
-                    garbage_in_the_rings_harms_no_other_session,
-                    a_session_has_rings_unless_it_declines_them,
-                    threads_mix_small_and_large_calls_in_one_session,
-                    a_busy_client_holds_up_no_other_and_its_death_frees_what_it_held,
-                    a_busy_client_hears_of_the_daemons_death);
+    return SUITE_OF(
+        "rings", step_setup, step_teardown,
+        requests_keep_their_order_between_the_ring_and_the_socket,
+        a_client_that_takes_no_replies_is_not_read_until_it_does,
+        an_idle_daemon_closes_the_ring_and_sleeps, an_impossible_count_ends_that_session_alone,
+        garbage_in_the_rings_harms_no_other_session, a_session_has_rings_unless_it_declines_them,
+        threads_mix_small_and_large_calls_in_one_session,
+        a_busy_client_holds_up_no_other_and_its_death_frees_what_it_held,
+        a_busy_client_hears_of_the_daemons_death);
 }

@@ -122,6 +122,26 @@ def test_feeds_may_be_arrays_tensors_handles_and_names(session, g):
         session.run(x, {x: session.put(np.int8([1]))})
 
 
+def test_a_repeated_run_takes_and_refuses_what_its_first_did(session, g):
+    x, y = g.placeholder("float32"), g.placeholder("float32")
+    difference = x - y
+    resident = g.get_session_handle(difference)
+    five = session.put(np.float32(5), name="five")
+    for _ in range(2):
+        for value in (five, five.handle, "five", 5, np.float32(5)):
+            assert session.run(difference, {x: value, y: 1}) == 4
+            assert session.run(difference, {y: value, x: 1}) == -4
+        with pytest.raises(tensord.InvalidArgument, match="^feed .*: the tensor is int32"):
+            session.run(difference, {x: session.put(np.int32(1)), y: 1})
+    h, one = five, session.put(np.float32(1))
+    for _ in range(100):
+        h = session.run(resident, {x: h, y: one})
+    assert float(h) == -95
+    del h, one
+    gc.collect()
+    assert session.stats()["handles"] == 1
+
+
 def test_a_registered_class_is_fed_and_fetched(session, g):
     class Span:
         def __init__(self, low, high):

@@ -27,7 +27,8 @@ static size_t make_value(const ProtobufCFieldDescriptor *field, void *place, int
         return sizeof(void *);
     case PROTOBUF_C_TYPE_STRING: {
         size_t size = below(below(8) ? 12 : 300);
-        *(char **)place = memset(td_scratch_array(&scratch, size + 1, 1), 'a' + (int)below(26), size);
+        *(char **)place =
+            memset(td_scratch_array(&scratch, size + 1, 1), 'a' + (int)below(26), size);
         return sizeof(char *);
     }
     case PROTOBUF_C_TYPE_INT32:

@@ -174,13 +174,11 @@ START_TEST(a_stream_keeps_its_order_however_it_is_split_between_ring_and_socket)
 }
 
 Suite *test_suite(void) {
-    return SUITE_OF("ring", setup, teardown,
-                    parts_arrive_whole_across_the_end_of_the_ring_and_of_its_counts,
-                    a_full_ring_refuses_a_write_until_there_is_room_for_all_of_it,
-                    a_closed_ring_takes_nothing_and_keeps_what_it_had,
-                    nothing_overtakes_what_is_in_the_socket,
-                    a_dismissed_reader_still_gets_what_was_written, an_impossible_count_is_refused,
-                    no_count_from_the_reader_makes_a_write_leave_the_ring,
-                    the_memory_cannot_be_resized,
-                    a_stream_keeps_its_order_however_it_is_split_between_ring_and_socket);
+    return SUITE_OF(
+        "ring", setup, teardown, parts_arrive_whole_across_the_end_of_the_ring_and_of_its_counts,
+        a_full_ring_refuses_a_write_until_there_is_room_for_all_of_it,
+        a_closed_ring_takes_nothing_and_keeps_what_it_had, nothing_overtakes_what_is_in_the_socket,
+        a_dismissed_reader_still_gets_what_was_written, an_impossible_count_is_refused,
+        no_count_from_the_reader_makes_a_write_leave_the_ring, the_memory_cannot_be_resized,
+        a_stream_keeps_its_order_however_it_is_split_between_ring_and_socket);
 }

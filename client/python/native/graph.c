@@ -187,11 +187,12 @@ static PyObject *define_function(PyObject *Py_UNUSED(module), PyObject *argument
     td_graph *graph;
     const char *name;
     PyObject *input_tuple, *result_tuple, *target_tuple, *none = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&sOOO", td_py_to_graph, &graph, &name, &input_tuple, &result_tuple,
-                          &target_tuple)) {
+    if (!PyArg_ParseTuple(arguments, "O&sOOO", td_py_to_graph, &graph, &name, &input_tuple,
+                          &result_tuple, &target_tuple)) {
         return NULL;
     }
-    td_output **inputs = td_py_read_outputs(input_tuple), **results = td_py_read_outputs(result_tuple);
+    td_output **inputs = td_py_read_outputs(input_tuple),
+              **results = td_py_read_outputs(result_tuple);
     td_output **targets = td_py_read_outputs(target_tuple);
     if (!PyErr_Occurred()) {
         size_t input_count = PyTuple_Size(input_tuple), result_count = PyTuple_Size(result_tuple);
@@ -214,7 +215,8 @@ static PyObject *gradients(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O&O", td_py_to_output, &y, &x_tuple)) {
         return NULL;
     }
-    td_output **xs = td_py_read_outputs(x_tuple), **found = td_py_allocate_for(x_tuple, sizeof *found);
+    td_output **xs = td_py_read_outputs(x_tuple),
+              **found = td_py_allocate_for(x_tuple, sizeof *found);
     if (found) {
         size_t count = PyTuple_Size(x_tuple);
         td_status status;
@@ -232,12 +234,8 @@ static PyObject *gradients(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 PyMethodDef td_py_graph_methods[] = {
-    {"create_graph", create_graph, METH_O},
-    {"set_device", set_device, METH_VARARGS},
-    {"apply", apply, METH_VARARGS},
-    {"constant", constant, METH_VARARGS},
-    {"output_at", output_at, METH_VARARGS},
-    {"define_function", define_function, METH_VARARGS},
-    {"gradients", gradients, METH_VARARGS},
-    {0},
+    {"create_graph", create_graph, METH_O}, {"set_device", set_device, METH_VARARGS},
+    {"apply", apply, METH_VARARGS},         {"constant", constant, METH_VARARGS},
+    {"output_at", output_at, METH_VARARGS}, {"define_function", define_function, METH_VARARGS},
+    {"gradients", gradients, METH_VARARGS}, {0},
 };

@@ -117,17 +117,18 @@ PyMODINIT_FUNC PyInit__native(void) {
         return PyErr_NoMemory();
     }
     PyObject *module = PyModule_Create(&definition);
-    if (module && (PyModule_AddStringConstant(module, "version", td_version()) != 0 ||
-                   PyModule_AddIntConstant(module, "max_rank", TD_MAX_RANK) != 0 ||
-                   PyModule_AddIntConstant(module, "most_plain_feeds", TD_PY_MOST_PLAIN_FEEDS) != 0 ||
-                   PyModule_AddIntConstant(module, "has_cuda", TD_HAS_CUDA) != 0 ||
-                   PyModule_AddFunctions(module, td_py_dlpack_methods) != 0 ||
-                   PyModule_AddFunctions(module, td_py_graph_methods) != 0 ||
-                   PyModule_AddFunctions(module, td_py_inspect_methods) != 0 ||
-                   PyModule_AddFunctions(module, td_py_run_methods) != 0 ||
-                   PyModule_AddFunctions(module, td_py_session_methods) != 0 ||
-                   PyModule_AddFunctions(module, td_py_shared_methods) != 0 ||
-                   PyModule_AddFunctions(module, td_py_tensor_methods) != 0)) {
+    if (module &&
+        (PyModule_AddStringConstant(module, "version", td_version()) != 0 ||
+         PyModule_AddIntConstant(module, "max_rank", TD_MAX_RANK) != 0 ||
+         PyModule_AddIntConstant(module, "most_plain_feeds", TD_PY_MOST_PLAIN_FEEDS) != 0 ||
+         PyModule_AddIntConstant(module, "has_cuda", TD_HAS_CUDA) != 0 ||
+         PyModule_AddFunctions(module, td_py_dlpack_methods) != 0 ||
+         PyModule_AddFunctions(module, td_py_graph_methods) != 0 ||
+         PyModule_AddFunctions(module, td_py_inspect_methods) != 0 ||
+         PyModule_AddFunctions(module, td_py_run_methods) != 0 ||
+         PyModule_AddFunctions(module, td_py_session_methods) != 0 ||
+         PyModule_AddFunctions(module, td_py_shared_methods) != 0 ||
+         PyModule_AddFunctions(module, td_py_tensor_methods) != 0)) {
         Py_DECREF(module);
         return NULL;
     }

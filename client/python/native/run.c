@@ -64,7 +64,8 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
                           &target_tuple, &timeout, to_optional_partial, &partial, &is_traced)) {
         return NULL;
     }
-    td_output **fetches = td_py_read_outputs(fetch_tuple), **targets = td_py_read_outputs(target_tuple);
+    td_output **fetches = td_py_read_outputs(fetch_tuple),
+              **targets = td_py_read_outputs(target_tuple);
     td_feed *feeds = td_py_allocate_for(pairs, sizeof *feeds);
     td_py_shape *shapes = td_py_allocate_for(pairs, sizeof *shapes);
     td_tensor **results = td_py_allocate_for(fetch_tuple, sizeof *results);

@@ -30,7 +30,7 @@ static struct server {
     atomic_bool is_asleep;
     sem_t bell;
     counter counters[MOST_CLIENTS];
-} *server;
+} * server;
 
 static void let_others_run(unsigned polls) {
     if (server->clients >= server->cores || polls % POLLS_PER_YIELD == 0) {

@@ -67,9 +67,10 @@ def fairness(venue: Venue, cores: str) -> Row:
             f"and {min(socket.results):.0%} by the socket"
         )
 
+    where = "one core" if cores == "one" else "every core"
     arguments = ("counting-tensord", cores, *crowd_of(venue), "spread")
     return Row(
-        work=f"{CLIENTS} clients, rings against the socket, on {cores} core{'s' * (cores == 'all')}",
+        work=f"{CLIENTS} processes, rings against the socket, on {where}",
         contenders={
             "tensord": [served(venue, "rings", *arguments)],
             "tensord, socket": [served(venue, "no rings", *arguments, **SOCKET_ALONE)],

@@ -1,6 +1,6 @@
-/* PROGRAM CLIENTS CALLS [poll], as in counting.c, but with all the clients in one thread, as Redis's
- * own benchmark has them. Each still has one call outstanding. It takes their replies in turn, or
- * with `poll` as they come. */
+/* PROGRAM CLIENTS CALLS [poll], as in counting.c, but with all the clients in one thread, as
+ * Redis's own benchmark has them. Each still has one call outstanding. It takes their replies in
+ * turn, or with `poll` as they come. */
 #include "proto/base/clock.h"
 #include "tests/bench/calls/counter.h"
 #include "tests/bench/contender.h"

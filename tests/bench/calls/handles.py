@@ -8,23 +8,29 @@ from tests.bench.venue import Venue
 RUNS = 100
 
 
-def row(venue: Venue) -> Row:
+def rows(venue: Venue) -> list[Row]:
     def peer(label: str, style: str, threads: int) -> Setup:
         return venue.python(label, "calls.handles_tensorflow", style, threads)
 
-    return Row(
-        work="h = run(h + 1) by handle, from Python",
-        contenders={
-            "tensord": [venue.python("Python client", "calls.handles_tensord")],
-            "TensorFlow": [
-                peer("Session.run", "run", 0),
-                peer("Session.run, in the caller's thread", "run", -1),
-            ],
-            "TF callable": [peer("a private API; deletes by hand", "callable", -1)],
-        },
-        repeats=20,
-        result_name="count",
-        tolerance=0,
-        target=5,
-        floor=served(venue, "a spinning round trip", "counting-floor", "all"),
-    )
+    def row(work: str, theirs: list[Setup], target: float) -> Row:
+        ours = venue.python("Python client", "calls.handles_tensord")
+        return Row(
+            work=work,
+            contenders={"tensord": [ours], "TensorFlow": theirs},
+            repeats=20,
+            result_name="count",
+            tolerance=0,
+            target=target,
+            floor=served(venue, "a spinning round trip", "counting-floor", "all"),
+        )
+
+    by_run = [peer("Session.run", "run", 0), peer("Session.run, in the caller's thread", "run", -1)]
+    return [
+        row("h = run(h + 1) by handle, from Python", by_run, 5),
+        # Not what its users write: the API is private, and nothing collects the handles.
+        row(
+            "h = run(h + 1), against a private callable",
+            [peer("in the caller's thread, deleting by hand", "callable", -1)],
+            1,
+        ),
+    ]

@@ -6,7 +6,7 @@ from tests.bench.venue import Event
 EVENTS: dict[str, Event] = {
     "increment": counting.alone,
     "crowd": counting.together,
-    "by-handle": handles.row,
+    "by-handle": handles.rows,
     "long-runs": long_runs.row,
     "blocked": blocked.row,
 }
