@@ -19,8 +19,7 @@
 #define MOST_DEBT (12 * TD_MILLISECOND)
 #define SAVING (50 * TD_MICROSECOND)
 /* Over the limit, it does not spin until the clock's next multiple of this. The scheduler puts a
- * thread that yields behind those that sleep, so a crowd can only go back to spinning all at once.
- */
+ * thread that yields behind those that sleep, so a crowd must go back to spinning all at once. */
 #define SHY_PERIOD (200 * TD_MILLISECOND)
 
 enum {
