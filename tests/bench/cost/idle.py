@@ -1,5 +1,6 @@
 """What a daemon costs before it has work, and when it has none."""
 
+import gc
 import statistics
 import subprocess
 import tempfile
@@ -114,6 +115,7 @@ def watching_idle_daemons(build: Path) -> Iterator[None]:
         daemons = [stack.enter_context(probe.started(build, *ALL_DOORS)) for _ in HISTORIES]
         for daemon, live_through in zip(daemons, HISTORIES.values(), strict=True):
             live_through(daemon, stack)
+        gc.collect()  # or a later collection would call on the daemons, to drop graphs
         start = time.monotonic() + SETTLE_SECONDS
         settled = background.submit(activity_once_settled, daemons)
         yield
