@@ -10,7 +10,7 @@ enum {
     LEAST_BLOCK_BYTES = 256,    /* at which every place can have a stage */
     /* A share of a long chain is still this many elements, to pay for laying out its scalars. */
     LEAST_GRAIN = 1 << 13,
-    NEAR_BYTES = 1 << 20, /* an operand up to this may well be in the core's own cache */
+    NEAR_BYTES = 256 << 10, /* an operand up to this may well be in the core's own cache */
     /* Bounds on the last-level cache that one core can use, which the system may give as nothing,
      * or as the sum over many dies. */
     LEAST_CACHE_BYTES = 8 << 20,

@@ -46,19 +46,19 @@ TD_INLINE T TYPED(td_logarithm_of_one_plus)(T x) {
 TD_INLINE T TYPED(td_hyperbolic_tangent)(T x) {
     /* From 20 up, the answer rounds to 1. */
     T size = MATH(fabs)(x);
-    T excess = TYPED(td_exponential_minus_one)(2 * (size > 20 ? 20 : size));
+    T excess = TYPED(td_moderate_excess)(2 * (size > 20 ? 20 : size));
     return MATH(copysign)(excess / (excess + 2), x);
 }
 
 TD_INLINE T TYPED(td_logistic)(T x) {
-    T odds = TYPED(td_exponential)(-MATH(fabs)(x));
+    T odds = TYPED(td_capped_exponential)(-MATH(fabs)(x));
     return (x < 0 ? odds : 1) / (1 + odds);
 }
 
 /* log(1 + e^x) = max(x, 0) + log(1 + odds). That sum is at most 2, so one halving brings it near 1.
  */
 TD_INLINE T TYPED(td_soft_ramp)(T x) {
-    T odds = TYPED(td_exponential)(-MATH(fabs)(x));
+    T odds = TYPED(td_capped_exponential)(-MATH(fabs)(x));
     bool is_halved = odds > (T)0.4142;
     T rest = TYPED(td_logarithm_near_one)(is_halved ? (odds - 1) / 2 : odds);
     return (x > 0 ? x : 0) + (rest + (is_halved ? (T)0.6931471805599453 : 0));

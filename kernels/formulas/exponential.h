@@ -50,9 +50,9 @@ typedef struct {
     T power, excess;
 } TYPED(td_split_exponential);
 
-TD_INLINE TYPED(td_split_exponential) TYPED(td_exponential_parts)(T x, T least) {
-    x = x < least ? least : x;
-    x = x > EXP_OVERFLOW ? EXP_OVERFLOW : x;
+/* For NaN, or an x from EXP_UNDERFLOW to EXP_OVERFLOW. Each bound that a caller need not impose
+ * saves it several instructions. */
+TD_INLINE TYPED(td_split_exponential) TYPED(td_exponential_parts)(T x) {
     T power = TYPED(td_nearest_whole)(x * (T)1.4426950408889634);
     T r = x - power * LN2_HIGH - power * LN2_LOW;
 
@@ -71,17 +71,34 @@ TD_INLINE TYPED(td_split_exponential) TYPED(td_exponential_parts)(T x, T least) 
     return parts;
 }
 
-TD_INLINE T TYPED(td_exponential)(T x) {
-    TYPED(td_split_exponential) parts = TYPED(td_exponential_parts)(x, EXP_UNDERFLOW);
+/* For an x of at most EXP_OVERFLOW. */
+TD_INLINE T TYPED(td_capped_exponential)(T x) {
+    TYPED(td_split_exponential) parts = TYPED(td_exponential_parts)(x < EXP_UNDERFLOW ? EXP_UNDERFLOW : x);
     /* Two factors reach the subnormals and infinity, which one cannot. */
     T half = TYPED(td_nearest_whole)(parts.power * (T)0.5);
     return (1 + parts.excess) * TYPED(td_power_of_two)(half) *
            TYPED(td_power_of_two)(parts.power - half);
 }
 
+TD_INLINE T TYPED(td_exponential)(T x) {
+    return TYPED(td_capped_exponential)(x > EXP_OVERFLOW ? EXP_OVERFLOW : x);
+}
+
+/* e^x - 1 for an x from -40 to 40, but -0 gives 0. */
+TD_INLINE T TYPED(td_moderate_excess)(T x) {
+    TYPED(td_split_exponential) parts = TYPED(td_exponential_parts)(x);
+    T scale = TYPED(td_power_of_two)(parts.power);
+    return scale * parts.excess + (scale - 1);
+}
+
+/* From -40 down, the answer rounds to -1. */
+TD_INLINE T TYPED(td_excess_of_negative)(T x) {
+    return TYPED(td_moderate_excess)(x < -40 ? -40 : x);
+}
+
 TD_INLINE T TYPED(td_exponential_minus_one)(T x) {
-    /* From -40 down, the answer rounds to -1. */
-    TYPED(td_split_exponential) parts = TYPED(td_exponential_parts)(x, -40);
+    x = x < -40 ? -40 : x;
+    TYPED(td_split_exponential) parts = TYPED(td_exponential_parts)(x > EXP_OVERFLOW ? EXP_OVERFLOW : x);
     T half_scale = TYPED(td_power_of_two)(parts.power - 1);
     T scaled = 2 * (half_scale * parts.excess + (half_scale - (T)0.5));
     return parts.power == 0 ? parts.excess : scaled;

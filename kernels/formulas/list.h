@@ -79,7 +79,7 @@
     X(softsign_gradient, 2, T, x / TYPED(td_square)(1 + MATH(fabs)(y)))                            \
     X(selu, 1, T, x < 0 ? (T)TD_SELU_DEPTH * TYPED(td_expm1)(x) : (T)TD_SELU_SLOPE * x)            \
     X(selu_gradient, 2, T, x * (y < 0 ? y + (T)TD_SELU_DEPTH : (T)TD_SELU_SLOPE))                  \
-    X(elu, 1, T, x < 0 ? TYPED(td_exponential_minus_one)(x) : x)                                   \
+    X(elu, 1, T, x < 0 ? TYPED(td_excess_of_negative)(x) : x)                                      \
     X(elu_gradient, 2, T, y < 0 ? x * (y + 1) : x)                                                 \
     /* Steps of softmax and cross-entropy. */                                                      \
     X(exp_of_difference, 2, T, TYPED(td_exponential)(x - y))                                       \
