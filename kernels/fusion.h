@@ -12,6 +12,7 @@
 
 /* These bound a kernel's registers, and the time that it takes to compile. */
 enum { TD_FUSED_INPUTS = 16, TD_FUSED_STEPS = 24, TD_FUSED_OPERANDS = 9 };
+enum { TD_FUSED_VALUES = TD_FUSED_INPUTS + TD_FUSED_STEPS };
 
 typedef enum td_rule_kind {
     TD_RULE_FORMULA,       /* of the op's inputs */
@@ -45,11 +46,23 @@ typedef struct td_recipe {
     td_recipe_step steps[TD_FUSED_STEPS];
 } td_recipe;
 
+/* What a CPU knows of a fusion before it sees any value: see cpu/shortcut.h. */
+typedef struct td_shortcut {
+    bool exists;
+    bool broadcasts[TD_FUSED_STEPS];
+    uint8_t last_readers[TD_FUSED_INPUTS];
+    void (*loops[TD_FUSED_STEPS])(void *const *results, const void *const *operands, int64_t count);
+} td_shortcut;
+
 /* Only the last op may update a variable, and only on a GPU. No other op takes that input. */
 typedef struct td_fusion {
     td_recipe recipe;
     const td_binding *bindings[TD_FUSED_STEPS];
+    td_shortcut shortcut;
 } td_fusion;
+
+/* Finds the shortcut, from the recipe and the bindings. */
+void td_fusion_prepare(td_fusion *fusion);
 
 TD_CHECKED td_status td_cpu_fuse(const td_fusion *fusion, td_kernel *kernel, double *budget,
                                  bool *out_has_run);

@@ -23,20 +23,10 @@ typedef struct invocation {
     td_kernel *kernel;
     const td_binding *binding;
     double *budget;
-    td_device *home; /* the node's device, which may not be where it runs */
-    opened variables[TD_MAX_VARIABLE_INPUTS];
+    td_device *home;   /* the node's device, which may not be where it runs */
+    opened *variables; /* elsewhere: clearing room for them all was most of a small op's cost */
     int variable_count;
 } invocation;
-
-static td_status spend(const invocation *call, double nanoseconds) {
-    if (call->budget) {
-        if (nanoseconds > *call->budget) {
-            return TD_DEFERRED;
-        }
-        *call->budget -= nanoseconds;
-    }
-    return TD_OK;
-}
 
 static td_memory *memory_for(const td_kernel *kernel, const td_argument *argument) {
     bool is_host = argument->is_host || argument->dtype == TD_STRING;
@@ -55,7 +45,7 @@ static td_status read_inputs(const invocation *call) {
             (input->is_ref && keeps_ref)) {
             continue;
         }
-        TD_TRY(td_value_dereference(input, !call->budget));
+        TD_TRY(input->is_ref ? td_value_dereference(input, !call->budget) : TD_OK);
         if (input->dtype != td_argument_dtype(argument)) {
             return td_invalid("input %d is %s, but must be %s", i, td_dtype_name(input->dtype),
                               td_dtype_name(td_argument_dtype(argument)));
@@ -204,7 +194,7 @@ static td_status place_inputs(const invocation *call) {
         if (input->buffer->memory == memory
                 ? is_overwritten && !td_buffer_is_exclusive(input->buffer)
                 : !td_stays_on_host(call->binding, kernel, i)) {
-            TD_TRY(spend(call, copy_cost(input, memory)));
+            TD_TRY(td_budget_spend(call->budget, copy_cost(input, memory)));
             TD_TRY(is_overwritten ? td_value_replace_with_copy(input, memory)
                                   : td_kernel_move(kernel, input, memory));
             TD_TRY(td_kernel_charge(kernel, input->buffer));
@@ -320,7 +310,7 @@ static td_status execute(invocation *call) {
     if (!run || !has_work) {
         return TD_OK;
     }
-    TD_TRY(spend(call, call->budget ? cost(call) : 0));
+    TD_TRY(td_budget_spend(call->budget, call->budget ? cost(call) : 0));
     TD_TRY(allocate_outputs(call));
     TD_TRY(draft_strings(call));
     if (call->binding->signature->writes_variables) {
@@ -351,17 +341,26 @@ static void forward_variable(const invocation *call) {
     }
 }
 
+/* In two parts: GCC clears more at once with a string instruction, which is slow to start. */
+static void clear_output(td_value *output, td_dtype dtype) {
+    size_t half = sizeof *output / 2;
+    memset(output, 0, half);
+    memset((char *)output + half, 0, sizeof *output - half);
+    output->dtype = dtype;
+}
+
 td_status td_invoke(td_kernel *kernel, const td_binding *binding, double *budget) {
     kernel->op = binding->signature->op;
     kernel->attrs = binding->attrs;
     kernel->input_count = binding->input_count;
     kernel->output_count = binding->output_count;
     for (int i = 0; i < binding->output_count; i++) {
-        kernel->outputs[i] = (td_value){td_argument_dtype(&binding->outputs[i])};
+        clear_output(&kernel->outputs[i], td_argument_dtype(&binding->outputs[i]));
     }
     const td_cancel *cancel = kernel->cancel;
 
-    invocation call = {kernel, binding, budget, kernel->device};
+    opened variables[TD_MAX_VARIABLE_INPUTS];
+    invocation call = {kernel, binding, budget, kernel->device, variables};
     td_status status = execute(&call);
     close_variables(&call, status == TD_OK);
     td_kernel_free_temporaries(kernel);

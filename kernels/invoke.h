@@ -4,6 +4,17 @@
 #include "kernels/binding.h"
 #include "kernels/kernel.h"
 
+/* Takes from a budget, as described below, or returns TD_DEFERRED if there is not so much. */
+TD_CHECKED static inline td_status td_budget_spend(double *budget, double nanoseconds) {
+    if (budget) {
+        if (nanoseconds > *budget) {
+            return TD_DEFERRED;
+        }
+        *budget -= nanoseconds;
+    }
+    return TD_OK;
+}
+
 /* Reads and checks out variables, brings inputs to the device, applies the shape rule, allocates,
  * and runs the kernel.
  *

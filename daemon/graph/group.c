@@ -141,8 +141,13 @@ static void write_recipe(const td_plan *plan, td_group *group, td_step *const *s
     for (int i = 0; i < count; i++) {
         recipe->steps[i].is_output = steps[i]->binding->signature->writes_variables ||
                                      plan->uses[steps[i]->first_output] > inner_uses[i];
-        group->output_count += recipe->steps[i].is_output;
+        if (recipe->steps[i].is_output) {
+            group->outputs[group->output_count++] = (td_group_output){
+                steps[i]->first_output, inner_uses[i], steps[i]->binding->output_count > 0};
+        }
+        group->has_controls |= steps[i]->control_count > 0;
     }
+    td_fusion_prepare(&group->fusion);
 }
 
 static char *join_names(td_scratch *scratch, td_step *const *steps, int count) {

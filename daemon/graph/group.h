@@ -7,12 +7,19 @@
 #include "daemon/graph/plan.h"
 #include "kernels/fusion.h"
 
+typedef struct td_group_output {
+    uint32_t slot, uses; /* by the members */
+    bool exists;         /* an update may have none */
+} td_group_output;
+
 typedef struct td_group {
     td_step whole; /* what an observer sees in place of the members */
     td_fusion fusion;
     td_operand inputs[TD_FUSED_INPUTS];
     uint32_t uses[TD_FUSED_INPUTS]; /* of each input, by the members */
+    td_group_output outputs[TD_FUSED_STEPS];
     int output_count;
+    bool has_controls;
 } td_group;
 
 /* The last pass over a plan. It moves members later, never past a write to a variable, and sets the

@@ -13,7 +13,8 @@ static bool is_due(const td_activation *activation, const td_group *group) {
     bool due = !activation->frame->stations[0].has_inputs &&
                count <= agenda->step_count - agenda->next_step &&
                members[count - 1]->index == members[0]->index + count - 1;
-    for (size_t i = 0; due && i < count; i++) {
+    bool is_free = !group->has_controls && activation->frame->postponed_count == 0;
+    for (size_t i = 0; due && !is_free && i < count; i++) {
         due = !td_frame_must_postpone(activation->frame, members[i]);
         for (size_t control = 0; control < members[i]->control_count; control++) {
             due &= !activation->frame->is_dead[members[i]->controls[control]->index];
@@ -22,30 +23,33 @@ static bool is_due(const td_activation *activation, const td_group *group) {
     return due;
 }
 
-/* The slot of an input that nothing else needs, and that the group may so take; or else NULL. */
-static td_value *spent_slot(td_frame *frame, const td_group *group, int input) {
+/* Whether nothing else needs an input, so that the group may take it from its slot. */
+static bool is_spent(const td_frame *frame, const td_group *group, int input) {
     td_operand operand = group->inputs[input];
-    bool is_spent = !operand.constant && frame->uses_left[operand.slot] == group->uses[input];
-    return is_spent ? &frame->slots[operand.slot] : NULL;
+    return !operand.constant && frame->uses_left[operand.slot] == group->uses[input];
 }
 
-/* Leaves the frame as the members would have. Takes the outputs. */
-static void pass_members(td_activation *activation, const td_recipe *recipe, td_value *outputs) {
+/* Leaves the frame as the members would have, but for slots that only they use. Takes the outputs.
+ */
+static void pass_members(td_activation *activation, const td_group *group, td_value *outputs) {
     td_frame *frame = activation->frame;
-    for (int i = 0; i < recipe->step_count; i++) {
-        const td_step *step = activation->agenda.steps[activation->agenda.next_step++];
-        frame->is_dead[step->index] = false;
-        for (int input = 0; input < step->binding->input_count; input++) {
-            td_operand operand = step->inputs[input];
-            if (!operand.constant && --frame->uses_left[operand.slot] == 0) {
-                td_value_deinit(&frame->slots[operand.slot]);
-            }
+    td_agenda *agenda = &activation->agenda;
+    const td_recipe *recipe = &group->fusion.recipe;
+    memset(&frame->is_dead[agenda->steps[agenda->next_step]->index], false, recipe->step_count);
+    agenda->next_step += recipe->step_count;
+    for (int i = 0; i < recipe->input_count; i++) {
+        td_operand operand = group->inputs[i];
+        if (!operand.constant && (frame->uses_left[operand.slot] -= group->uses[i]) == 0 &&
+            !td_value_is_empty(&frame->slots[operand.slot])) {
+            td_value_deinit(&frame->slots[operand.slot]);
         }
-        if (recipe->steps[i].is_output) {
-            if (step->binding->output_count > 0 && frame->uses_left[step->first_output] > 0) {
-                frame->slots[step->first_output] = td_value_take(outputs);
-            }
-            td_value_deinit(outputs++);
+    }
+    for (int i = 0; i < group->output_count; i++) {
+        const td_group_output *output = &group->outputs[i];
+        if (output->exists && (frame->uses_left[output->slot] -= output->uses) > 0) {
+            frame->slots[output->slot] = outputs[i];
+        } else {
+            td_value_deinit(&outputs[i]);
         }
     }
 }
@@ -67,17 +71,18 @@ td_status td_group_run(td_execution *execution, td_activation *activation, const
                         .scope = &execution->scope};
     for (int i = 0; i < kernel.input_count; i++) {
         td_operand operand = group->inputs[i];
-        td_value *spent = spent_slot(frame, group, i);
-        inputs[i] = spent ? td_value_take(spent)
-                          : td_value_share(operand.constant ? operand.constant
-                                                            : &frame->slots[operand.slot]);
+        if (is_spent(frame, group, i)) {
+            inputs[i] = td_value_take(&frame->slots[operand.slot]);
+        } else {
+            inputs[i] =
+                td_value_share(operand.constant ? operand.constant : &frame->slots[operand.slot]);
+        }
     }
     int64_t start = td_execution_is_observed(execution) ? td_now() : 0;
     td_status status = td_fusion_run(&group->fusion, &kernel, execution->scope.budget, out_has_run);
     for (int i = 0; i < kernel.input_count; i++) {
-        td_value *spent = spent_slot(frame, group, i);
-        if (spent && !*out_has_run) {
-            *spent = td_value_take(&inputs[i]);
+        if (!*out_has_run && is_spent(frame, group, i)) {
+            frame->slots[group->inputs[i].slot] = inputs[i];
         } else {
             td_value_deinit(&inputs[i]);
         }
@@ -85,7 +90,7 @@ td_status td_group_run(td_execution *execution, td_activation *activation, const
     if (*out_has_run) {
         td_execution_mark_busy(execution, kernel.device);
         status = td_execution_observe(execution, &group->whole, &kernel, start);
-        pass_members(activation, &group->fusion.recipe, outputs);
+        pass_members(activation, group, outputs);
         td_copies_prune(execution->scope.copies);
     }
     return td_annotate(status, "nodes \"%.200s\"", group->whole.name);

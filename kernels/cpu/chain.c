@@ -8,8 +8,10 @@
 enum {
     WORKSPACE_BYTES = 40 << 10, /* for all the stages: about an L1 cache, with their spare room */
     LEAST_BLOCK_BYTES = 256,    /* at which every place can have a stage */
+    WIDEST_ELEMENT = 16,
+    LIGHT_GRAIN = 1 << 18, /* elements through a loop of weight 1, in about the time of a wake-up */
     /* A share of a long chain is still this many elements, to pay for laying out its scalars. */
-    LEAST_GRAIN = 1 << 13,
+    LEAST_GRAIN = 1 << 14,
     NEAR_BYTES = 256 << 10, /* an operand up to this may well be in the core's own cache */
     /* Bounds on the last-level cache that one core can use, which the system may give as nothing,
      * or as the sum over many dies. */
@@ -44,47 +46,8 @@ static int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-/* ---- Building ---- */
-
-static void make_room_for(td_chain *chain, td_dtype dtype) {
-    size_t size = td_dtype_size(dtype);
-    chain->widest = size > chain->widest ? size : chain->widest;
-}
-
-static void make_room_for_array(td_chain *chain, const td_array *array) {
-    make_room_for(chain, array->stored);
-    if (array->computed != array->stored) {
-        make_room_for(chain, array->computed);
-    }
-}
-
-void td_chain_init(td_chain *chain, const td_shape *shape, td_chain_link *links) {
-    chain->shape = shape;
-    chain->links = links;
-    chain->link_count = chain->operand_count = chain->result_count = chain->temporary_count = 0;
-    chain->widest = 1;
-}
-
-td_place td_chain_add_operand(td_chain *chain, td_array operand) {
-    assert(chain->operand_count < TD_CHAIN_OPERANDS);
-    make_room_for_array(chain, &operand);
-    chain->operands[chain->operand_count] = operand;
-    return chain->operand_count++;
-}
-
-td_place td_chain_add_result(td_chain *chain, td_array result) {
-    assert(chain->result_count < TD_CHAIN_RESULTS);
-    make_room_for_array(chain, &result);
-    chain->results[chain->result_count] = result;
-    return TD_FIRST_RESULT + chain->result_count++;
-}
-
-void td_chain_use_temporary(td_chain *chain, td_place place, td_dtype dtype) {
-    assert(place >= TD_FIRST_TEMPORARY && place < TD_PLACES);
-    make_room_for(chain, dtype);
-    if (place >= TD_FIRST_TEMPORARY + chain->temporary_count) {
-        chain->temporary_count = place - TD_FIRST_TEMPORARY + 1;
-    }
+static size_t larger(size_t a, size_t b) {
+    return a > b ? a : b;
 }
 
 /* ---- Planning ---- */
@@ -119,9 +82,21 @@ static bool needs_stage(const td_array *operand, int64_t count) {
     return operand->stored != operand->computed || td_shape_count(operand->shape) != count;
 }
 
+static size_t widest_element(const td_array *arrays, int count, size_t widest) {
+    for (const td_array *array = arrays; array < arrays + count; array++) {
+        widest = larger(widest, td_dtype_size(array->stored));
+        if (array->computed != array->stored) {
+            widest = larger(widest, td_dtype_size(array->computed));
+        }
+    }
+    return widest;
+}
+
 static void plan_init(chain_plan *plan, const td_chain *chain) {
     plan->chain = chain;
     plan->count = td_shape_count(chain->shape);
+    size_t widest = widest_element(chain->operands, chain->operand_count, chain->temporary_size);
+    widest = widest_element(chain->results, chain->result_count, widest);
     size_t stage_count = chain->temporary_count, block_bytes = TD_BLOCK_BYTES;
     for (int i = 0; i < chain->result_count; i++) {
         size_t size = plan->result_sizes[i] = td_dtype_size(chain->results[i].stored);
@@ -135,8 +110,8 @@ static void plan_init(chain_plan *plan, const td_chain *chain) {
         block_bytes /= 2;
     }
     plan->stage_size = TD_STAGE_SIZE(block_bytes);
-    plan->block = (int64_t)(block_bytes >> __builtin_ctzl(chain->widest));
-    bool is_far = chain->link_count > 1 && plan->count * chain->widest > NEAR_BYTES;
+    plan->block = (int64_t)(block_bytes >> __builtin_ctzl(widest));
+    bool is_far = chain->link_count > 1 && plan->count * widest > NEAR_BYTES;
     plan->fetched_per_link = is_far ? (plan->block - 1) / chain->link_count + 1 : 0;
     for (int i = 0; i < chain->operand_count; i++) {
         td_broadcast_init(&plan->walks[i], &chain->operands[i], chain->shape, plan->block);
@@ -214,20 +189,23 @@ static void fetch_ahead(const chain_plan *plan, void *const *blocks, int link) {
     }
 }
 
+static inline void run_link(const td_chain_link *link, void *const *blocks, int64_t count) {
+    void *results[] = {blocks[link->results[0]], blocks[link->results[1]]};
+    const void *operands[] = {blocks[link->operands[0]], blocks[link->operands[1]],
+                              blocks[link->operands[2]]};
+    if (link->loop) {
+        link->loop(results, operands, count);
+    } else {
+        td_convert(results[0], link->to, operands[0], link->from, count);
+    }
+}
+
 static void run_links(const chain_plan *plan, void *const *blocks, int64_t count) {
     for (int i = 0; i < plan->chain->link_count; i++) {
-        const td_chain_link *link = &plan->chain->links[i];
         if (plan->fetched_per_link) {
             fetch_ahead(plan, blocks, i);
         }
-        void *results[] = {blocks[link->results[0]], blocks[link->results[1]]};
-        const void *operands[] = {blocks[link->operands[0]], blocks[link->operands[1]],
-                                  blocks[link->operands[2]]};
-        if (link->loop) {
-            link->loop(results, operands, count);
-        } else {
-            td_convert(results[0], link->to, operands[0], link->from, count);
-        }
+        run_link(&plan->chain->links[i], blocks, count);
     }
 }
 
@@ -265,18 +243,70 @@ static void run_range(void *context, int64_t begin, int64_t end) {
     }
 }
 
+/* The operand's one block, if that takes no more than repeating a scalar; or else NULL. */
+static void *read_whole(const td_array *operand, int64_t count, char *stage) {
+    int64_t own_count = td_shape_count(operand->shape);
+    if (operand->stored != operand->computed || (own_count != count && own_count > 1)) {
+        return NULL;
+    }
+    if (own_count == count) {
+        return operand->data;
+    }
+    td_loops_for_size(td_dtype_size(operand->stored))->fill(stage, operand->data, count);
+    return stage;
+}
+
+/* Planning would be most of the cost of a small chain, so the simple ones go without. */
+static bool run_as_one_block(const td_chain *chain, int64_t count) {
+    _Alignas(64) char workspace[WORKSPACE_BYTES];
+    size_t stage_size = (count * WIDEST_ELEMENT / TD_FILL_STEP + 1) * TD_FILL_STEP;
+    if (stage_size * (chain->operand_count + chain->temporary_count) > sizeof workspace) {
+        return false;
+    }
+    void *blocks[TD_PLACES];
+    blocks[0] = NULL;
+    char *stage = workspace;
+    for (int i = 0; i < chain->operand_count; i++, stage += stage_size) {
+        blocks[i] = read_whole(&chain->operands[i], count, stage);
+        if (!blocks[i]) {
+            return false;
+        }
+    }
+    for (int i = 0; i < chain->result_count; i++) {
+        if (chain->results[i].stored != chain->results[i].computed) {
+            return false;
+        }
+        blocks[TD_FIRST_RESULT + i] = chain->results[i].data;
+    }
+    for (int i = 0; i < chain->temporary_count; i++, stage += stage_size) {
+        blocks[TD_FIRST_TEMPORARY + i] = stage;
+    }
+    for (int i = 0; i < chain->link_count; i++) {
+        run_link(&chain->links[i], blocks, count);
+    }
+    return true;
+}
+
 void td_chain_run_here(const td_chain *chain) {
     chain_plan plan;
     plan_init(&plan, chain);
     run_range(&plan, 0, plan.count);
 }
 
-td_status td_chain_run(const td_chain *chain, const td_kernel *kernel) {
-    chain_plan plan;
-    plan_init(&plan, chain);
-    int64_t grain = TD_MAP_GRAIN; /* a power of two, so that no two threads share a cache line */
-    for (int links = chain->link_count; links > 1 && grain > LEAST_GRAIN; links /= 2) {
+int64_t td_chain_grain(int weight) {
+    int64_t grain = LIGHT_GRAIN; /* a power of two, so that no two threads share a cache line */
+    for (; weight > 1 && grain > LEAST_GRAIN; weight /= 2) {
         grain /= 2;
     }
-    return td_kernel_share(kernel, plan.count, grain, run_range, &plan);
+    return grain;
+}
+
+td_status td_chain_run(const td_chain *chain, const td_kernel *kernel) {
+    int64_t count = td_shape_count(chain->shape);
+    if (count <= TD_BLOCK_BYTES && run_as_one_block(chain, count)) {
+        return TD_OK;
+    }
+    chain_plan plan;
+    plan_init(&plan, chain);
+    return td_kernel_share(kernel, count, td_chain_grain(chain->weight), run_range, &plan);
 }

@@ -25,6 +25,19 @@ enum {
     TD_PLACES = TD_FIRST_TEMPORARY + TD_CHAIN_TEMPORARIES,
 };
 
+/* Roughly how long a loop takes, against one of an instruction or two for each vector. */
+enum { TD_LIGHT = 1, TD_HEAVY = 4 };
+
+#define TD_IS_FORMULA(name, ...) formula == TD_FORMULA_##name ||
+
+static inline int td_formula_weight(td_formula formula) {
+    return TD_REAL_FORMULAS(TD_IS_FORMULA) false ? TD_LIGHT : TD_HEAVY;
+}
+
+static inline bool td_formula_is_serial(td_formula formula) {
+    return TD_SERIAL_REAL_FORMULAS(TD_IS_FORMULA) TD_SERIAL_FLOAT_FORMULAS(TD_IS_FORMULA) false;
+}
+
 /* The places that its loop has no use for are 0. */
 typedef struct td_chain_link {
     td_block_loop *loop; /* NULL converts operand 0, between the dtypes below */
@@ -38,18 +51,32 @@ typedef struct td_chain {
     const td_shape *shape;
     td_chain_link *links;
     int link_count, operand_count, result_count, temporary_count;
-    size_t widest; /* the size of the largest element in any place */
+    int weight;            /* of all its links */
+    size_t temporary_size; /* of the largest element that any holds */
     td_array operands[TD_CHAIN_OPERANDS], results[TD_CHAIN_RESULTS];
 } td_chain;
 
-/* An empty chain, whose caller adds to `links`. */
-void td_chain_init(td_chain *chain, const td_shape *shape, td_chain_link *links);
+/* An empty chain, whose caller adds links, their weights and temporaries. */
+static inline void td_chain_init(td_chain *chain, const td_shape *shape, td_chain_link *links) {
+    chain->shape = shape;
+    chain->links = links;
+    chain->link_count = chain->operand_count = chain->result_count = chain->temporary_count = 0;
+    chain->weight = 0;
+    chain->temporary_size = 1;
+}
 
-td_place td_chain_add_operand(td_chain *chain, td_array operand);
-td_place td_chain_add_result(td_chain *chain, td_array result);
+static inline td_place td_chain_add_operand(td_chain *chain, td_array operand) {
+    chain->operands[chain->operand_count] = operand;
+    return chain->operand_count++;
+}
 
-/* Says that a temporary will hold this dtype. */
-void td_chain_use_temporary(td_chain *chain, td_place place, td_dtype dtype);
+static inline td_place td_chain_add_result(td_chain *chain, td_array result) {
+    chain->results[chain->result_count] = result;
+    return TD_FIRST_RESULT + chain->result_count++;
+}
+
+/* The fewest elements of a chain of this weight that are worth waking a thread for. */
+int64_t td_chain_grain(int weight);
 
 /* For a chain that has elements. Uses the kernel's threads, and fails only if it is cancelled. */
 TD_CHECKED td_status td_chain_run(const td_chain *chain, const td_kernel *kernel);

@@ -69,5 +69,6 @@ static void sum_range(void *context, int64_t begin, int64_t end) {
 
 td_status td_cpu_sum(td_kernel *kernel, const td_value *terms, int count, const td_value *result) {
     summation job = {terms, result, count};
-    return td_kernel_share(kernel, td_value_count(result), TD_MAP_GRAIN, sum_range, &job);
+    return td_kernel_share(kernel, td_value_count(result), td_chain_grain(count - 1), sum_range,
+                           &job);
 }

@@ -37,10 +37,8 @@ static void fold_by_halves(const fold_loops *loops, void *result, const char *ro
     size_t row_size = width * loops->size;
     int64_t least = width == 1 ? SHORT_ROW : 1;
     while (loops->add_parts && depth % TD_SUM_PARTS == 0 && depth / TD_SUM_PARTS >= least) {
-        /* What follows the rows is most often the next tile. */
-        size_t ahead = rows == half ? 0 : depth * row_size;
         depth /= TD_SUM_PARTS;
-        loops->add_parts(half, rows, depth * width, ahead);
+        loops->add_parts(half, rows, depth * width, depth * width);
         rows = half;
     }
     while (depth > least) {
@@ -95,11 +93,26 @@ typedef struct fold_pass {
     char *results;
 } fold_pass;
 
+/* A core reads several distant streams faster than one. So in place of a whole tile of a long row,
+ * this sums as many terms from TD_SUM_PARTS places, where the next tile's will follow. */
+static void sum_spread_tile(const fold_pass *pass, td_tile tile, void *result, void *space) {
+    enum { PART = TD_TILE_ELEMENTS / TD_SUM_PARTS };
+    int64_t first = tile.source - tile.first_row + tile.first_row / TD_SUM_PARTS;
+    pass->loops.add_parts(space, (const char *)pass->source.data + first * pass->loops.size, PART,
+                          pass->tiling.length / TD_TILE_ELEMENTS * PART);
+    fold_by_halves(&pass->loops, result, space, PART, 1);
+}
+
 static void fold_tile(const fold_pass *pass, td_tile tile) {
     _Alignas(64) char space[TD_TILE_ELEMENTS * sizeof(double)];
     const fold_loops *loops = &pass->loops;
     char *results = pass->results + tile.result * loops->size;
     int64_t inner = pass->tiling.inner;
+    if (tile.depth == TD_TILE_ELEMENTS && loops->add_parts &&
+        pass->source.stored == pass->source.computed) {
+        sum_spread_tile(pass, tile, results, space);
+        return;
+    }
     if (inner > TD_TILE_NARROW) {
         memcpy(results, td_array_read(&pass->source, tile.source, tile.width, space),
                tile.width * loops->size);

@@ -7,6 +7,8 @@
 
 #include "handles/variable.h"
 #include "kernels/cpu/recipe.h"
+#include "kernels/cpu/shortcut.h"
+#include "kernels/invoke.h"
 
 /* In nanoseconds: what a step takes apart from its elements. */
 enum { STEP_COST = 40 };
@@ -22,18 +24,14 @@ typedef struct attempt {
     double cost;
 } attempt;
 
-static bool read_inputs(attempt *run, bool may_block) {
-    const td_recipe *recipe = &run->fusion->recipe;
+static bool read_inputs(const td_recipe *recipe, td_kernel *kernel, bool may_block) {
     for (int i = 0; i < recipe->input_count; i++) {
-        td_value *input = &run->kernel->inputs[i];
+        td_value *input = &kernel->inputs[i];
         if (td_value_is_empty(input) ||
             (input->is_ref && td_value_dereference(input, may_block) != TD_OK) ||
             input->dtype != recipe->input_dtypes[i] || !td_value_is_on_host(input)) {
             return false;
         }
-        run->values.all[i] = input;
-        run->values.readers[i] = 0;
-        run->counts[i] = td_value_count(input);
     }
     return true;
 }
@@ -73,7 +71,14 @@ static bool measure_step(attempt *run, int index, td_kernel *member) {
 
 static bool measure_steps(attempt *run) {
     td_value inputs[TD_FUSED_OPERANDS];
-    td_kernel member = {.device = run->kernel->device, .inputs = inputs, .output_count = 1};
+    td_kernel member = *run->kernel;
+    member.inputs = inputs;
+    member.output_count = 1;
+    for (int i = 0; i < run->kernel->input_count; i++) {
+        run->values.all[i] = &run->kernel->inputs[i];
+        run->values.readers[i] = 0;
+        run->counts[i] = td_value_count(&run->kernel->inputs[i]);
+    }
     run->cost = 0;
     for (run->step_count = 0; run->step_count < run->fusion->recipe.step_count; run->step_count++) {
         if (!measure_step(run, run->step_count, &member)) {
@@ -156,16 +161,17 @@ static td_status run_chains(attempt *run) {
 td_status td_cpu_fuse(const td_fusion *fusion, td_kernel *kernel, double *budget,
                       bool *out_has_run) {
     *out_has_run = false;
+    if (!read_inputs(&fusion->recipe, kernel, !budget)) {
+        return TD_OK;
+    }
+    TD_TRY(td_shortcut_run(fusion, kernel, budget, out_has_run));
     attempt run; /* large, and set as it is needed */
     run.fusion = fusion;
     run.kernel = kernel;
-    if (!read_inputs(&run, !budget) || !measure_steps(&run)) {
+    if (*out_has_run || !measure_steps(&run)) {
         return TD_OK;
     }
-    if (budget && (*budget -= run.cost) < 0) {
-        *budget += run.cost;
-        return TD_DEFERRED;
-    }
+    TD_TRY(td_budget_spend(budget, run.cost));
     sort_into_chains(&run);
     td_status status = TD_OK;
     if (allocate_results(&run) == TD_OK) {

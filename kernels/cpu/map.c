@@ -42,10 +42,15 @@ static bool run_directly(const td_block_map *map, int64_t count) {
     return true;
 }
 
+static int weight_of(const td_block_map *map) {
+    return map->is_light ? TD_LIGHT : TD_HEAVY;
+}
+
 static void make_chain(const td_block_map *map, td_chain_link *link, td_chain *chain) {
     td_chain_init(chain, map->results[0].shape, link);
     *link = (td_chain_link){map->loop};
     chain->link_count = 1;
+    chain->weight = weight_of(map);
     for (int i = 0; i < map->operand_count; i++) {
         link->operands[i] = td_chain_add_operand(chain, map->operands[i]);
     }
@@ -66,7 +71,7 @@ void td_block_map_run_here(const td_block_map *map) {
 
 td_status td_block_map_run(const td_block_map *map, const td_kernel *kernel) {
     int64_t count = td_shape_count(map->results[0].shape);
-    if (count <= td_pool_grain(kernel->device->pool, count, TD_MAP_GRAIN)) {
+    if (count <= td_pool_grain(kernel->device->pool, count, td_chain_grain(weight_of(map)))) {
         td_block_map_run_here(map);
         return TD_OK;
     }
@@ -96,6 +101,8 @@ td_status td_cpu_map(const td_mapping *map, const td_kernel *kernel) {
                       : td_loops_for(map->operands[0].computed)->formulas[map->formula];
     blocks.operand_count = map->operand_count;
     blocks.result_count = 1;
+    blocks.is_light = map->result.stored == map->result.computed &&
+                      (map->kind == TD_MAP_SELECT || td_formula_weight(map->formula) == TD_LIGHT);
     for (int i = 0; i < map->operand_count; i++) {
         blocks.operands[i] = map->operands[i];
     }

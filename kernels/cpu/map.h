@@ -8,6 +8,7 @@ typedef struct td_block_map {
     td_block_loop *loop;
     int operand_count, result_count;
     td_array operands[TD_MAP_MAX_OPERANDS], results[TD_MAP_MAX_RESULTS];
+    bool is_light; /* see td_formula_weight */
 } td_block_map;
 
 /* Uses the kernel's threads, and fails only if it is cancelled. */

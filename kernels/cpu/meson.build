@@ -26,6 +26,7 @@ cpu_sources = files(
   'recipe.c',
   'sampling.c',
   'sequences.c',
+  'shortcut.c',
   'row_list.c',
   'row_order.c',
   'rows.c',

@@ -33,10 +33,13 @@ static uint32_t bit_of(td_place place) {
 }
 
 static td_place take_temporary(translation *state, td_dtype dtype) {
-    td_place place = TD_FIRST_TEMPORARY + __builtin_ctz(~state->taken);
-    state->taken |= bit_of(place);
-    td_chain_use_temporary(&state->chain, place, dtype);
-    return place;
+    td_chain *chain = &state->chain;
+    int index = __builtin_ctz(~state->taken);
+    size_t size = td_dtype_size(dtype);
+    state->taken |= (uint32_t)1 << index;
+    chain->temporary_count += index == chain->temporary_count;
+    chain->temporary_size = size > chain->temporary_size ? size : chain->temporary_size;
+    return TD_FIRST_TEMPORARY + index;
 }
 
 static td_place place_of(translation *state, int value) {
@@ -47,11 +50,27 @@ static td_place place_of(translation *state, int value) {
     return state->places[value];
 }
 
-static void add_link(translation *state, td_chain_link link) {
-    state->links[state->chain.link_count++] = link;
+static td_chain_link *add_link(translation *state, td_block_loop *loop, const int *operands,
+                               td_place result) {
+    td_chain_link *link = &state->links[state->chain.link_count++];
+    link->loop = loop;
+    for (int i = 0; i < TD_MAP_MAX_OPERANDS; i++) {
+        link->operands[i] = operands[i];
+    }
+    link->results[0] = result;
+    link->results[1] = 0;
+    state->chain.weight += TD_LIGHT;
+    return link;
 }
 
-/* Where the next loop finds a value in its compute dtype. */
+static void add_conversion(translation *state, td_place source, td_dtype from, td_place target,
+                           td_dtype to) {
+    td_chain_link *link = add_link(state, NULL, (int[TD_MAP_MAX_OPERANDS]){source}, target);
+    link->from = from;
+    link->to = to;
+}
+
+/* Where the next formula finds a value in its compute dtype. */
 static td_place computed(translation *state, int value) {
     td_dtype from = state->values->all[value]->dtype, to = td_compute_dtype(from);
     if (from == to) {
@@ -59,53 +78,52 @@ static td_place computed(translation *state, int value) {
     }
     td_place place = take_temporary(state, to);
     state->passing |= bit_of(place);
-    add_link(state, (td_chain_link){NULL, {place_of(state, value)}, {place}, from, to});
+    add_conversion(state, place_of(state, value), from, place, to);
     return place;
 }
 
-static void add_loop(translation *state, td_chain_link link) {
-    add_link(state, link);
+/* The target holds `dtype`, so the result is rounded if that is a small float. */
+static void apply(translation *state, td_block_loop *loop, const int *operands, td_place target,
+                  td_dtype dtype) {
+    td_dtype wide = dtype == TD_BOOL ? dtype : td_compute_dtype(dtype);
+    td_place result = wide == dtype ? target : take_temporary(state, wide);
+    add_link(state, loop, operands, result);
+    if (wide != dtype) {
+        add_conversion(state, result, wide, target, dtype);
+        state->passing |= bit_of(result);
+    }
     state->taken &= ~state->passing;
     state->passing = 0;
 }
 
-/* Ends a step with its last formula, whose result is rounded if its dtype is a small float. */
-static void add_last_loop(translation *state, td_chain_link link, td_dtype dtype, td_place target) {
-    td_dtype wide = dtype == TD_BOOL ? dtype : td_compute_dtype(dtype);
-    link.results[0] = wide == dtype ? target : take_temporary(state, wide);
-    add_loop(state, link);
-    if (wide != dtype) {
-        add_link(state, (td_chain_link){NULL, {link.results[0]}, {target}, wide, dtype});
-        state->taken &= ~bit_of(link.results[0]);
-    }
-}
-
 static void add_formula(translation *state, const td_recipe_step *step, td_place target) {
     td_dtype dtype = td_compute_dtype(state->values->all[step->operands[0]]->dtype);
-    td_chain_link link = {td_loops_for(dtype)->formulas[step->rule.formula]};
+    int operands[TD_MAP_MAX_OPERANDS] = {0};
     for (int i = 0; i < step->operand_count; i++) {
-        link.operands[i] = computed(state, step->operands[i]);
+        operands[i] = computed(state, step->operands[i]);
     }
     if (step->rule.kind == TD_RULE_WITH_CONSTANT) {
-        link.operands[step->operand_count] = td_chain_add_operand(
+        operands[step->operand_count] = td_chain_add_operand(
             &state->chain, td_array_scalar(&step->rule.constant, TD_FLOAT32, dtype));
     }
-    add_last_loop(state, link, step->dtype, target);
+    apply(state, td_loops_for(dtype)->formulas[step->rule.formula], operands, target, step->dtype);
+    state->chain.weight += td_formula_weight(step->rule.formula) - TD_LIGHT;
 }
 
-/* Only the last addition writes the target, which may have the memory of any term. */
+/* Only the last addition rounds, and writes the target, which may have the memory of any term. */
 static void add_sum(translation *state, const td_recipe_step *step, td_place target) {
-    td_chain_link link = {td_loops_for(step->dtype)->formulas[TD_FORMULA_add],
-                          {computed(state, step->operands[0])}};
+    td_dtype wide = td_compute_dtype(step->dtype);
+    td_block_loop *add = td_loops_for(wide)->formulas[TD_FORMULA_add];
+    int operands[TD_MAP_MAX_OPERANDS] = {computed(state, step->operands[0])};
     for (int i = 1; i < step->operand_count - 1; i++) {
-        link.operands[1] = computed(state, step->operands[i]);
-        link.results[0] = take_temporary(state, td_compute_dtype(step->dtype));
-        add_loop(state, link);
-        link.operands[0] = link.results[0];
-        state->passing = bit_of(link.results[0]);
+        operands[1] = computed(state, step->operands[i]);
+        td_place total = take_temporary(state, wide);
+        apply(state, add, operands, total, wide);
+        operands[0] = total;
+        state->passing = bit_of(total);
     }
-    link.operands[1] = computed(state, step->operands[step->operand_count - 1]);
-    add_last_loop(state, link, step->dtype, target);
+    operands[1] = computed(state, step->operands[step->operand_count - 1]);
+    apply(state, add, operands, target, step->dtype);
 }
 
 static td_place condition_of(translation *state, const td_recipe_step *step, td_shape *column) {
@@ -122,13 +140,12 @@ static void add_select(translation *state, const td_recipe_step *step, int index
     bool chooses_rows =
         step->rule.kind == TD_RULE_SELECT_ROWS &&
         state->values->all[step->operands[0]]->shape.rank < state->chain.shape->rank;
-    td_chain_link link = {td_loops_for_size(td_dtype_size(step->dtype))->select,
-                          .results = {target}};
-    link.operands[0] = chooses_rows ? condition_of(state, step, &state->columns[index])
-                                    : place_of(state, step->operands[0]);
-    link.operands[1] = place_of(state, step->operands[1]);
-    link.operands[2] = place_of(state, step->operands[2]);
-    add_link(state, link);
+    int operands[] = {chooses_rows ? condition_of(state, step, &state->columns[index])
+                                   : place_of(state, step->operands[0]),
+                      0, 0};
+    operands[1] = place_of(state, step->operands[1]);
+    operands[2] = place_of(state, step->operands[2]);
+    add_link(state, td_loops_for_size(td_dtype_size(step->dtype))->select, operands, target);
 }
 
 /* The target is taken before the operands are let go, since their elements may differ in size. */
@@ -146,11 +163,8 @@ static void add_step(translation *state, const td_recipe_step *step, int index) 
         add_sum(state, step, target);
         break;
     case TD_RULE_CAST:
-        add_link(state, (td_chain_link){NULL,
-                                        {place_of(state, step->operands[0])},
-                                        {target},
-                                        state->values->all[step->operands[0]]->dtype,
-                                        step->dtype});
+        add_conversion(state, place_of(state, step->operands[0]),
+                       state->values->all[step->operands[0]]->dtype, target, step->dtype);
         break;
     case TD_RULE_SELECT:
     case TD_RULE_SELECT_ROWS:

@@ -3,8 +3,6 @@
 
 #include "kernels/fusion.h"
 
-enum { TD_FUSED_VALUES = TD_FUSED_INPUTS + TD_FUSED_STEPS };
-
 typedef uint32_t td_step_set;
 
 static inline td_step_set td_step_bit(int step) {

@@ -36,21 +36,17 @@ static void store(void *to, const void *from, size_t size) {
 
 #define SUM_OF_PARTS(part)                                                                         \
     (((part(0) + part(4)) + (part(2) + part(6))) + ((part(1) + part(5)) + (part(3) + part(7))))
-#define ELEMENT_OF(part) x[(part)*count + i]
+#define ELEMENT_OF(part) x[(part)*stride + i]
 #define VECTOR_OF(part) *(const vector *)&ELEMENT_OF(part)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): T is a type */
 #define DEFINE_ADD_PARTS(name, T)                                                                  \
-    static void name(void *sums, const void *terms, int64_t count, size_t ahead) {                 \
+    static void name(void *sums, const void *terms, int64_t count, int64_t stride) {               \
         typedef T vector __attribute__((vector_size(TD_VECTOR_BYTES), aligned(1), may_alias));     \
         enum { LANES = sizeof(vector) / sizeof(T) };                                               \
         const T *x = terms;                                                                        \
         int64_t i = 0;                                                                             \
-        for (uintptr_t next = (uintptr_t)terms + ahead; i + LANES <= count; i += LANES) {          \
-            for (size_t line = 0; line < TD_SUM_PARTS * sizeof(vector) / TD_CACHE_LINE; line++) {  \
-                __builtin_prefetch((const void *)next, 0, 2);                                      \
-                next += TD_CACHE_LINE;                                                             \
-            }                                                                                      \
+        for (; i + LANES <= count; i += LANES) {                                                   \
             *(vector *)((T *)sums + i) = SUM_OF_PARTS(VECTOR_OF);                                  \
         }                                                                                          \
         for (; i < count; i++) {                                                                   \

@@ -21,9 +21,9 @@ static inline void td_streaming_finish(void) {}
 
 enum { TD_CACHE_LINE = 64, TD_SUM_PARTS = 8 };
 
-/* Cuts the terms into TD_SUM_PARTS arrays of `count`, and adds those as three halvings would. The
- * sums may replace the first. It starts to fetch the terms that lie `ahead` bytes further on. */
-typedef void td_part_sum_loop(void *sums, const void *terms, int64_t count, size_t ahead);
+/* Adds TD_SUM_PARTS arrays of `count` terms, which start `stride` terms apart, as three halvings
+ * would. The sums may replace the first. */
+typedef void td_part_sum_loop(void *sums, const void *terms, int64_t count, int64_t stride);
 
 typedef struct td_streaming_loops {
     /* A copy that passes the caches by. Call td_streaming_finish before another thread reads it. */

@@ -73,7 +73,8 @@ TD_INLINE TYPED(td_split_exponential) TYPED(td_exponential_parts)(T x) {
 
 /* For an x of at most EXP_OVERFLOW. */
 TD_INLINE T TYPED(td_capped_exponential)(T x) {
-    TYPED(td_split_exponential) parts = TYPED(td_exponential_parts)(x < EXP_UNDERFLOW ? EXP_UNDERFLOW : x);
+    TYPED(td_split_exponential)
+    parts = TYPED(td_exponential_parts)(x < EXP_UNDERFLOW ? EXP_UNDERFLOW : x);
     /* Two factors reach the subnormals and infinity, which one cannot. */
     T half = TYPED(td_nearest_whole)(parts.power * (T)0.5);
     return (1 + parts.excess) * TYPED(td_power_of_two)(half) *
@@ -98,7 +99,8 @@ TD_INLINE T TYPED(td_excess_of_negative)(T x) {
 
 TD_INLINE T TYPED(td_exponential_minus_one)(T x) {
     x = x < -40 ? -40 : x;
-    TYPED(td_split_exponential) parts = TYPED(td_exponential_parts)(x > EXP_OVERFLOW ? EXP_OVERFLOW : x);
+    TYPED(td_split_exponential)
+    parts = TYPED(td_exponential_parts)(x > EXP_OVERFLOW ? EXP_OVERFLOW : x);
     T half_scale = TYPED(td_power_of_two)(parts.power - 1);
     T scaled = 2 * (half_scale * parts.excess + (half_scale - (T)0.5));
     return parts.power == 0 ? parts.excess : scaled;

@@ -1,6 +1,6 @@
 #include "kernels/ops/elementwise.h"
 
-#include "kernels/primitives/map.h"
+#include "kernels/cpu/chain.h"
 
 td_status td_shape_broadcast_inputs(td_kernel *kernel) {
     td_shape *shape = &kernel->outputs[0].shape;
@@ -54,16 +54,14 @@ double td_cost_serial(const td_kernel *kernel) {
     return 20 * (double)td_value_count(&kernel->outputs[0]);
 }
 
-#define IS_FORMULA(name, ...) formula == TD_FORMULA_##name ||
-
 double td_cost_formula(const td_kernel *kernel) {
     td_formula formula = td_kernel_formula(kernel);
-    if (TD_SERIAL_FLOAT_FORMULAS(IS_FORMULA) false) {
+    if (td_formula_is_serial(formula)) {
         return td_cost_serial(kernel);
     }
-    /* If it takes an instruction or two, and nothing has to be laid out for it. */
+    /* A light loop keeps up with memory, if nothing has to be laid out for it. */
     td_dtype dtype = kernel->inputs[0].dtype;
-    bool is_streamed = (TD_REAL_FORMULAS(IS_FORMULA) false) && td_compute_dtype(dtype) == dtype;
+    bool is_streamed = td_formula_weight(formula) == TD_LIGHT && td_compute_dtype(dtype) == dtype;
     int64_t count = td_value_count(&kernel->outputs[0]), elements = count;
     for (int i = 0; i < kernel->input_count; i++) {
         int64_t own = td_value_count(&kernel->inputs[i]);

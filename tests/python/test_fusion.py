@@ -26,6 +26,9 @@ class RandomGraph:
         self.session, self.g = session, tensord.Graph()
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.shapes = [shape, shape, shape, (), shape[-1:], (*shape[:-1], 1), (1, *shape)]
+        self.kinds = range(10)
+        if seed % 3 == 0:  # only formulas, of scalars and one shape: tiny ones have a shortcut
+            self.shapes, self.kinds = self.shapes[:4], range(4, 10)
         self.feeds, self.values, self.nodes = {}, {}, []
         self.add_input(self.random.choice(NUMBERS), shape)
 
@@ -49,7 +52,7 @@ class RandomGraph:
 
     def choose_op(self, x):
         dtype, shape = self.values[x].dtype.name, self.values[x].shape
-        kind = self.random.randrange(10)
+        kind = self.random.choice(self.kinds)
         if kind == 0:
             return "Cast", [x], {"DstT": self.random.choice([*NUMBERS, "bool"])}
         if kind == 1:
@@ -171,3 +174,12 @@ def test_a_deadline_stops_a_long_chain(session):
     y = g.ops.greater(g.ops.sin(x.reshape([-1, 1]) * x) ** 1.5, 0)
     with pytest.raises(tensord.DeadlineExceeded):
         session.run(y, {x: np.arange(30_000.0)}, timeout=0.05)
+
+
+def test_an_op_that_needs_equal_shapes_refuses_a_scalar(session):
+    g = tensord.Graph()
+    x, y = g.placeholder("float32"), g.placeholder("float32")
+    with pytest.raises(
+        tensord.InvalidArgument, match=r"\(TanhGrad\): the inputs must have the same"
+    ):
+        session.run(-g.ops.tanh_grad(x, y), {x: [1, 2], y: 3})
