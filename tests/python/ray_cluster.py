@@ -22,7 +22,7 @@ from pathlib import Path
 import pytest
 
 from tests.python.support import BUILD, PACKAGE, wait_until
-from tests.tools.namespaces import Network, isolated
+from tests.tools.namespaces import ENDS_WITH_PARENT, Network, isolated
 from tests.tools.offline_ray import (
     HEAD_FLAGS,
     OFFLINE,
@@ -49,7 +49,6 @@ ENVIRONMENT = {
     "RAY_health_check_initial_delay_ms": "0",
     "RAY_health_check_period_ms": "200",
 }
-ENDS_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
 OWN_PROCESSES = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 

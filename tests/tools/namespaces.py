@@ -25,6 +25,8 @@ SUBNET = "192.0.2"
 BRIDGE = "switch"
 MOST_NODES = 16
 HOST_NAMESPACE = "TENSORD_TEST_HOST_NAMESPACE"
+# Goes before `isolated`, whose first process ignores the signals that end its caller.
+ENDS_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"]
 
 Word = str | os.PathLike[str]
 

@@ -3,10 +3,11 @@
 import dataclasses
 
 from tests.bench.contest import ContestError, Setup
-from tests.tools.namespaces import isolated, why_unavailable
+from tests.tools.namespaces import ENDS_WITH_PARENT, isolated, why_unavailable
 
 
 def enclosed(setup: Setup, *prefix: str) -> Setup:
     if reason := why_unavailable():
         raise ContestError(reason)
-    return dataclasses.replace(setup, command=list(map(str, isolated(*prefix, *setup.command))))
+    command = [*ENDS_WITH_PARENT, *isolated(*prefix, *setup.command)]
+    return dataclasses.replace(setup, command=list(map(str, command)))
