@@ -128,6 +128,7 @@ PyMODINIT_FUNC PyInit__native(void) {
          PyModule_AddFunctions(module, td_py_run_methods) != 0 ||
          PyModule_AddFunctions(module, td_py_session_methods) != 0 ||
          PyModule_AddFunctions(module, td_py_shared_methods) != 0 ||
+         PyModule_AddFunctions(module, td_py_string_methods) != 0 ||
          PyModule_AddFunctions(module, td_py_tensor_methods) != 0)) {
         Py_DECREF(module);
         return NULL;

@@ -71,6 +71,7 @@ PyObject *td_py_from_tensors(size_t count, td_tensor **tensors);
 bool td_py_input(PyObject *value, td_py_shape *shape, td_input *out_input);
 
 extern PyMethodDef td_py_dlpack_methods[], td_py_graph_methods[], td_py_inspect_methods[],
-    td_py_run_methods[], td_py_session_methods[], td_py_shared_methods[], td_py_tensor_methods[];
+    td_py_run_methods[], td_py_session_methods[], td_py_shared_methods[], td_py_string_methods[],
+    td_py_tensor_methods[];
 
 #endif

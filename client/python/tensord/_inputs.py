@@ -58,7 +58,8 @@ def as_array(value: Any) -> tuple[Array, str]:
         return array, _dtypes.name_of(array.dtype)
     if not isinstance(value, np.ndarray):
         array = np.array(value, object)  # NumPy's own strings lose trailing zero bytes
-    if others := [item for item in array.flat if not isinstance(item, str | bytes)]:
+    if not _native.are_strings(array.ravel().tolist()):
+        others = [item for item in array.flat if not isinstance(item, str | bytes)]
         raise InvalidArgument(_why_not_stored(others))
     return array, _dtypes.STRING
 

@@ -1,6 +1,5 @@
 """Elements at an address, as NumPy and DLPack see them."""
 
-import ctypes
 import math
 from typing import Any, TypeAlias
 
@@ -109,21 +108,15 @@ def memory_of(dense: Array, dtype: str, *, writable: bool = False) -> Memory:
     return Memory(dense, dense.ctypes.data, dtype, dense.shape, writable=writable)
 
 
-def read_strings(view: object, address: int, shape: Shape) -> Array:
+def read_strings(memory: Memory) -> Array:
     """Copies the library's strings, each an address and a size, into an array of `bytes`."""
-    count = math.prod(shape)
-    strings = np.empty(count, object)
-    for index, (start, size) in enumerate(
-        Memory(view, address, np.dtype(np.uintp).name, (count, 2)).bits()
-    ):
-        strings[index] = ctypes.string_at(int(start), int(size))
-    return strings.reshape(shape)
+    strings = _native.copy_strings(memory.address, math.prod(memory.shape))
+    return np.array(strings, object).reshape(memory.shape)
 
 
 def lay_out_strings(array: Array) -> Memory:
     """The inverse of `read_strings`. Text becomes UTF-8."""
-    strings = [item.encode() if isinstance(item, str) else item for item in array.flat]
-    sizes = np.array([len(string) for string in strings], np.uintp)
-    joined = np.frombuffer(b"".join([*strings, b"\0"]), np.uint8)
-    table = np.stack([np.cumsum(sizes) - sizes + np.uintp(joined.ctypes.data), sizes], axis=1)
-    return Memory((table, joined), table.ctypes.data, _dtypes.STRING, array.shape)
+    strings = array.ravel().tolist()
+    table = np.empty((len(strings), 2), np.uintp)
+    _native.point_at_strings(strings, table.ctypes.data)
+    return Memory((table, strings), table.ctypes.data, _dtypes.STRING, array.shape)

@@ -198,3 +198,12 @@ def export_dlpack(
 
 def read_dlpack(capsule: object, /) -> tuple[int, int, tuple[int, int], int, Shape, Shape | None]:
     """The address, device type, type code and bits, lanes, shape, and strides in elements."""
+
+def are_strings(items: list[object], /) -> bool:
+    """Whether each is a `str` or `bytes`."""
+
+def point_at_strings(items: list[str | bytes], address: int, /) -> None:
+    """Writes there each item's address and size, which last as long as it. Text becomes UTF-8."""
+
+def copy_strings(address: int, count: int, /) -> list[bytes]:
+    """The inverse of `point_at_strings`."""

@@ -156,7 +156,7 @@ class Tensor(_Elements, Operators["Tensor"]):
         """A writable copy, which keeps nothing in the daemon."""
         memory = self._map(is_private=False)
         if self._dtype == _dtypes.STRING:
-            return read_strings(memory.owner, memory.address, self._shape)
+            return read_strings(memory)
         return memory.numpy().copy()
 
     def _exportable(self) -> Memory:
