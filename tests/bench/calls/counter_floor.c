@@ -33,7 +33,7 @@ static struct server {
 } * server;
 
 static void let_others_run(unsigned polls) {
-    if (server->clients >= server->cores || polls % POLLS_PER_YIELD == 0) {
+    if (server->cores == 1 || server->clients > server->cores || polls % POLLS_PER_YIELD == 0) {
         sched_yield();
     }
 }
