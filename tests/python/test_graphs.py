@@ -131,7 +131,7 @@ def test_a_repeated_run_takes_and_refuses_what_its_first_did(session, g):
         for value in (five, five.handle, "five", 5, np.float32(5)):
             assert session.run(difference, {x: value, y: 1}) == 4
             assert session.run(difference, {y: value, x: 1}) == -4
-        with pytest.raises(tensord.InvalidArgument, match="^feed .*: the tensor is int32"):
+        with pytest.raises(tensord.InvalidArgument, match=r"^feed .*: the tensor is int32"):
             session.run(difference, {x: session.put(np.int32(1)), y: 1})
     h, one = five, session.put(np.float32(1))
     for _ in range(100):
