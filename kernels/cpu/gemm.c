@@ -23,7 +23,7 @@ enum {
     /* A deep `b` is packed this many rows at a time. */
     PACKED_DEPTH = 256,
     /* An epilogue takes at least this many rows at a time, and more if they are this small. */
-    PART_ROWS = 2 * TD_GEMM_STRIP_ROWS,
+    PART_ROWS = TD_GEMM_STRIP_ROWS,
     PART_BYTES = 16 << 10,
     /* Operands are packed again for each tile. At this size that costs a few per cent. */
     PACKED_TILE_SIDE = 1024,
@@ -63,7 +63,7 @@ typedef struct plan {
 
     const td_gemm_loops *loops;
     td_gemm_function *multiply;
-    void (*pack)(void *panels, const td_gemm_block *block); /* if `multiply` takes panels */
+    const td_gemm_panels *packer; /* whose `stream_rows` takes the place of `multiply`, or NULL */
     /* Which matrices `multiply` gets a copy of: it cannot use them in place, or is faster not to.
      */
     bool stages_a, stages_b, stages_c;
@@ -155,8 +155,7 @@ static bool choose_panels(plan *work) {
         work->multiply = panels->stream_b;
         columns = td_least(columns, PANELS_BYTES / (int64_t)sizeof(float) / whole->rows);
     } else {
-        work->multiply = panels->stream_rows;
-        work->pack = panels->pack;
+        work->packer = panels;
         int64_t bands = streams ? 1 : td_parts_of(whole->depth, PACKED_DEPTH);
         work->block_depth = td_parts_of(whole->depth, bands);
         columns = td_least(columns, PANELS_BYTES / (int64_t)sizeof(float) / work->block_depth);
@@ -204,7 +203,7 @@ static void balance(plan *work, int64_t batch, int threads) {
         int64_t rows = tile_size(&work->rows), columns = tile_size(&work->columns);
         /* Cutting the few rows of a thin product would have each thread read all of `b`. Where
          * rows are streamed, long ones suit memory best. */
-        bool cuts_rows = rows > THIN && (work->pack ? 2 * rows > columns : rows > columns);
+        bool cuts_rows = rows > THIN && (work->packer ? 2 * rows > columns : rows > columns);
         division *axis = cuts_rows ? &work->rows : &work->columns;
         if (tiles % threads == 0 || tiles >= 8 * threads || tile_size(axis) <= axis->unit) {
             return;
@@ -281,8 +280,8 @@ static void stage_operands(const plan *work, td_gemm_block *block, stage *copies
     if (work->stages_a) {
         block->a = staged(work, copies->a, block->a, block->rows, block->depth);
     }
-    if (work->pack) {
-        work->pack(copies->b, block);
+    if (work->packer) {
+        work->packer->pack(copies->b, block);
         block->b.data = copies->b;
     } else if (work->stages_b && work->multiply == work->loops->inner) {
         block->b = td_matrix_transposed(
@@ -302,6 +301,17 @@ static void finish(const plan *work, const td_gemm_block *block, int64_t row, in
     work->epilogue->finish(work->epilogue->context, &part);
 }
 
+static td_companions companions_at(const plan *work, int64_t row, int64_t column) {
+    const td_epilogue *epilogue = work->epilogue;
+    td_companions found = {(int)td_least(epilogue->operand_count, TD_MAX_COMPANIONS),
+                           .row_bytes = work->whole.columns * work->element_size};
+    for (int i = 0; i < found.count; i++) {
+        found.corners[i] =
+            (uintptr_t)epilogue->operands[i] + row * found.row_bytes + column * work->element_size;
+    }
+    return found;
+}
+
 /* The last block of a tile that is too large to stay in the cache, or has nowhere to be stored. */
 static void finish_by_parts(const plan *work, const tile *place, const td_gemm_block *block,
                             stage *copies) {
@@ -313,7 +323,8 @@ static void finish_by_parts(const plan *work, const tile *place, const td_gemm_b
         part.a = moved(work, block->a, row, 0);
         part.c = work->product->c ? moved(work, block->c, row, 0)
                                   : (td_matrix){copies->c, block->columns, 1};
-        work->multiply(&part);
+        td_companions companions = companions_at(work, place->row + row, place->column);
+        work->packer->stream_rows(&part, &companions);
         finish(work, &part, place->row + row, place->column);
     }
 }
@@ -334,11 +345,15 @@ static void multiply_tile(plan *work, const tile *place, stage *copies) {
         block.a = moved(work, whole->a, 0, step);
         block.b = moved(work, whole->b, step, 0);
         stage_operands(work, &block, copies);
-        if (work->epilogue && work->pack && step + block.depth == whole->depth) {
+        if (work->epilogue && work->packer && step + block.depth == whole->depth) {
             finish_by_parts(work, place, &block, copies);
             return;
         }
-        work->multiply(&block);
+        if (work->packer) {
+            work->packer->stream_rows(&block, &(td_companions){0});
+        } else {
+            work->multiply(&block);
+        }
     }
     if (work->stages_c) {
         work->loops->narrow(whole->c, copies->c, whole->rows, whole->columns);
@@ -397,7 +412,7 @@ td_status td_gemm_then(td_pool *pool, const td_cancel *cancel, const td_product 
         choose_loop(&work);
     }
     balance(&work, batch, td_pool_threads(pool));
-    if (!work.pack) {
+    if (!work.packer) {
         work.block_depth = choose_block_depth(&work, packs ? MAX_PACKED_WORK : MAX_LOOP_WORK);
     }
 

@@ -15,6 +15,10 @@ typedef struct td_gemm_part {
 typedef struct td_epilogue {
     void (*finish)(const void *context, const td_gemm_part *part);
     const void *context;
+    /* Dense matrices with the result's shape and dtype that it will use. They are fetched during
+     * the arithmetic, so that it need not wait for memory. */
+    const void *const *operands;
+    int operand_count;
 } td_epilogue;
 
 /* Allocates nothing, and fails only if `cancel`, which may be NULL, stops it. */

@@ -33,6 +33,7 @@ typedef struct layout {
     int64_t depth, columns;
     bool accumulate;
     vector *panel;
+    const td_companions *companions;
 } layout;
 
 INLINE void prefetch(uintptr_t address) {
@@ -246,17 +247,26 @@ static void pack(void *panels, const td_gemm_block *block) {
     }
 }
 
-/* One strip times all the whole panels. It fetches `c` a little before it needs it. */
+INLINE void prefetch_rows(int rows, uintptr_t address, uintptr_t row_bytes) {
+    UNROLLED for (int row = 0; row < rows; row++, address += row_bytes) {
+        TD_OPAQUE(address);
+        prefetch_row(address);
+    }
+}
+
+/* One strip times all the whole panels. It fetches `c` a little before it needs it, and the strip's
+ * rows of each companion, which start `offset` bytes into that. */
 INLINE void multiply_across(int rows, const layout *given, const float *a, const float *panels,
-                            float *c, uintptr_t ahead) {
+                            float *c, uintptr_t offset) {
+    const td_companions *others = given->companions;
     for (int64_t left = given->columns / WIDTH; left > 0; left--, c += WIDTH) {
-        uintptr_t later = (uintptr_t)c + ahead;
-        UNROLLED for (int row = 0; row < rows; row++, later += given->c_step * sizeof(float)) {
-            TD_OPAQUE(later);
-            prefetch_row(later);
+        prefetch_rows(rows, (uintptr_t)c + C_LEAD, given->c_step * sizeof(float));
+        for (int i = 0; i < others->count; i++) {
+            prefetch_rows(rows, others->corners[i] + offset, others->row_bytes);
         }
         multiply_strip(rows, FROM_PANEL, false, given, a, panels, c, 0);
         panels += given->depth * WIDTH;
+        offset += WIDTH * sizeof(float);
     }
 }
 
@@ -276,7 +286,7 @@ INLINE void copy_strip(float copy[][PITCH], int64_t rows, const float *a, int64_
     }
 }
 
-static void stream_rows(const td_gemm_block *block) {
+static void stream_rows(const td_gemm_block *block, const td_companions *companions) {
     float copy[ROWS][PITCH];
     bool copies = block->a.column_step != 1;
     int64_t whole = block->columns - block->columns % WIDTH;
@@ -287,6 +297,7 @@ static void stream_rows(const td_gemm_block *block) {
                     block->depth,
                     block->columns,
                     block->accumulate};
+    given.companions = companions;
     for (int64_t top = 0, rows; top < block->rows; top += rows) {
         rows = td_next_part(block->rows - top, ROWS);
         const float *a = at(block->a, top, 0);
@@ -295,7 +306,7 @@ static void stream_rows(const td_gemm_block *block) {
             copy_strip(copy, rows, a, block->a.column_step, block->depth);
             a = copy[0];
         }
-        across[rows](&given, a, panels, c, C_LEAD);
+        across[rows](&given, a, panels, c, top * companions->row_bytes);
         if (whole < block->columns) {
             multiply_narrow(rows, &given, a, panels + whole * block->depth, c + whole);
         }

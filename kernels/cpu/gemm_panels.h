@@ -4,6 +4,15 @@
 
 #include "kernels/cpu/gemm_loops.h"
 
+enum { TD_PANEL_MAX_DEPTH = 512, TD_MAX_COMPANIONS = 4 };
+
+/* Matrices with the shape of `c` that will be needed next, and so are fetched along with it. The
+ * addresses are integers because nothing is read through them. */
+typedef struct td_companions {
+    int count;
+    uintptr_t corners[TD_MAX_COMPANIONS], row_bytes;
+} td_companions;
+
 typedef struct td_gemm_panels {
     int width; /* of a panel, in columns */
 
@@ -15,9 +24,7 @@ typedef struct td_gemm_panels {
      * block's `b`, with its columns rounded up to the width, at an address aligned to 64 bytes.
      * `stream_rows` takes that address as its `b`, and a depth of at most TD_PANEL_MAX_DEPTH. */
     void (*pack)(void *panels, const td_gemm_block *block);
-    td_gemm_function *stream_rows;
+    void (*stream_rows)(const td_gemm_block *block, const td_companions *companions);
 } td_gemm_panels;
-
-enum { TD_PANEL_MAX_DEPTH = 512 };
 
 TD_ISA_DECLARE(const td_gemm_panels, td_gemm_panels);

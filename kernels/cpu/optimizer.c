@@ -152,7 +152,12 @@ td_status td_cpu_optimizer_by_product(const td_optimizer_step *step, const td_pr
     td_product product = *gradient;
     td_pool *pool = kernel->device->pool;
     if (td_gemm_can_stream(&product)) {
-        return td_gemm_then(pool, NULL, &product, &(td_epilogue){step_part, &job});
+        const void *variables[TD_MAX_OPTIMIZER_VARIABLES];
+        for (int i = 0; i < step->variable_count; i++) {
+            variables[i] = td_value_data(&step->variables[i]);
+        }
+        td_epilogue epilogue = {step_part, &job, variables, step->variable_count};
+        return td_gemm_then(pool, NULL, &product, &epilogue);
     }
     int64_t count = product.rows * product.columns;
     TD_TRY(td_kernel_temporary(kernel, count, job.size, &product.c));

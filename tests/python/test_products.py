@@ -78,7 +78,9 @@ def test_a_fused_product_still_gives_its_shape(steps_of):
         for value in (values, values[0]):
             (actual, *dims), fused = steps_of([total, *shapes], {x: value})
             assert np.array_equal(actual, value @ value + 1)
-            assert [(each.dtype, tuple(each)) for each in dims] == [(d, value.shape) for d in dtypes]
+            assert [(each.dtype, tuple(each)) for each in dims] == [
+                (d, value.shape) for d in dtypes
+            ]
             assert ([product.name, total.name] in fused) == (len(set(dtypes)) == 1)
 
 

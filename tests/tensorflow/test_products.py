@@ -25,7 +25,9 @@ class Training:
         self.add = tf.group([x.assign_add(term, read_value=False) for x, term in gradients])
         pairs = zip(self.sums, self.parameters, strict=True)
         self.apply = tf.train.AdagradOptimizer(0.1).apply_gradients(pairs)
-        self.minimize = tf.train.MomentumOptimizer(0.1, 0.9).minimize(loss, var_list=self.parameters)
+        self.minimize = tf.train.MomentumOptimizer(0.1, 0.9).minimize(
+            loss, var_list=self.parameters
+        )
 
 
 @compared()

@@ -13,7 +13,10 @@ def main(layout: str, batch_size: int) -> None:
     torch.set_flush_denormal(True)  # as TensorFlow does
     transposed = layout == "out-in"  # as torch.nn.Linear keeps its weights
     layers = [
-        [torch.tensor(value.T.copy() if transposed else value, requires_grad=True) for value in pair]
+        [
+            torch.tensor(value.T.copy() if transposed else value, requires_grad=True)
+            for value in pair
+        ]
         for pair in second.make_layers()
     ]
     optimizer = torch.optim.SGD(

@@ -32,7 +32,7 @@ def row(venue: Venue) -> Row:
 
 
 def main(operands: Path, side: int) -> None:
-    import tensord  # noqa: PLC0415 - only a contender's process can find it
+    import tensord
 
     g = tensord.Graph()
     a, b = map(g.variable, np.fromfile(operands, np.float32).reshape(2, side, side))

@@ -94,7 +94,9 @@ def floor_for(venue: Venue, multiplies: int, stored: int, read: int, updated: in
     """The counts are of float32 elements: see floor.c."""
     program = venue.build / "tests/bench/training/floor"
     command = [str(part) for part in (program, multiplies, stored, read, updated)]
-    return Setup("the longer of its multiply-adds at the peak rate, and its memory traffic", command)
+    return Setup(
+        "the longer of its multiply-adds at the peak rate, and its memory traffic", command
+    )
 
 
 def tensorflow_setups(venue: Venue, module: str, *arguments: object) -> list[Setup]:
@@ -173,7 +175,10 @@ def gpu_row(venue: Venue) -> Row:
     ]
     return Row(
         work=WORK,
-        contenders={"tensord": venue.tensord("training/step", venue.folder, "GPU:0"), "PyTorch": pytorch},
+        contenders={
+            "tensord": venue.tensord("training/step", venue.folder, "GPU:0"),
+            "PyTorch": pytorch,
+        },
         repeats=40,
         result_name="loss",
         tolerance=0.002,
