@@ -46,14 +46,13 @@ def make_batches(size: int, convert: Callable[[Any], Any]) -> list[tuple[Any, An
 
 
 def row(venue: Venue, size: int) -> Row:
-    # Each set-up takes seconds to start, so these are those that win at the demo's step.
+    # Each set-up takes seconds to start, so this is the one that wins at the demo's step.
     tensorflow = [
         venue.python(
-            f"{style} variables, {step.CORES} ops at once, oneDNN on",
-            *("training.second_tensorflow", style, step.CORES, size),
+            f"resource variables, {step.CORES} ops at once, oneDNN on",
+            *("training.second_tensorflow", step.CORES, size),
             TF_ENABLE_ONEDNN_OPTS="1",
         )
-        for style in step.STYLES
     ]
     pytorch = [
         venue.python(f"fused SGD, weights {layout}", "training.second_pytorch", layout, size)

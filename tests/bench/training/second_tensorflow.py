@@ -11,10 +11,8 @@ from tests.bench.training.step_tensorflow import make_callable
 v1 = tf.compat.v1
 
 
-def main(variable_style: str, ops_at_once: int, batch_size: int, target: str = "") -> None:
+def main(ops_at_once: int, batch_size: int) -> None:
     v1.disable_eager_execution()
-    if variable_style == "ref":
-        v1.disable_resource_variables()
     features = v1.placeholder(tf.float32, [batch_size, second.SIZES[0]])
     classes = v1.placeholder(tf.int64, [batch_size])
     x = features
@@ -24,7 +22,7 @@ def main(variable_style: str, ops_at_once: int, batch_size: int, target: str = "
     loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(classes, x))
     training = v1.train.MomentumOptimizer(second.LEARNING_RATE, second.MOMENTUM).minimize(loss)
 
-    session = v1.Session(target, config=v1.ConfigProto(inter_op_parallelism_threads=ops_at_once))
+    session = v1.Session(config=v1.ConfigProto(inter_op_parallelism_threads=ops_at_once))
     session.run(v1.global_variables_initializer())
     train = make_callable(session, training, [features, classes], [loss])
     batches = second.make_batches(batch_size, np.array)
@@ -32,4 +30,4 @@ def main(variable_style: str, ops_at_once: int, batch_size: int, target: str = "
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), *sys.argv[4:])
+    main(int(sys.argv[1]), int(sys.argv[2]))

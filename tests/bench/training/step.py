@@ -99,17 +99,15 @@ def floor_for(venue: Venue, multiplies: int, stored: int, read: int, updated: in
     )
 
 
-def tensorflow_setups(venue: Venue, module: str, *arguments: object) -> list[Setup]:
-    """The module's arguments are the folder, a style of variable, and the ops at once."""
+def tensorflow_setups(venue: Venue) -> list[Setup]:
+    """Ref variables, and leaving oneDNN off, are each slower by a fifth or more."""
     return [
         venue.python(
-            f"{style} variables, {ops} ops at once, oneDNN {'on' if onednn else 'off'}",
-            module,
-            *(venue.folder, style, ops, *arguments),
-            TF_ENABLE_ONEDNN_OPTS=str(onednn),
+            f"resource variables, {ops} ops at once, oneDNN on",
+            *("training.step_tensorflow", venue.folder, "resource", ops),
+            TF_ENABLE_ONEDNN_OPTS="1",
         )
-        for style in STYLES
-        for ops, onednn in ((1, 1), (CORES, 0), (CORES, 1))
+        for ops in sorted({1, CORES})
     ]
 
 
@@ -118,13 +116,13 @@ def row(venue: Venue) -> Row:
     pytorch = [
         venue.python(label, "training.step_pytorch", venue.folder, *way, "cpu")
         for label, way in PYTORCH_SETUPS.items()
-        if "fused" in way
+        if way == ("fused", "out-in")  # the fastest on a CPU
     ]
     return Row(
         work="the demo's step, Python client",
         contenders={
             "tensord": [venue.python("Python client", "training.step_python", venue.folder)],
-            "TensorFlow": tensorflow_setups(venue, "training.step_tensorflow"),
+            "TensorFlow": tensorflow_setups(venue),
             "PyTorch": pytorch,
         },
         repeats=20,
@@ -150,7 +148,7 @@ def tensorflow_row(venue: Venue) -> Row:
         work="the demo's step from stock TensorFlow",
         contenders={
             "tensord": ours,
-            "TensorFlow": tensorflow_setups(venue, "training.step_tensorflow"),
+            "TensorFlow": tensorflow_setups(venue),
         },
         repeats=20,
         result_name="loss",
