@@ -18,13 +18,15 @@ def main(batch_size: int) -> None:
         x = x @ g.variable(w) + g.variable(b)
         x = getattr(g.ops, activation)(x) if activation else x
     loss = g.ops.sparse_softmax_cross_entropy_with_logits(x, classes).reduce_mean()
-    train = tensord.optimizers.Momentum(second.LEARNING_RATE, second.MOMENTUM).minimize(loss)
+    training = tensord.optimizers.Momentum(second.LEARNING_RATE, second.MOMENTUM).minimize(loss)
+    with g.control_dependencies([training]):  # a run of one output costs the client least
+        train = g.ops.Identity(loss)
 
     with tensord.connect() as session:
         session.run(g.initializer())
 
         def take_step(batch: tuple[Any, Any]) -> float:
-            return float(session.run([loss, train], {features: batch[0], classes: batch[1]})[0])
+            return float(session.run(train, {features: batch[0], classes: batch[1]}))
 
         step.serve(tensord.__version__, second.make_batches(batch_size, np.array), take_step)
 

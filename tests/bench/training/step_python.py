@@ -23,7 +23,9 @@ def main(folder: Path) -> None:
     loss = g.ops.SoftmaxCrossEntropyWithLogits(x, labels).reduce_mean()
 
     clear = g.group(*(total.initializer for total in sums))
-    accumulate = g.group(*map(tensord.Variable.assign_add, sums, g.gradients(loss, parameters)))
+    adding = g.group(*map(tensord.Variable.assign_add, sums, g.gradients(loss, parameters)))
+    with g.control_dependencies([adding]):  # a run of one output costs the client least
+        accumulate = g.ops.Identity(loss)
     optimizer = tensord.optimizers.Adagrad(step.LEARNING_RATE, step.INITIAL_SQUARES)
     apply = optimizer.apply(sums, parameters)
 
@@ -33,7 +35,7 @@ def main(folder: Path) -> None:
         def take_step(batches: list[tuple[Any, Any]]) -> float:
             session.run(clear)
             total = sum(
-                float(session.run([loss, accumulate], {images: x, labels: y})[0])
+                float(session.run(accumulate, {images: x, labels: y}))
                 for x, y in batches
             )
             session.run(apply)
