@@ -17,16 +17,17 @@ enum {
     MAX_INNER_ROWS = 24,
     /* Up to this many rows, a band of `a` and a tile of `c` stay near while `b` goes by. */
     MAX_FEW_ROWS = 128,
-    /* With every size above this, OpenBLAS's kernels are taken to beat panels, which are tuned
-     * for AVX2 alone. */
-    MAX_UNTUNED_SIDE = 256,
+    /* With every size above these, OpenBLAS beats panels. They are tuned for AVX2 alone, so for
+     * other instruction sets the limit is cautious. */
+    MAX_AVX2_PANEL_SIDE = 512,
+    MAX_PANEL_SIDE = 256,
     /* A deep `b` is packed this many rows at a time. */
     PACKED_DEPTH = 256,
     /* An epilogue takes at least this many rows at a time, and more if they are this small. */
     PART_ROWS = TD_GEMM_STRIP_ROWS,
     PART_BYTES = 16 << 10,
-    /* Operands are packed again for each tile. At this size that costs a few per cent. */
-    PACKED_TILE_SIDE = 1024,
+    /* Operands are packed again for each tile. At this size that costs a per cent or two. */
+    PACKED_TILE_SIDE = 2048,
     /* Tiles for our own loops are wide where they read along rows, since memory serves long runs
      * best. They stop where a pass's rows of `b` and `c` would crowd the second cache. */
     TILE_ROWS = 96,
@@ -37,7 +38,7 @@ enum {
     /* In multiply-adds: some microseconds, which repays handing a tile to another thread. */
     MIN_TILE_WORK = 1 << 17,
     /* In multiply-adds between looks at cancellation: some tens of milliseconds at most. */
-    MAX_PACKED_WORK = 1 << 29,
+    MAX_PACKED_WORK = 3 << 29,
     MAX_LOOP_WORK = 1 << 24,
     /* Buffers of this size on the stack hold the copies of a block. */
     STAGE_BYTES = 128 << 10,
@@ -140,7 +141,7 @@ static bool suits_panels(const plan *work) {
         whole->b.row_step == 1 && whole->rows <= MAX_INNER_ROWS && whole->depth >= MIN_INNER_DEPTH;
     return work->product->dtype == TD_FLOAT32 && !work->is_swapped && !suits_inner &&
            whole->columns >= MIN_PANEL_COLUMNS &&
-           (least_side <= MAX_UNTUNED_SIDE || td_isa_chosen() == TD_ISA_AVX2);
+           least_side <= (td_isa_chosen() == TD_ISA_AVX2 ? MAX_AVX2_PANEL_SIDE : MAX_PANEL_SIDE);
 }
 
 static bool choose_panels(plan *work) {
@@ -150,7 +151,7 @@ static bool choose_panels(plan *work) {
         return false;
     }
     const td_gemm_panels *panels = TD_ISA_PICK(td_gemm_panels);
-    int64_t columns = 2 * PACKED_TILE_SIDE;
+    int64_t columns = PACKED_TILE_SIDE;
     if (!streams && whole->rows <= MAX_FEW_ROWS && whole->a.column_step == 1) {
         work->multiply = panels->stream_b;
         columns = td_least(columns, PANELS_BYTES / (int64_t)sizeof(float) / whole->rows);
@@ -160,7 +161,7 @@ static bool choose_panels(plan *work) {
         work->block_depth = td_parts_of(whole->depth, bands);
         columns = td_least(columns, PANELS_BYTES / (int64_t)sizeof(float) / work->block_depth);
     }
-    work->rows = divide(whole->rows, TD_GEMM_STRIP_ROWS, PACKED_TILE_SIDE + TD_GEMM_STRIP_ROWS);
+    work->rows = divide(whole->rows, TD_GEMM_STRIP_ROWS, PACKED_TILE_SIDE);
     work->columns = divide(whole->columns, panels->width, columns);
     return true;
 }

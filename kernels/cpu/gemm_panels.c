@@ -15,7 +15,10 @@ enum {
     SINGLE_BAND = 32,
     /* In elements: rows that are a multiple of this apart crowd into a few sets of the cache. */
     CROWDING_STEP = 128,
-    C_LEAD = 256, /* bytes by which prefetching runs ahead in a row of `c` */
+    /* A strip this deep lasts long enough to fetch its own `c`, and has so much `a` that the next
+     * strip's is worth fetching. A shallower one fetches `c` this many bytes ahead. */
+    DEEP = 64,
+    C_LEAD = 256,
 };
 
 /* What a strip does with the `b` that it is given. */
@@ -259,8 +262,9 @@ INLINE void prefetch_rows(int rows, uintptr_t address, uintptr_t row_bytes) {
 INLINE void multiply_across(int rows, const layout *given, const float *a, const float *panels,
                             float *c, uintptr_t offset) {
     const td_companions *others = given->companions;
+    uintptr_t lead = given->depth < DEEP ? C_LEAD : 0;
     for (int64_t left = given->columns / WIDTH; left > 0; left--, c += WIDTH) {
-        prefetch_rows(rows, (uintptr_t)c + C_LEAD, given->c_step * sizeof(float));
+        prefetch_rows(rows, (uintptr_t)c + lead, given->c_step * sizeof(float));
         for (int i = 0; i < others->count; i++) {
             prefetch_rows(rows, others->corners[i] + offset, others->row_bytes);
         }
@@ -297,7 +301,10 @@ static void stream_rows(const td_gemm_block *block, const td_companions *compani
                     block->depth,
                     block->columns,
                     block->accumulate};
-    given.companions = companions;
+    uintptr_t a_bytes = block->a.row_step * sizeof(float);
+    td_companions next_strip = {1, {(uintptr_t)block->a.data + ROWS * a_bytes}, a_bytes};
+    bool fetches_a = !copies && block->depth >= DEEP && companions->count == 0;
+    given.companions = fetches_a ? &next_strip : companions;
     for (int64_t top = 0, rows; top < block->rows; top += rows) {
         rows = td_next_part(block->rows - top, ROWS);
         const float *a = at(block->a, top, 0);
@@ -306,7 +313,7 @@ static void stream_rows(const td_gemm_block *block, const td_companions *compani
             copy_strip(copy, rows, a, block->a.column_step, block->depth);
             a = copy[0];
         }
-        across[rows](&given, a, panels, c, top * companions->row_bytes);
+        across[rows](&given, a, panels, c, top * given.companions->row_bytes);
         if (whole < block->columns) {
             multiply_narrow(rows, &given, a, panels + whole * block->depth, c + whole);
         }
