@@ -114,7 +114,7 @@ typedef struct td_op {
 
     td_dtype_set cpu_only;
 
-    /* Lets a GPU fuse the op with its neighbours: see fusion.h. It returns false for a binding
+    /* Lets a plan fuse the op with its neighbours: see fusion.h. It returns false for a binding
      * whose kernel can fail, or whose shape rule forwards an input. */
     bool (*rule)(const td_binding *binding, td_element_rule *out_rule);
 

@@ -88,7 +88,7 @@ def main(work: str, count: int) -> None:
     version = f"{tf.__version__} by {best.label}"
     if best.label != "handles":
         least = min(seconds for way, seconds in times.items() if way.label == "handles")
-        version += f" (handles take {least / times[best]:.2f} times as long)"
+        version += f" (handles: {least / times[best]:.1f}x the time)"
     operands.serve(version, best.work, best.result)
 
 
