@@ -3,13 +3,9 @@
 #include "proto/base/error.h"
 #include "proto/base/pages.h"
 
-#include <malloc.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* malloc keeps freed memory that lies below anything live. This much is worth asking it for. */
-enum { HEAP_SLACK = 8 << 20 };
 
 typedef struct host_buffer {
     td_buffer buffer;
@@ -32,10 +28,6 @@ static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buf
     }
     if (is_small) {
         record->buffer = (td_buffer){.data = record->small};
-        size_t total = host->heap_bytes += sizeof *record + size;
-        if (total > host->heap_peak) {
-            host->heap_peak = total;
-        }
     } else {
         td_status status = td_host_pool_allocate(host->pool, size, &record->buffer);
         if (status != TD_OK) {
@@ -52,12 +44,7 @@ static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buf
 
 static void free_buffer(td_buffer *buffer) {
     td_host *host = buffer->memory->state;
-    if (!buffer->block) {
-        size_t total = host->heap_bytes -= sizeof(host_buffer) + buffer->size;
-        if (total + HEAP_SLACK < host->heap_peak && !atomic_exchange(&host->is_heap_slack, true)) {
-            host->wakeup.call(host->wakeup.context);
-        }
-    } else if (!host->is_leaving) {
+    if (buffer->block && !host->is_leaving) {
         td_host_pool_free(host->pool, buffer);
     }
     free(buffer);
@@ -82,7 +69,7 @@ void td_host_memory_init(td_memory *memory, td_host *host, const char *device) {
 }
 
 td_status td_host_init(td_host *host, size_t limit, td_wakeup wakeup) {
-    *host = (td_host){.quota = {limit, "--memory-limit"}, .wakeup = wakeup};
+    *host = (td_host){.quota = {limit, "--memory-limit"}};
     return td_host_pool_create(limit, wakeup, &host->pool);
 }
 
@@ -91,11 +78,6 @@ void td_host_deinit(td_host *host) {
 }
 
 int64_t td_host_trim(td_host *host, int64_t now) {
-    if (host->is_heap_slack) {
-        host->heap_peak = host->heap_bytes;
-        host->is_heap_slack = false;
-        malloc_trim(0);
-    }
     return td_host_pool_trim(host->pool, now);
 }
 

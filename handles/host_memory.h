@@ -17,10 +17,7 @@ typedef struct td_page_maker {
 typedef struct td_host {
     td_quota quota;
     td_host_pool *pool;
-    td_wakeup wakeup;
     td_page_maker page_maker;
-    atomic_size_t heap_bytes, heap_peak; /* of the small buffers; the peak since the last trim */
-    atomic_bool is_heap_slack;
     atomic_bool is_leaving;
 } td_host;
 
