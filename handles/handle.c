@@ -5,8 +5,6 @@
 #include "proto/base/error.h"
 #include "proto/base/text.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -158,12 +156,27 @@ void td_handle_close(td_store *store, td_holder *holder, td_found *found) {
     release_hold(store, holder, found->hold);
 }
 
-/* The label is the dtype because TensorFlow's client caches a handle's dtype under its label. */
+/* Cuts the text to fit. Returns the new length. */
+static size_t append(td_handle_string *string, size_t length, const char *text) {
+    size_t size = strnlen(text, sizeof string->text - 1 - length);
+    memcpy(string->text + length, text, size);
+    string->text[length + size] = '\0';
+    return length + size;
+}
+
+/* The label is the dtype because TensorFlow's client caches a handle's dtype under its label.
+ * Every put and get comes here, so it does without snprintf. */
 static td_handle_string format(const td_store *store, td_dtype dtype, uint64_t number,
                                const td_memory *memory) {
+    char digits[2 * sizeof number + 1] = "", *first = digits + 2 * sizeof number;
+    do {
+        *--first = "0123456789abcdef"[number % 16];
+    } while (number /= 16);
+    const char *parts[] = {td_dtype_name(dtype), ";", store->id_prefix, first, ";", memory->device};
     td_handle_string string;
-    snprintf(string.text, sizeof string.text, "%s;%s%" PRIx64 ";%s", td_dtype_name(dtype),
-             store->id_prefix, number, memory->device);
+    for (size_t i = 0, length = 0; i < sizeof parts / sizeof *parts; i++) {
+        length = append(&string, length, parts[i]);
+    }
     return string;
 }
 
