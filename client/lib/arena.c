@@ -1,5 +1,6 @@
 #include "client/lib/arena.h"
 
+#include "client/lib/write_key.h"
 #include "proto/base/error.h"
 #include "proto/base/pages.h"
 #include "proto/base/text.h"
@@ -28,17 +29,18 @@ td_status td_arena_create(int descriptor, uint64_t size, td_arena **out_arena) {
 }
 
 void td_arena_destroy(td_arena *arena) {
-    if (arena->readable) {
-        munmap(arena->readable, arena->size);
-    }
-    if (arena->window) {
-        munmap(arena->window, arena->size);
+    char *mappings[] = {arena->readable, arena->keyed_window, arena->window};
+    for (size_t i = 0; i < sizeof mappings / sizeof *mappings; i++) {
+        if (mappings[i]) {
+            munmap(mappings[i], arena->size);
+        }
     }
     close(arena->descriptor);
     free(arena);
 }
 
 void td_arena_reset_in_child(td_arena *arena) {
+    arena->keyed_window = NULL;
     arena->window = NULL;
 }
 
@@ -67,27 +69,28 @@ static td_status map(const td_range *range, int protection, int flags, void **da
     return TD_OK;
 }
 
-/* Threads may race to make the mapping, and one wins. */
-static td_status map_once(td_arena *arena, _Atomic(char *) *slot, int protection) {
-    if (*slot) {
-        return TD_OK;
-    }
-    void *mapping = NULL;
-    TD_TRY(map(&(td_range){arena, 0, arena->size}, protection, MAP_SHARED, &mapping));
+static td_status map_whole(td_arena *arena, int protection, void **out_mapping) {
+    *out_mapping = NULL;
+    TD_TRY(map(&(td_range){arena, 0, arena->size}, protection, MAP_SHARED, out_mapping));
     /* A core dump would bring every page of the sparse file into memory. */
-    madvise(mapping, arena->size, MADV_DONTDUMP);
-    if (slot == &arena->window) {
-        madvise(mapping, arena->size, MADV_DONTFORK); /* another thread may have a range open */
-    }
-    char *none = NULL;
-    if (!atomic_compare_exchange_strong(slot, &none, (char *)mapping)) {
-        munmap(mapping, arena->size);
-    }
+    madvise(*out_mapping, arena->size, MADV_DONTDUMP);
     return TD_OK;
 }
 
+/* Threads may race to make a mapping, and one wins. */
+static void install(const td_arena *arena, _Atomic(char *) *slot, char *mapping) {
+    char *none = NULL;
+    if (!atomic_compare_exchange_strong(slot, &none, mapping)) {
+        munmap(mapping, arena->size);
+    }
+}
+
 td_status td_range_locate(const td_range *range, const void **out_data) {
-    TD_TRY(map_once(range->arena, &range->arena->readable, PROT_READ));
+    if (!range->arena->readable) {
+        void *mapping;
+        TD_TRY(map_whole(range->arena, PROT_READ, &mapping));
+        install(range->arena, &range->arena->readable, mapping);
+    }
     *out_data = range->arena->readable + range->offset;
     return TD_OK;
 }
@@ -102,16 +105,35 @@ void td_range_populate(const td_range *range, void *data) {
     }
 }
 
+static td_status make_window(td_arena *arena) {
+    void *mapping;
+    TD_TRY(map_whole(arena, PROT_NONE, &mapping));
+    madvise(mapping, arena->size, MADV_DONTFORK); /* another thread may have a range open */
+    bool is_keyed = td_write_key_guard(mapping, arena->size);
+    install(arena, is_keyed ? &arena->keyed_window : &arena->window, mapping);
+    return TD_OK;
+}
+
 td_status td_range_open_window(const td_range *range, char **out_data) {
-    TD_TRY(map_once(range->arena, &range->arena->window, PROT_NONE));
-    *out_data = range->arena->window + range->offset;
+    td_arena *arena = range->arena;
+    TD_TRY(arena->keyed_window || arena->window ? TD_OK : make_window(arena));
+    if (arena->keyed_window) {
+        *out_data = arena->keyed_window + range->offset;
+        td_write_key_take();
+        return TD_OK;
+    }
+    *out_data = arena->window + range->offset;
     return mprotect(*out_data, range->size, PROT_READ | PROT_WRITE) == 0
                ? TD_OK
                : td_fail_errno(TD_RESOURCE_EXHAUSTED, "cannot write to shared memory");
 }
 
-td_status td_range_close_window(const td_range *range) {
-    return mprotect(range->arena->window + range->offset, range->size, PROT_NONE) == 0
+td_status td_range_close_window(const td_range *range, char *data) {
+    if (data - range->offset == range->arena->keyed_window) {
+        td_write_key_drop();
+        return TD_OK;
+    }
+    return mprotect(data, range->size, PROT_NONE) == 0
                ? TD_OK
                : td_fail_errno(TD_RESOURCE_EXHAUSTED, "cannot end a write to shared memory");
 }

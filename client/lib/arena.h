@@ -13,7 +13,9 @@ typedef struct td_arena {
     size_t size;
     /* Mappings of the whole file, each made on first use. */
     _Atomic(char *) readable;
-    _Atomic(char *) window; /* inaccessible, but for a range that is being filled */
+    /* Only for the library's own copies, and inaccessible between them. Where it can be, it is
+     * guarded by the write key; otherwise a range's protection changes while it is filled. */
+    _Atomic(char *) keyed_window, window;
 } td_arena;
 
 typedef struct td_range {
@@ -32,9 +34,10 @@ TD_CHECKED td_status td_arena_check(const td_arena *arena, uint64_t offset, uint
 /* The range's place in the arena's read-only mapping. */
 TD_CHECKED td_status td_range_locate(const td_range *range, const void **out_data);
 
-/* The range's place in the window, which is writable from the one call to the other. */
+/* The range's place in a window. From the one call to the other, this thread and those that it
+ * starts can write there. They must end before it closes, and run none of the program's code. */
 TD_CHECKED td_status td_range_open_window(const td_range *range, char **out_data);
-TD_CHECKED td_status td_range_close_window(const td_range *range);
+TD_CHECKED td_status td_range_close_window(const td_range *range, char *data);
 
 /* Each makes a writable mapping of the range alone, for the caller to munmap. Writes to a private
  * one stay in it; it replaces the mapping at `*data`, unless that is NULL. */

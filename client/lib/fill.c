@@ -168,5 +168,5 @@ td_status td_range_fill(const td_range *range, const void *data) {
     }
     TD_TRY(td_range_open_window(range, &work.target));
     share_out(&work);
-    return td_range_close_window(range);
+    return td_range_close_window(range, work.target);
 }
