@@ -1,6 +1,8 @@
 /* Tensors, views and drafts, each in a capsule that ends it. */
 #include "client/python/native/native.h"
 
+#include <stddef.h>
+
 static const char tensor_name[] = "tensord.tensor";
 static const char view_name[] = "tensord.view";
 static const char draft_name[] = "tensord.draft";
@@ -245,6 +247,15 @@ static PyObject *map_array(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return capsule;
 }
 
+static PyObject *address_of(PyObject *Py_UNUSED(module), PyObject *value) {
+    PyObject *capsule = PyObject_GetAttrString(value, "__array_struct__");
+    const char *described = capsule ? PyCapsule_GetPointer(capsule, NULL) : NULL;
+    PyObject *address =
+        described ? PyLong_FromVoidPtr(*(void *const *)(described + offsetof(array, data))) : NULL;
+    Py_XDECREF(capsule);
+    return address;
+}
+
 /* ---- Drafts ---- */
 
 static void destroy_draft(PyObject *capsule) {
@@ -280,6 +291,7 @@ PyMethodDef td_py_tensor_methods[] = {
     {"describe", describe, METH_O},
     {"map", map, METH_VARARGS},
     {"map_array", map_array, METH_VARARGS},
+    {"address_of", address_of, METH_O},
     {"map_device", map_device, METH_O},
     {"create_draft", create_draft, METH_VARARGS},
     {0},

@@ -43,6 +43,11 @@ def name_of(dtype: Any) -> str:
     return name
 
 
+def name_if_plain(value: object) -> str | None:
+    """The dtype of what most values are: NumPy's own array, of its own numbers in native order."""
+    return _NAMES.get(value.dtype) if type(value) is np.ndarray else None
+
+
 def carrier(name: str) -> np.dtype[Any]:
     """A dtype of NumPy's own that holds the same bits."""
     return _CARRIERS[name]

@@ -14,7 +14,7 @@ from tensord import _dtypes, _native
 from tensord._errors import InvalidArgument
 from tensord._gpu import GpuArray, gpu_array_of, is_gpu
 from tensord._link import Link
-from tensord._memory import DLPACK_CPU, Array, capsule_of, lay_out_strings, memory_of, read_capsule
+from tensord._memory import DLPACK_CPU, Array, capsule_of, lay_out_strings, read_capsule
 from tensord._tensor import Draft, Tensor
 
 # DLPack's device types that the CPU can read: plain, and pinned by CUDA or by ROCm.
@@ -77,10 +77,16 @@ def _why_not_stored(items: list[object]) -> str:
 class Source:
     """A value to send. Keep it until the call that takes its `input` has returned."""
 
-    def __init__(self, value: object) -> None:
-        self._value: Tensor | Draft | GpuArray | tuple[Array, str] = (
-            value if isinstance(value, Tensor | Draft) else gpu_array_of(value) or as_array(value)
-        )
+    __slots__ = ("_kept", "_value")
+    _value: Tensor | Draft | GpuArray | tuple[Array, str]
+
+    def __init__(self, value: Any) -> None:
+        if dtype := _dtypes.name_if_plain(value):
+            self._value = value, dtype
+        elif isinstance(value, Tensor | Draft):
+            self._value = value
+        else:
+            self._value = gpu_array_of(value) or as_array(value)
         self._kept: object = None
 
     def identity(self) -> Hashable:
@@ -101,22 +107,18 @@ class Source:
         return is_plain and array.nbytes <= _SMALL_BYTES and array.ndim <= _native.max_rank
 
     def input(self, link: Link, device: str | None = None) -> _native.Input:
-        if isinstance(self._value, Tensor):
-            return self._value._tensor
-        if isinstance(self._value, Draft):
-            return self._value._draft
-        if isinstance(self._value, GpuArray):
-            return self._value.input()
+        if not isinstance(self._value, tuple):
+            if isinstance(self._value, Tensor):
+                return self._value._tensor
+            return self._value._draft if isinstance(self._value, Draft) else self._value.input()
         array, dtype = self._value
         if dtype == _dtypes.STRING:
-            memory = lay_out_strings(array)
-        elif array.flags.c_contiguous and array.dtype.isnative:
-            memory = memory_of(array, dtype)
-        else:
-            # Gathered straight into the daemon's pages, so this is still the only copy.
-            draft = Draft(link, array.shape, dtype, None if is_gpu(device) else device)
-            np.copyto(draft._exportable().bits().view(array.dtype.newbyteorder("=")), array)
-            self._kept = draft
-            return draft._draft
-        self._kept = memory
-        return dtype, memory.shape, memory.address
+            self._kept = memory = lay_out_strings(array)
+            return dtype, memory.shape, memory.address
+        if array.flags.c_contiguous and array.dtype.isnative:
+            return dtype, array.shape, _native.address_of(array)
+        # Gathered straight into the daemon's pages, so this is still the only copy.
+        draft = Draft(link, array.shape, dtype, None if is_gpu(device) else device)
+        np.copyto(draft._exportable().bits().view(array.dtype.newbyteorder("=")), array)
+        self._kept = draft
+        return draft._draft

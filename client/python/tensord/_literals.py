@@ -54,6 +54,8 @@ def describe(value: object) -> Operand:
 
 def convert(value: object, dtype: str) -> object:
     """Floats may be rounded, but no integer wraps and no fraction is dropped."""
+    if _dtypes.name_if_plain(value) == dtype:
+        return value
     if isinstance(value, Tensor | Draft):
         if value.dtype != dtype:
             raise InvalidArgument(f"the tensor is {value.dtype}, where {dtype} is needed")

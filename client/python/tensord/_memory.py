@@ -105,7 +105,7 @@ def read_capsule(capsule: object, value: object) -> tuple[int, Memory]:
 
 
 def memory_of(dense: Array, dtype: str, *, writable: bool = False) -> Memory:
-    return Memory(dense, dense.ctypes.data, dtype, dense.shape, writable=writable)
+    return Memory(dense, _native.address_of(dense), dtype, dense.shape, writable=writable)
 
 
 def read_strings(memory: Memory) -> Array:

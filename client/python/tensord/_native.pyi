@@ -175,6 +175,9 @@ def map(tensor: Tensor, is_private: bool, /) -> tuple[View, int, int]:
 def map_array(tensor: Tensor, kind: str, item_size: int, /) -> object | None:
     """A private view, as NumPy's __array_struct__, or None if mappings must be spared."""
 
+def address_of(array: object, /) -> int:
+    """NumPy's `ctypes.data`, without the objects that it makes."""
+
 def map_device(tensors: tuple[Tensor, ...], /) -> list[tuple[View, int, int]]:
     """For each, a view, its address and its GPU's ordinal."""
 

@@ -113,7 +113,7 @@ class _Shared:
 
     def _batch(self, what: str, rows: object, dtype: str, row: Sequence[int] | None) -> Source:
         """An empty list has no way to show the shape of its rows."""
-        if isinstance(rows, list | tuple) and not rows and row:
+        if isinstance(rows, (list, tuple)) and not rows and row:
             rows = np.empty((0, *(max(size, 0) for size in row)))
         return self._source(what, rows, dtype)
 
@@ -126,7 +126,7 @@ class _Shared:
         timeout: float | None = None,
     ) -> _native.Reply:
         shared, seconds = self._current().shared, seconds_of(timeout)
-        inputs = tuple(source.input(self._link) for source in sources)
+        inputs = tuple([source.input(self._link) for source in sources])
         replies: list[_native.Reply] = []
         _native.call_shared(shared, verb, inputs, number, flag, seconds, replies)
         return replies[0]
@@ -268,7 +268,8 @@ class Accumulator(_Shared):
         """Likewise, with a row for each index. Indices may repeat, in any order."""
         dtype, shape = self._specs[0]
         row = shape[1:] if shape and -1 not in shape[1:] else None  # or it would fix those sizes
-        is_narrow = str(getattr(indices, "dtype", "")).removeprefix("torch.") == "int32"
+        given = _dtypes.name_if_plain(indices) or str(getattr(indices, "dtype", ""))
+        is_narrow = given.removeprefix("torch.") == "int32"
         self._apply(
             "apply_sparse",
             step,
