@@ -104,7 +104,7 @@ static void merge_range(void *context, int64_t begin, int64_t end) {
         if (term + TERMS_AHEAD < job->terms.count) {
             const char *coming = term_at(job, term + TERMS_AHEAD, column);
             for (size_t offset = 0; offset < span; offset += CACHE_LINE) {
-                __builtin_prefetch(coming + offset);
+                __builtin_prefetch(coming + offset, 0, 2); /* only as far as L2 */
             }
         }
         char *to = job->results + (result * job->width + column) * job->element_size;
