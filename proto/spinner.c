@@ -7,6 +7,8 @@
 /* Of the thread's own time. It covers waking the other side, and then the longest call that the
  * daemon answers on its loop thread. */
 #define BUDGET (100 * TD_MICROSECOND)
+/* Past this, a wake-up adds under a tenth to the wait, which is not worth a core. */
+#define LONGEST_NOTICE (600 * TD_MICROSECOND)
 /* Most answers come sooner, and so with no system call. */
 #define OFFER_INTERVAL (4 * TD_MICROSECOND)
 /* An offer that took longer than this was taken: it is the cost of two switches. */
@@ -28,12 +30,20 @@ enum {
     CROWDING_MEMORY = 8, /* the scheduler passes over some offers even when others are ready */
 };
 
+void td_spinner_expect(td_spinner *spinner, int64_t delay) {
+    if (spinner->notice <= LONGEST_NOTICE) { /* so the sum cannot overflow */
+        spinner->notice += delay;
+    }
+}
+
 bool td_spinner_begin(td_spinner *spinner) {
-    if (spinner->skips) {
+    int64_t notice = spinner->notice <= LONGEST_NOTICE ? spinner->notice : 0;
+    spinner->notice = 0;
+    if (spinner->skips && !notice) {
         spinner->skips--;
         return false;
     }
-    spinner->left = BUDGET;
+    spinner->left = BUDGET + notice;
     spinner->polls = 0;
     spinner->last_offer = spinner->now = td_now();
     return spinner->last_offer >= spinner->shy_until;

@@ -17,6 +17,8 @@ typedef struct td_spinner {
     int64_t last_offer; /* of the core, or else when it began */
     unsigned polls;
 
+    int64_t notice; /* what td_spinner_expect has added to the next wait */
+
     unsigned misses;   /* recent spins that ended in sleep, less those that did not */
     unsigned skips;    /* waits still to go straight to sleep */
     unsigned crowding; /* above 0 if others have lately taken the core when offered it */
@@ -24,6 +26,10 @@ typedef struct td_spinner {
     int64_t shy_until;
 } td_spinner;
 
+/* Says that the other side needs about this much longer than usual, and will then surely answer.
+ * The next wait spins that much longer, unless the sum is so long that waking is cheap beside it.
+ */
+void td_spinner_expect(td_spinner *spinner, int64_t delay);
 /* Begins a wait. False if it should go straight to sleep. */
 bool td_spinner_begin(td_spinner *spinner);
 /* Lets a moment pass. False once it is time to sleep. */

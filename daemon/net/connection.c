@@ -389,6 +389,10 @@ void td_connection_expect_delay(td_connection *connection) {
     }
 }
 
+void td_connection_expect_request(td_connection *connection, int64_t delay) {
+    td_ring_watch_expect(&connection->loop->rings, &connection->requests, delay);
+}
+
 int td_connection_take_descriptor(td_connection *connection) {
     return atomic_exchange(&connection->descriptor, -1);
 }

@@ -51,6 +51,9 @@ void td_connection_resume(td_connection *connection);
 TD_CHECKED td_status td_connection_add_rings(td_connection *connection, int *out_descriptor);
 /* Says that a reply will take long, so that neither side spins meanwhile. Loop thread. */
 void td_connection_expect_delay(td_connection *connection);
+/* Says that the peer's next request will follow after about this long, so that the loop may stay
+ * awake for it. Loop thread. */
+void td_connection_expect_request(td_connection *connection, int64_t delay);
 
 /* A descriptor that the peer has sent, or -1. For whoever has the current frame. */
 int td_connection_take_descriptor(td_connection *connection);

@@ -103,6 +103,12 @@ void td_ring_watch_add(td_ring_watch *watch, td_watched_ring *ring) {
     td_ring_open(&ring->reader);
 }
 
+void td_ring_watch_expect(td_ring_watch *watch, const td_watched_ring *ring, int64_t delay) {
+    if (ring->is_watched) {
+        td_spinner_expect(&watch->spinner, delay);
+    }
+}
+
 bool td_ring_watch_drop(td_ring_watch *watch, td_watched_ring *ring) {
     if (ring->is_watched) {
         ring->is_watched = false;

@@ -35,5 +35,7 @@ void td_ring_watch_close(td_ring_watch *watch);
 
 /* Whenever bytes have come from the ring's client, by either way. Opens the ring. */
 void td_ring_watch_add(td_ring_watch *watch, td_watched_ring *ring);
+/* The ring's next bytes will come after about this long. */
+void td_ring_watch_expect(td_ring_watch *watch, const td_watched_ring *ring, int64_t delay);
 /* Closes the ring, if it is watched or not. False if bytes are left in it. */
 bool td_ring_watch_drop(td_ring_watch *watch, td_watched_ring *ring);

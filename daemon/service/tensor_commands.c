@@ -9,6 +9,7 @@
 enum {
     MAX_MAPS_ON_LOOP = 64,
     MAX_OFFERS = 64, /* in a reply: the client has a descriptor open for each, for a moment */
+    FILLED_PER_NANOSECOND = 4, /* bytes that a client copies from outside its cache, at the least */
 };
 
 static td_status find_gpu(td_devices *devices, ProtobufCBinaryData uuid, td_memory **out_memory) {
@@ -50,6 +51,10 @@ td_status td_command_allocate(td_request *request) {
     TD_TRY(td_buffer_allocate_shareable(memory, allocate->size, &buffer));
     td_status status = td_request_give_draft(request, buffer, region);
     td_buffer_release(buffer);
+    if (status == TD_OK && !request->job.may_block) { /* the call that uses it comes next */
+        td_connection_expect_request(request->client->connection,
+                                     (int64_t)(allocate->size / FILLED_PER_NANOSECOND));
+    }
     return status == TD_OK ? td_request_finish_gpus(request) : status;
 }
 

@@ -1,4 +1,6 @@
+#include "proto/base/clock.h"
 #include "proto/ring_pair.h"
+#include "proto/spinner.h"
 #include "tests/support/suite.h"
 
 #include <errno.h>
@@ -173,6 +175,26 @@ START_TEST(a_stream_keeps_its_order_however_it_is_split_between_ring_and_socket)
     pthread_join(thread, NULL);
 }
 
+START_TEST(a_notice_lengthens_one_spin_unless_the_wait_will_be_long) {
+    td_spinner spinner = {0};
+    ck_assert(td_spinner_begin(&spinner));
+    int64_t usual = spinner.left;
+
+    spinner.skips = 5;
+    td_spinner_expect(&spinner, 100 * TD_MICROSECOND);
+    td_spinner_expect(&spinner, 200 * TD_MICROSECOND);
+    ck_assert(td_spinner_begin(&spinner));
+    ck_assert_int_eq(spinner.left, usual + 300 * TD_MICROSECOND);
+    ck_assert(!td_spinner_begin(&spinner));
+
+    spinner.skips = 0;
+    for (int i = 0; i < 8; i++) {
+        td_spinner_expect(&spinner, INT64_MAX / 4);
+    }
+    ck_assert(td_spinner_begin(&spinner));
+    ck_assert_int_eq(spinner.left, usual);
+}
+
 Suite *test_suite(void) {
     return SUITE_OF(
         "ring", setup, teardown, parts_arrive_whole_across_the_end_of_the_ring_and_of_its_counts,
@@ -180,5 +202,6 @@ Suite *test_suite(void) {
         a_closed_ring_takes_nothing_and_keeps_what_it_had, nothing_overtakes_what_is_in_the_socket,
         a_dismissed_reader_still_gets_what_was_written, an_impossible_count_is_refused,
         no_count_from_the_reader_makes_a_write_leave_the_ring, the_memory_cannot_be_resized,
-        a_stream_keeps_its_order_however_it_is_split_between_ring_and_socket);
+        a_stream_keeps_its_order_however_it_is_split_between_ring_and_socket,
+        a_notice_lengthens_one_spin_unless_the_wait_will_be_long);
 }
