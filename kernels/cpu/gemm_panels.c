@@ -80,10 +80,11 @@ INLINE void store_sums(int rows, const layout *given, vector sums[][VECTORS], fl
     }
 }
 
-/* Some rows of `a`, which are contiguous, times a panel's worth of `b`. If it `fetches`, that is a
- * row of a later panel for every other step. The address is an integer as it may be past `b`. */
-INLINE void multiply_strip(int rows, source from, bool fetches, const layout *given, const float *a,
-                           const float *b, float *c, uintptr_t ahead) {
+/* Some rows of `a`, which are contiguous, times a panel's worth of `b`. It fetches a row of a later
+ * panel every `fetch_period` steps, or never for 0. The address is an integer as it may be past
+ * `b`. */
+INLINE void multiply_strip(int rows, source from, int fetch_period, const layout *given,
+                           const float *a, const float *b, float *c, uintptr_t ahead) {
     vector sums[ROWS][VECTORS], *panel = given->panel;
     int64_t b_step = given->b_step, step = -given->depth;
     const float *ends[ROWS];
@@ -98,7 +99,7 @@ INLINE void multiply_strip(int rows, source from, bool fetches, const layout *gi
             if (from != FROM_PANEL) {
                 TD_OPAQUE(b);
             }
-            if (fetches && i % 2 == 0) {
+            if (fetch_period > 0 && i % fetch_period == 0) {
                 prefetch_row(ahead);
                 ahead += b_step * sizeof(float);
                 TD_OPAQUE(ahead);
@@ -132,10 +133,12 @@ typedef void strip_function(const layout *given, const float *a, const float *b,
     static strip_function *const name[] = {NULL,     name##_1, name##_2, name##_3,                 \
                                            name##_4, name##_5, name##_6};
 
-DEFINE_HEIGHTS(by_panel, multiply_strip, FROM_PANEL, false, given)
-DEFINE_HEIGHTS(by_panel_fetching, multiply_strip, FROM_PANEL, true, given)
-DEFINE_HEIGHTS(in_place, multiply_strip, FROM_MATRIX, true, given)
-DEFINE_HEIGHTS(making_panel, multiply_strip, MAKING_PANEL, true, given)
+DEFINE_HEIGHTS(by_panel, multiply_strip, FROM_PANEL, 0, given)
+DEFINE_HEIGHTS(by_panel_fetching_half, multiply_strip, FROM_PANEL, 2, given)
+DEFINE_HEIGHTS(by_panel_fetching_quarter, multiply_strip, FROM_PANEL, 4, given)
+DEFINE_HEIGHTS(making_panel_fetching_half, multiply_strip, MAKING_PANEL, 2, given)
+DEFINE_HEIGHTS(making_panel_fetching_quarter, multiply_strip, MAKING_PANEL, 4, given)
+DEFINE_HEIGHTS(in_place_fetching_half, multiply_strip, FROM_MATRIX, 2, given)
 
 /* For the last columns of `c`, which are too few for a panel. */
 static void multiply_narrow(int64_t rows, const layout *given, const float *a, const float *panel,
@@ -163,18 +166,23 @@ typedef struct strips {
     bool share_panel;              /* or else each reads a plain `b` in place */
 } strips;
 
-/* A whole panel whose rows are contiguous in `b`. The first two strips fetch the next. */
+/* A whole panel whose rows are contiguous in `b`. The first two or four strips fetch the next:
+ * the more slowly, the less a `b` that comes from memory holds them up. */
 INLINE void multiply_plain(strips cut, const layout *given, const float *a, const float *b,
                            float *c, uintptr_t ahead) {
-    bool packs = cut.share_panel;
+    bool packs = cut.share_panel, is_slow = cut.count >= 4;
+    int64_t share = is_slow ? given->depth / 4 : given->depth / 2, fetchers = is_slow ? 4 : 2;
+    strip_function *const *first =
+        is_slow ? making_panel_fetching_quarter : making_panel_fetching_half;
+    strip_function *const *later = is_slow ? by_panel_fetching_quarter : by_panel_fetching_half;
     for (int64_t i = 0; i < cut.count; i++) {
         int64_t rows = cut.height + (i < cut.taller);
-        strip_function *const *way = !packs  ? in_place
-                                     : i > 1 ? by_panel
-                                     : i > 0 ? by_panel_fetching
-                                             : making_panel;
+        strip_function *const *way = !packs         ? in_place_fetching_half
+                                     : i == 0       ? first
+                                     : i < fetchers ? later
+                                                    : by_panel;
         way[rows](given, a, packs && i > 0 ? (const float *)given->panel : b, c, ahead);
-        ahead += given->depth / 2 * given->b_step * sizeof(float);
+        ahead += share * given->b_step * sizeof(float);
         a += rows * given->a_step;
         c += rows * given->c_step;
     }

@@ -262,8 +262,10 @@ static float *zeros(int64_t count) {
 }
 
 START_TEST(deep_products_add_up_all_their_blocks) {
-    /* Deep enough that a tile takes several calls: in place, by panels both ways, and in OpenBLAS. */
-    static const int64_t sizes[][2] = {{4, 1 << 21}, {128, 1 << 17}, {272, 1 << 10}, {520, 1 << 14}};
+    /* Deep enough that a tile takes several calls: in place, by panels both ways, and in OpenBLAS.
+     */
+    static const int64_t sizes[][2] = {
+        {4, 1 << 21}, {128, 1 << 17}, {272, 1 << 10}, {520, 1 << 14}};
     for (size_t i = 0; i < TD_LENGTH(sizes); i++) {
         int64_t side = sizes[i][0], depth = sizes[i][1];
         float *a = zeros(side * depth), *c = zeros(side * side);
