@@ -37,6 +37,7 @@ class Setup:
 @dataclass
 class Score:
     name: str
+    version: str
     setup: str
     seconds: list[float] = field(default_factory=list)
     results: list[float] = field(default_factory=list)  # one for each turn
@@ -172,10 +173,10 @@ def hold(row: Row, rounds: int) -> Outcome:
         entrants = []
         for name, setup in chosen.items():
             worker = stack.enter_context(started(setup))
-            entrants.append((worker, Score(f"{name} {worker.version}", setup.label)))
+            entrants.append((worker, Score(name, worker.version, setup.label)))
         floor = None
         if row.floor:
-            floor = Score("floor", row.floor.label)
+            floor = Score("floor", "", row.floor.label)
             entrants.append((stack.enter_context(started(row.floor)), floor))
         for number in range(1 + rounds):
             first = number % len(entrants)

@@ -45,7 +45,7 @@ def line_of(row: Row, outcome: Outcome) -> Line:
         work=row.work,
         median=ours.median,
         tail=ours.percentile(99),
-        rival=rival.name.rsplit(maxsplit=1)[0],
+        rival=rival.name,
         rival_median=rival.median,
         rival_tail=rival.percentile(99),
         floor=outcome.floor.median if outcome.floor else None,

@@ -41,7 +41,7 @@ def times_of(score: Score) -> str:
 def print_outcome(row: Row, outcome: Outcome) -> None:
     print(f"  {'':<22}{'median':>10}{'p90':>10}{'p99':>10}{row.result_name:>13}  set-up")
     for score in outcome.scores:
-        print(f"{times_of(score)}{score.results[-1]:13.6g}  {score.setup}")
+        print(f"{times_of(score)}{score.results[-1]:13.6g}  {score.version}, {score.setup}")
     if outcome.floor:
         print(f"{times_of(outcome.floor)}{'':13}  {outcome.floor.setup}")
     print(f"  Each was timed {len(outcome.scores[0].seconds)} times.")

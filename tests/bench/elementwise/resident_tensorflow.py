@@ -1,8 +1,8 @@
 """A multiply or a sum in an in-process TensorFlow session, as a callable.
 
-Starting TensorFlow takes longer than a row does, so one process tries every set-up and keeps the
-fastest, which it names after its version: handles or variables, with ops on the calling thread or
-on the session's own.
+Starting TensorFlow takes longer than a row does, so one process tries handles with ops on the
+calling thread and on the session's own, and keeps the faster. After its version, it says how
+variables would compare.
 """
 
 import statistics
@@ -84,11 +84,9 @@ def main(work: str, count: int) -> None:
 
     # Which thread starts an op matters only while the op is short.
     times = {way: trial(way) for way in ways(True) + (ways(False) if count < 10**7 else [])}
-    best = min(times, key=times.__getitem__)
-    version = f"{tf.__version__} by {best.label}"
-    if best.label != "handles":
-        least = min(seconds for way, seconds in times.items() if way.label == "handles")
-        version += f" (handles: {least / times[best]:.1f}x the time)"
+    best = min((way for way in times if way.label == "handles"), key=times.__getitem__)
+    variables = min(seconds for way, seconds in times.items() if way.label == "variables")
+    version = f"{tf.__version__} (variables take {variables / times[best]:.2f} of this time)"
     operands.serve(version, best.work, best.result)
 
 

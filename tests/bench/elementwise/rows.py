@@ -37,7 +37,7 @@ def resident_row(venue: Venue, work: str, power: int) -> Row:
         work=f"{work} of 10^{power} resident elements",
         contenders={
             "tensord": ours(venue, work, count),
-            "TensorFlow": [venue.python("in process", peer, work, count, **KEEN_MALLOC)],
+            "TensorFlow's handles": [venue.python("callables", peer, work, count, **KEEN_MALLOC)],
         },
         repeats=max(3, min(500, 2 * 10**8 // count)),
         result_name="sum",
