@@ -34,10 +34,7 @@ def main(folder: Path) -> None:
 
         def take_step(batches: list[tuple[Any, Any]]) -> float:
             session.run(clear)
-            total = sum(
-                float(session.run(accumulate, {images: x, labels: y}))
-                for x, y in batches
-            )
+            total = sum(float(session.run(accumulate, {images: x, labels: y})) for x, y in batches)
             session.run(apply)
             return total / len(batches)
 
