@@ -184,6 +184,21 @@ START_TEST(a_draft_of_any_size_lands_on_its_device) {
 }
 END_TEST
 
+/* Large enough for huge pages, two threads and stores that pass the cache, and a multiple of none
+ * of their units. */
+START_TEST(a_huge_array_arrives_whole_in_fresh_and_then_used_pages) {
+    enum { COUNT = (21 << 18) + 77 };
+    for (int32_t seed = 1; seed <= 2; seed++) {
+        td_tensor *tensor = put_pattern(session, NULL, COUNT, seed);
+        td_view view = map_view(tensor);
+        assert_view(view, COUNT, seed);
+        td_view_unmap(&view);
+        td_tensor_release(tensor);
+        await_stat("bytes_in_use", 0);
+    }
+}
+END_TEST
+
 Suite *test_suite(void) {
     return SUITE_OF(
         "views", daemon_setup, daemon_teardown,
@@ -194,5 +209,6 @@ Suite *test_suite(void) {
         a_written_private_page_does_not_mask_the_next_tensor_there,
         a_draft_becomes_a_tensor_that_later_writes_do_not_change,
         sending_commits_a_draft_once_even_if_the_call_fails,
-        an_abandoned_draft_gives_its_memory_back, a_draft_of_any_size_lands_on_its_device);
+        an_abandoned_draft_gives_its_memory_back, a_draft_of_any_size_lands_on_its_device,
+        a_huge_array_arrives_whole_in_fresh_and_then_used_pages);
 }
