@@ -131,30 +131,32 @@ void td_channel_reset_in_child(td_channel *channel) {
     channel->large.bytes = NULL;
 }
 
-/* Watches the ring for a moment, if that has been paying. */
-static td_ring_news spin(td_channel *channel) {
+/* Watches the ring for a moment, if that has been paying. The spinner's budget leaves out the time
+ * that others have the core, so on a busy machine only the deadline bounds it. */
+static td_ring_news spin(td_channel *channel, int64_t deadline) {
+    td_spinner *spinner = &channel->spinner;
     td_ring_news news = td_ring_peek(&channel->replies);
-    if (news == TD_RING_QUIET && td_spinner_begin(&channel->spinner)) {
-        while (news == TD_RING_QUIET && td_spinner_pause(&channel->spinner)) {
+    if (deadline && news == TD_RING_QUIET && td_spinner_begin(spinner)) {
+        while (news == TD_RING_QUIET && spinner->now < deadline && td_spinner_pause(spinner)) {
             news = td_ring_peek(&channel->replies);
         }
         /* A reply that is too large for the ring comes by the socket, and is as good. */
-        td_spinner_end(&channel->spinner, news == TD_RING_READY || news == TD_RING_DIVERTED);
+        td_spinner_end(spinner, news == TD_RING_READY || news == TD_RING_DIVERTED);
     }
     return news;
 }
 
 /* If not, it may be left closed, for a sleep on the socket. */
-static bool is_ring_ready(td_channel *channel, bool may_spin, bool may_sleep) {
-    td_ring_news news = may_spin ? spin(channel) : td_ring_peek(&channel->replies);
-    return news == TD_RING_READY || (may_sleep && !td_ring_close(&channel->replies));
+static bool is_ring_ready(td_channel *channel, int64_t spin_until, bool may_sleep) {
+    return spin(channel, spin_until) == TD_RING_READY ||
+           (may_sleep && !td_ring_close(&channel->replies));
 }
 
 int td_channel_wait(td_channel *channel, int events, int64_t deadline) {
     if (channel->tether) {
         return td_tether_wait(channel->tether, events, deadline);
     }
-    if (events & POLLIN && is_ring_ready(channel, events == POLLIN && deadline, deadline != 0)) {
+    if (events & POLLIN && is_ring_ready(channel, events == POLLIN ? deadline : 0, deadline != 0)) {
         return POLLIN;
     }
     struct pollfd watch = {channel->socket, (short)events};
@@ -217,7 +219,7 @@ static td_status receive(td_channel *channel, uint8_t *bytes, size_t capacity, s
     size_t size = 0;
     if (channel->tether) {
         TD_TRY(td_tether_receive(channel->tether, space.iov_base, space.iov_len, &size));
-    } else if (is_ring_ready(channel, false, true)) {
+    } else if (is_ring_ready(channel, 0, true)) {
         TD_TRY(td_ring_read(&channel->replies, space, &size));
     } else {
         TD_TRY(read_socket(channel, space, &size));
