@@ -2,8 +2,12 @@
  * and their upper halves go by k + 1 bits of the hash, and the rest by k. */
 #include "proto/base/map.h"
 
+#include "proto/base/clock.h"
 #include "proto/base/error.h"
 #include "proto/base/segments.h"
+
+#include <pthread.h>
+#include <sys/random.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -21,6 +25,20 @@ struct td_map_table {
 };
 
 typedef void *bucket; /* the first entry of a chain */
+
+/* It is secret, so that no client can choose names that share a bucket. Set before any table is. */
+static uint64_t seed;
+static pthread_once_t seed_once = PTHREAD_ONCE_INIT;
+
+static void make_seed(void) {
+    if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) != sizeof seed) {
+        seed = (uint64_t)td_now();
+    }
+}
+
+static uint32_t hash_of(const void *key, size_t size) {
+    return (uint32_t)XXH3_64bits_withSeed(key, size, seed);
+}
 
 static size_t highest_bit(size_t number) {
     return (size_t)1 << (63 - __builtin_clzll(number));
@@ -56,8 +74,11 @@ static td_status split(td_segments *buckets) {
 }
 
 static td_status make_room(td_map *map) {
-    if (!map->table && !(map->table = calloc(1, sizeof *map->table))) {
-        return td_out_of_memory();
+    if (!map->table) {
+        pthread_once(&seed_once, make_seed);
+        if (!(map->table = calloc(1, sizeof *map->table))) {
+            return td_out_of_memory();
+        }
     }
     while (map->table->buckets.count < (map->table->count + 1) * BUCKETS_PER_ENTRY) {
         TD_TRY(split(&map->table->buckets));
@@ -76,7 +97,7 @@ td_status td_map_insert(td_map *map, td_map_entry *entry, const void *key, size_
     struct td_map_table *table = map->table;
     *entry = (td_map_entry){.key = key,
                             .key_size = (uint32_t)size,
-                            .hash = (uint32_t)XXH3_64bits(key, size),
+                            .hash = hash_of(key, size),
                             .previous = table->tail};
     distribute(&table->buckets, entry);
     *(table->tail ? &table->tail->next : &map->head) = entry;
@@ -89,7 +110,7 @@ td_map_entry *td_map_find(const td_map *map, const void *key, size_t size) {
     if (!map->table) {
         return NULL;
     }
-    uint32_t hash = (uint32_t)XXH3_64bits(key, size);
+    uint32_t hash = hash_of(key, size);
     td_map_entry *entry = *bucket_for(&map->table->buckets, hash);
     while (entry && (entry->hash != hash || entry->key_size != size ||
                      (size && memcmp(entry->key, key, size) != 0))) {

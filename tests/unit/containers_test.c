@@ -3,6 +3,9 @@
 #include "proto/base/slots.h"
 #include "tests/support/suite.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 /* Enough for several segments and pages. The stride is coprime to it, so it visits every index. */
 enum { COUNT = 5000, STRIDE = 1237 };
 
@@ -74,6 +77,24 @@ START_TEST(a_map_keeps_its_entries_and_their_order_as_it_grows_and_shrinks) {
     ck_assert_ptr_null(map.table);
 }
 
+START_TEST(keys_that_an_unseeded_hash_puts_in_one_bucket_are_spread) {
+    enum { KEYS = 256, BUCKETS = 2 * KEYS };
+    td_map map = {0};
+    for (int i = 0, key = 0; i < KEYS; key++) {
+        if (XXH3_64bits(&key, sizeof key) % BUCKETS == 0) {
+            items[i].key = key;
+            assert_ok(td_map_insert(&map, &items[i].entry, &items[i].key, sizeof key));
+            i++;
+        }
+    }
+    int chained = 0; /* a fifth on average, and half is twelve deviations away */
+    for (int i = 0; i < KEYS; i++) {
+        chained += items[i].entry.next_in_bucket != NULL;
+    }
+    ck_assert_int_lt(chained, KEYS / 2);
+    td_map_clear(&map);
+}
+
 START_TEST(a_map_tells_a_key_from_its_prefixes) {
     td_map map = {0};
     for (size_t size = 0; size < 3; size++) {
@@ -133,6 +154,7 @@ START_TEST(a_walk_goes_on_past_slots_that_were_freed_under_it) {
 Suite *test_suite(void) {
     return SUITE_OF("containers", NULL, NULL, segments_never_move_and_are_freed_as_they_empty,
                     a_map_keeps_its_entries_and_their_order_as_it_grows_and_shrinks,
+                    keys_that_an_unseeded_hash_puts_in_one_bucket_are_spread,
                     a_map_tells_a_key_from_its_prefixes,
                     a_table_that_was_emptied_reuses_its_slots_and_none_of_their_numbers,
                     a_walk_goes_on_past_slots_that_were_freed_under_it);

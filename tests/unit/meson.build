@@ -19,7 +19,7 @@ test('small floats',
 test('base', executable('base_test', 'base_test.c', dependencies: [test_main, proto]),
   suite: 'unit', timeout: 600)
 test('containers',
-  executable('containers_test', 'containers_test.c', dependencies: [test_main, base]),
+  executable('containers_test', 'containers_test.c', dependencies: [test_main, base, xxhash]),
   suite: 'unit', timeout: 600)
 test('store', executable('store_test', 'store_test.c', dependencies: [test_main, handles]),
   suite: 'unit', timeout: 600)
