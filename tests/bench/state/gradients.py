@@ -10,6 +10,7 @@ import numpy as np
 from tests.bench import contest
 from tests.bench.contest import Row
 from tests.bench.state import setups
+from tests.bench.state.results import read_each_page
 from tests.bench.venue import Venue
 
 GRADIENT_COUNT = 4
@@ -32,6 +33,8 @@ def serve(
         for indices, rows in zip(lists, gradients, strict=True):
             apply(indices, rows)
         taken, means = take()
+        read_each_page(taken)
+        read_each_page(means)
         seconds = time.perf_counter() - start
         return seconds, float((means.sum(axis=1) * taken).sum())
 
@@ -41,14 +44,14 @@ def serve(
 def serve_floor(row_count: int) -> None:
     """Copies the gradients side by side."""
     gathered = np.empty((GRADIENT_COUNT, row_count, SHAPE[1]), np.float32)
-    applied = 0
+    applied, one = 0, np.ones(1)
 
     def copy(_: Any, rows: Any) -> None:
         nonlocal applied
         np.copyto(gathered[applied % GRADIENT_COUNT], rows)
         applied += 1
 
-    serve(np.__version__, row_count, copy, lambda: (1, gathered.reshape(-1, SHAPE[1])))
+    serve(np.__version__, row_count, copy, lambda: (one, gathered.reshape(-1, SHAPE[1])))
 
 
 def row(venue: Venue) -> Row:

@@ -10,6 +10,7 @@ import numpy as np
 from tests.bench import contest
 from tests.bench.contest import Row, Setup
 from tests.bench.state import setups
+from tests.bench.state.results import read_each_page
 from tests.bench.venue import Venue
 
 ABSENT = -1  # the default value
@@ -43,6 +44,7 @@ def serve(version: str, contents: Contents, look_up: Callable[[Any], Any]) -> No
         keys = contents.candidates[random.integers(len(contents.candidates), size=count)]
         start = time.perf_counter()
         values = look_up(keys)
+        read_each_page(values)
         seconds = time.perf_counter() - start
         return seconds, float(np.einsum("ij,i->", values.reshape(count, -1), weights))
 
