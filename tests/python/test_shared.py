@@ -318,3 +318,15 @@ def test_tiny_items_count_with_their_buffers_records(session):
     session.delete("q")
     session.delete("b")
     wait_until(lambda: session.stats()["bytes_in_use"] == 0)
+
+
+def test_an_array_of_objects_gives_string_keys_in_any_layout_or_names_its_fault(session):
+    table = session.table("words", str, "int64", default=-1)
+    keys = np.array([["a", b"b\0"], ["é", "absent"]], object)
+    table.insert(keys.ravel()[:3], [1, 2, 3])
+    assert table.lookup(keys.T).tolist() == [[1, 3], [2, -1]]
+    assert table.lookup(keys[:0]).shape == (0, 2)
+    for stray in None, bytearray(b"a"):
+        keys[1, 1] = stray
+        with pytest.raises(tensord.InvalidArgument, match=f"keys: .*{type(stray).__name__}"):
+            table.lookup(keys)

@@ -14,7 +14,7 @@ from tensord import _dtypes, _native
 from tensord._errors import InvalidArgument
 from tensord._gpu import GpuArray, gpu_array_of, is_gpu
 from tensord._link import Link
-from tensord._memory import DLPACK_CPU, Array, capsule_of, lay_out_strings, read_capsule
+from tensord._memory import DLPACK_CPU, Array, Memory, capsule_of, lay_out_strings, read_capsule
 from tensord._tensor import Draft, Tensor
 
 # DLPack's device types that the CPU can read: plain, and pinned by CUDA or by ROCm.
@@ -78,12 +78,12 @@ class Source:
     """A value to send. Keep it until the call that takes its `input` has returned."""
 
     __slots__ = ("_kept", "_value")
-    _value: Tensor | Draft | GpuArray | tuple[Array, str]
+    _value: Tensor | Draft | GpuArray | Memory | tuple[Array, str]
 
     def __init__(self, value: Any) -> None:
         if dtype := _dtypes.name_if_plain(value):
             self._value = value, dtype
-        elif isinstance(value, Tensor | Draft):
+        elif isinstance(value, Tensor | Draft | Memory):
             self._value = value
         else:
             self._value = gpu_array_of(value) or as_array(value)
@@ -91,7 +91,7 @@ class Source:
 
     def identity(self) -> Hashable:
         """Equal for two sources that are the same memory, seen in the same way."""
-        if isinstance(self._value, Tensor | Draft):
+        if isinstance(self._value, Tensor | Draft | Memory):
             return id(self._value)
         if isinstance(self._value, GpuArray):
             return self._value
@@ -110,6 +110,8 @@ class Source:
         if not isinstance(self._value, tuple):
             if isinstance(self._value, Tensor):
                 return self._value._tensor
+            if isinstance(self._value, Memory):
+                return self._value.dtype, self._value.shape, self._value.address
             return self._value._draft if isinstance(self._value, Draft) else self._value.input()
         array, dtype = self._value
         if dtype == _dtypes.STRING:

@@ -14,7 +14,7 @@ from tensord import _dtypes, _literals, _native
 from tensord._errors import InvalidArgument, OutOfRange
 from tensord._inputs import Source
 from tensord._link import Link
-from tensord._memory import Array
+from tensord._memory import Array, lay_out_strings
 from tensord._pickling import link_to
 from tensord._run import fetched_value, seconds_of
 from tensord._signatures import dtype_name, shape_pattern
@@ -106,6 +106,10 @@ class _Shared:
         return self._opened
 
     def _source(self, what: str, value: object, dtype: str) -> Source:
+        if dtype == _dtypes.STRING and type(value) is np.ndarray and value.dtype == object:
+            # Each pass over the objects misses the cache, so laying them out is also their check.
+            with suppress(TypeError):  # the longer way names the culprit
+                return Source(lay_out_strings(value))
         try:
             return Source(_literals.convert(value, dtype))
         except InvalidArgument as error:
