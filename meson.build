@@ -11,6 +11,8 @@ add_project_arguments(
   cc.get_supported_arguments(
     '-Wshadow', '-Wvla', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wformat=2',
     '-Wno-missing-field-initializers'),
+  # GCC would clear and copy structures with `rep` instructions, which are slow to start.
+  cc.get_supported_arguments('-mstringop-strategy=libcall'),
   language: 'c')
 
 nvcc = find_program(get_option('nvcc_program'), '/usr/local/cuda/bin/nvcc',

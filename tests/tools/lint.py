@@ -18,6 +18,7 @@ FOLDERS = ("proto", "handles", "kernels", "daemon", "client", "tests", "docs")
 C_AND_CUDA = ("*.[ch]", "*.cu", "*.cuh", "*.cc")
 PYTHON = ("*.py", "*.pyi")
 PYTEST_SUITES = ("tests/python", "tests/tensorflow")
+GCC_ON_X86_ONLY = "-mstringop-strategy=libcall"
 OPS_PAGE = Path("docs/ops.md")
 
 Command = list[str | Path]
@@ -53,7 +54,8 @@ def compilations(build: Path) -> list[tuple[Path, list[str]]]:
         words = shlex.split(entry["command"])
         first = next(index for index, word in enumerate(words) if word.startswith("-"))
         if (source := (build / entry["file"]).resolve()) in ours:
-            found.append((source, words[first : words.index("-MD")]))
+            flags = words[first : words.index("-MD")]
+            found.append((source, [flag for flag in flags if flag != GCC_ON_X86_ONLY]))
     return found
 
 
