@@ -105,8 +105,12 @@ static td_status clear(td_kernel *kernel, opened *target) {
                           td_shape_text(&value->shape).text, td_shape_text(&shape).text);
     }
     size_t size = td_shape_count(&shape) * td_dtype_size(target->variable->dtype);
-    TD_TRY(td_state_afford(kernel, size < MIN_BYTES ? (double)size / BYTES_PER_NANOSECOND : 0));
-    if (!is_writable(kernel, value) || !td_shape_equal(&shape, &value->shape)) {
+    /* A new buffer costs at least as much as clearing it would, since its pages are made at once.
+     */
+    bool needs_buffer = !is_writable(kernel, value) || !td_shape_equal(&shape, &value->shape);
+    bool is_free = size >= MIN_BYTES && !needs_buffer;
+    TD_TRY(td_state_afford(kernel, is_free ? 0 : (double)size / BYTES_PER_NANOSECOND));
+    if (needs_buffer) {
         td_value fresh;
         TD_TRY(td_value_init(&fresh, &kernel->device->memory, target->variable->dtype, &shape));
         td_value_deinit(value);

@@ -1,3 +1,5 @@
+#include "handles/scope.h"
+#include "kernels/invoke.h"
 #include "tests/ops/harness.h"
 
 START_TEST(assign_replaces_the_value_in_both_styles) {
@@ -36,9 +38,33 @@ START_TEST(identity_hands_on_a_ref_and_stop_gradient_reads_it) {
     assert_same(op_result("StopGradient", INPUTS(ref), TD_NO_ATTRS), floats(SCALAR, 1));
 }
 
+/* With no `budget`, it may block. */
+static td_status clear(td_value *variable, int32_t count, double *budget) {
+    td_value *dims = int32s(SHAPE(1), count);
+    td_binding binding;
+    assert_ok(bind_op("_ResourceClear", INPUTS(variable, dims), TD_NO_ATTRS, &binding));
+    td_value inputs[] = {td_value_share(variable), td_value_share(dims)};
+    td_kernel kernel = {.node = "node",
+                        .device = ops_device(),
+                        .inputs = inputs,
+                        .scope = &(td_scope){.may_block = !budget, .budget = budget}};
+    td_status status = td_invoke(&kernel, &binding, budget);
+    td_values_deinit(inputs, TD_LENGTH(inputs));
+    return status;
+}
+
+START_TEST(a_large_clear_leaves_the_loop_only_for_a_new_buffer) {
+    enum { COUNT = 1 << 20 };
+    td_value *variable = resource_variable(floats(SCALAR, 1));
+    ck_assert_int_eq(clear(variable, COUNT, &(double){1e4}), TD_DEFERRED);
+    assert_ok(clear(variable, COUNT, NULL));
+    assert_ok(clear(variable, COUNT, &(double){1e4}));
+}
+
 Suite *test_suite(void) {
     return SUITE_OF("variable ops", ops_setup, ops_teardown,
                     assign_replaces_the_value_in_both_styles, a_refused_assign_keeps_the_old_value,
                     only_a_variable_can_be_assigned,
+                    a_large_clear_leaves_the_loop_only_for_a_new_buffer,
                     identity_hands_on_a_ref_and_stop_gradient_reads_it);
 }
