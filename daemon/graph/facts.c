@@ -30,6 +30,7 @@ static void gather(const td_plan_facts *facts, td_step *step) {
     td_step_facts *own = &facts->steps[step->index];
     bool takes_ref = td_step_takes_ref(facts, step);
     own->step = step;
+    own->is_awaited = step->is_target;
     own->gives_ref = binding->signature->op->flags & TD_OP_FORWARDS_REF
                          ? takes_ref
                          : binding->output_count && binding->outputs[0].is_ref;

@@ -5,7 +5,7 @@
 
 typedef struct td_step_facts {
     td_step *step;
-    bool is_awaited;      /* by a control dependency */
+    bool is_awaited;      /* by a control dependency, or as a target */
     bool gives_ref;       /* its outputs may be refs when it runs */
     bool shares_variable; /* it hands on a ref's buffer as a factor, which a write would copy */
 

@@ -99,8 +99,18 @@ static bool is_available(const td_partial *partial, td_operand operand) {
     return operand.constant || partial->round_of_slot[operand.slot];
 }
 
+static bool has_its_feeds(const td_partial *partial, const td_step *step) {
+    bool has = true;
+    for (int i = 0; has && i < step->binding->input_count; i++) {
+        has = step->inputs[i].slot >= partial->execution.top.plan->feed_count ||
+              is_available(partial, step->inputs[i]);
+    }
+    return has;
+}
+
 static bool can_run(const td_partial *partial, const td_step *step) {
-    bool can = !partial->round_of_step[step->index];
+    bool can = !partial->round_of_step[step->index] &&
+               (!step->serves || has_its_feeds(partial, step->serves));
     for (int i = 0; can && i < step->binding->input_count; i++) {
         can = is_available(partial, step->inputs[i]);
     }

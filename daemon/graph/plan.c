@@ -196,6 +196,12 @@ static td_status lower_all(compiler *state, const td_ends *ends) {
             (td_fetch){edge, state->pruning.region ? state->nodes[edge.node->position].outputs[0]
                                                    : operand_for(state, edge)};
     }
+    for (size_t i = 0; !state->pruning.region && i < ends->targets.count; i++) {
+        const td_node *target = ends->targets.items[i].node;
+        if (td_walk_reached(walk, target) && state->nodes[target->position].step) {
+            state->nodes[target->position].step->is_target = true;
+        }
+    }
     return count_uses(plan);
 }
 

@@ -41,6 +41,8 @@ typedef struct td_step {
     size_t index;                 /* in the plan */
     const struct td_group *group; /* that starts with this step, if one does */
     size_t station;               /* see frame.h */
+    const struct td_step *serves; /* if it was split off a step, whose feeds it then waits for */
+    bool is_target;
 } td_step;
 
 /* Whether it runs other steps, of which any may wait or write a variable. */

@@ -139,6 +139,8 @@ td_status td_rewrite_add(const td_rewriter *state, td_step *step, td_step **out_
         return td_out_of_memory();
     }
     *added = *step;
+    added->serves = step;
+    added->is_target = false;
     added->controls = controls;
     added->control_count = 0;
     for (size_t i = 0; i < td_predecessor_count(step); i++) {

@@ -168,11 +168,22 @@ START_TEST(a_round_under_way_refuses_another_and_outlives_its_partial_run) {
 }
 END_TEST
 
+START_TEST(a_target_is_not_fused_away) {
+    td_output *gate = td_apply(step.graph, "Identity", NULL, TD_OUTPUTS(td_matmul(w, w)), 0, NULL);
+    td_partial_run *gated;
+    assert_ok(td_partial_run_create(step.graph, TD_OUTPUTS(step.x, w),
+                                    TD_OUTPUTS(td_add(gate, step.x)), TD_OUTPUTS(gate), &gated));
+    assert_fails(td_run(step.graph, TD_STEP(TD_TARGETS(gate), .partial = gated), NULL),
+                 TD_INVALID_ARGUMENT, "fed so far");
+    td_partial_run_destroy(gated);
+}
+END_TEST
+
 Suite *test_suite(void) {
     return SUITE_OF(
         "partial", setup, teardown, a_round_goes_on_from_the_last, a_refused_round_changes_nothing,
         a_round_needs_the_partial_runs_own_graph, a_failed_round_ends_the_run_and_frees_its_values,
         destroying_it_frees_its_values_but_not_the_handles_that_it_gave, it_ends_with_its_graph,
         it_ends_with_its_session, a_session_may_have_only_so_many,
-        a_round_under_way_refuses_another_and_outlives_its_partial_run);
+        a_round_under_way_refuses_another_and_outlives_its_partial_run, a_target_is_not_fused_away);
 }
