@@ -17,6 +17,7 @@ typedef struct consumer {
     const char *op, *fused;
     int input;
     const char *on_gpu; /* takes the operands of a MatMul as they are; NULL if there is none */
+    bool is_optimizer;
 } consumer;
 
 static const consumer consumers[] = {
@@ -116,14 +117,15 @@ static bool find_product(const td_rewriter *state, const td_step *taker, int inp
     return uses_of(state, taker->inputs[input]) == 1 + found->last->shape_uses;
 }
 
-static td_status become_factors(const td_rewriter *state, const product *found) {
+static td_status become_factors(const td_rewriter *state, const product *found, bool if_shallow) {
     td_step *step = found->last->step;
     const td_step *multiply = found->multiply->step;
     const td_attr *attrs = multiply->binding->attrs;
     td_dtype shape_dtype = found->last->shape_uses ? found->last->shape_dtype : TD_INT64;
-    td_attrs given = TD_ATTRS({"transpose_a", attrs[0]}, {"transpose_b", attrs[1]},
-                              {"is_batched", TD_BOOL_ATTR(!td_step_is(multiply, "MatMul"))},
-                              {"out_type", TD_TYPE_ATTR(shape_dtype)});
+    td_attrs given =
+        TD_ATTRS({"transpose_a", attrs[0]}, {"transpose_b", attrs[1]},
+                 {"is_batched", TD_BOOL_ATTR(!td_step_is(multiply, "MatMul"))},
+                 {"if_shallow", TD_BOOL_ATTR(if_shallow)}, {"out_type", TD_TYPE_ATTR(shape_dtype)});
     td_new_input inputs[] = {td_input_of(step, 1), td_input_of(multiply, 0),
                              td_input_of(multiply, 1)};
     TD_TRY(found->sum ? td_rewrite(state, step, "_SummedFactors", given, inputs, 3)
@@ -174,7 +176,7 @@ static td_status fuse_product(const td_rewriter *state, td_step *step, const con
     if (may_meet_write && td_step_takes_ref(&state->facts, found.multiply->step)) {
         return TD_OK;
     }
-    TD_TRY(become_factors(state, &found));
+    TD_TRY(become_factors(state, &found, rule->is_optimizer));
     const td_step *maker = found.last->step;
     const td_attr *attrs = maker->binding->attrs;
     TD_TRY(take_factors(state, step, rule, maker,
@@ -231,7 +233,8 @@ static bool find_optimizer(const td_registry *registry, const td_step *step, con
     const td_signature *factored = td_registry_find(registry, name);
     for (int i = 1; factored && i < factored->inputs.count; i++) {
         if (strcmp(factored->inputs.items[i].name, "b") == 0) {
-            *out_rule = (consumer){plain->op->name, factored->op->name, i - 1};
+            *out_rule =
+                (consumer){plain->op->name, factored->op->name, i - 1, .is_optimizer = true};
             return true;
         }
     }

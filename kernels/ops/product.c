@@ -1,6 +1,7 @@
 /* Matrix products. Every op here takes `a` and `b` as its last two inputs, and whether to transpose
  * them as its first two attributes. */
 #include "kernels/primitives/product.h"
+#include "kernels/cpu/gemm_panels.h"
 #include "kernels/gradient.h"
 #include "kernels/kernel.h"
 #include "kernels/ops/array.h"
@@ -150,8 +151,8 @@ static td_status product_run(td_kernel *kernel) {
 
 /* ---- Handing a product on as its factors: see factors.h ---- */
 
-enum { IS_BATCHED = 2 };     /* attribute */
-enum { A, B, PRODUCT_DIMS }; /* outputs */
+enum { IS_BATCHED = 2, IF_SHALLOW }; /* attributes */
+enum { A, B, PRODUCT_DIMS };         /* outputs */
 
 /* The shape of the product, and the shape that it is summed down to. */
 static td_status find_shapes(const td_kernel *kernel, td_shape *out_whole, td_shape *out_summed) {
@@ -180,19 +181,34 @@ static bool is_one_product(const td_kernel *kernel, const td_shape *whole, const
     return td_shape_equal(summed, &matrix) && (whole->rank == 2 || stacks);
 }
 
+static td_shape stacked(const td_kernel *kernel, int which) {
+    const td_shape *shape = &operand(kernel, which)->shape;
+    int last = shape->rank - 1;
+    return (td_shape){2, {td_shape_span(shape, 0, last), shape->dims[last]}};
+}
+
+/* For one product. */
+static int64_t stacked_depth(const td_kernel *kernel) {
+    return stacked(kernel, A).dims[!is_transposed(kernel, A)];
+}
+
+/* An optimizer would have to store a deep product anyway. It is better made here, where that can be
+ * cancelled, and keeps no reader of the variables waiting. */
+static bool is_too_deep(const td_kernel *kernel) {
+    return kernel->attrs[IF_SHALLOW].flag && stacked_depth(kernel) > TD_PANEL_MAX_DEPTH;
+}
+
 static td_status factors_shape(td_kernel *kernel) {
     td_shape whole, summed;
     TD_TRY(find_shapes(kernel, &whole, &summed));
     kernel->outputs[PRODUCT_DIMS].shape = (td_shape){1, {summed.rank}};
-    if (!is_one_product(kernel, &whole, &summed)) {
+    if (!is_one_product(kernel, &whole, &summed) || is_too_deep(kernel)) {
         kernel->outputs[B].shape = summed;
         return TD_OK;
     }
     for (int i = A; i <= B; i++) {
-        const td_shape *shape = &operand(kernel, i)->shape;
-        int last = shape->rank - 1;
-        td_shape stacked = {2, {td_shape_span(shape, 0, last), shape->dims[last]}};
-        td_kernel_forward(kernel, i, operand(kernel, i), &stacked);
+        td_shape shape = stacked(kernel, i);
+        td_kernel_forward(kernel, i, operand(kernel, i), &shape);
     }
     return TD_OK;
 }
@@ -215,6 +231,11 @@ static td_status multiply_and_sum(td_kernel *kernel, const td_shape *whole, cons
     product.a = td_value_data(operand(kernel, 0));
     product.b = td_value_data(operand(kernel, 1));
     product.c = td_value_data(sum);
+    if (is_one_product(kernel, whole, &sum->shape)) {
+        product.depth = stacked_depth(kernel);
+        product.a_batch = product.b_batch = product.c_batch = (td_shape){0};
+        return td_multiply(kernel, &product);
+    }
     if (td_shape_count(whole) == td_value_count(sum)) {
         return td_multiply(kernel, &product);
     }
@@ -286,7 +307,7 @@ static void batch_matmul_gradient(td_gradient *gradient) {
 #define FACTORS                                                                                    \
     .outputs = "a: T, b: T, product_dims: host out_type",                                          \
     .attrs = "transpose_a: bool = false, transpose_b: bool = false, is_batched: bool = false, "    \
-             "out_type: index = int64, T: real",                                                   \
+             "if_shallow: bool = false, out_type: index = int64, T: real",                         \
     .shape = factors_shape, .run = {factors_run}, .cost = factors_cost
 
 static const td_op ops[] = {

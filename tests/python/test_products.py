@@ -122,6 +122,7 @@ def test_an_optimizer_takes_a_product_as_it_takes_its_result(session, steps_of, 
     for dtype, inputs, weights in [
         ("float32", (3, 29), (29, 47)),
         ("float32", (513, 7), (7, 33)),
+        ("float32", (3, 171, 7), (7, 33)),
         ("float32", (3, 29), (29, 5)),
         ("float32", (2, 3, 7), (7, 33)),
         ("float32", (2, 3, 7), (1, 7, 33)),
@@ -141,6 +142,30 @@ def test_an_optimizer_takes_a_product_as_it_takes_its_result(session, steps_of, 
             results.append(session.run(w))
         np.testing.assert_allclose(*results, 1e-6, 1e-6)
         assert not np.array_equal(results[0], whole(*weights))
+
+
+def test_an_optimizer_does_not_shield_a_deep_product_from_a_deadline(session):
+    g = tensord.Graph()
+    side, dims = 2048, g.placeholder("int32")
+    w = g.variable(g.ops.Fill([side, side], np.float32(0)))
+    x = g.variable(g.ops.Fill(dims, np.float32(1)))
+    session.run(g.initializer(), {dims: [8 * side, side]})
+    ones = x.reshape([-1, side])  # a ref would keep the product from being fused
+    train = g.ops.ApplyGradientDescent(w, 1.0, g.ops.MatMul(ones, ones, transpose_a=True))
+    with pytest.raises(tensord.DeadlineExceeded):
+        session.run(g.group(train), timeout=0.01)
+    assert session.run(w.reduce_sum()) == 0
+
+
+def test_an_optimizer_reads_its_gradient_in_its_own_round(session):
+    g = tensord.Graph()
+    w, gradient = g.variable(np.float32([0, 0])), g.variable(np.float32([1, 1]))
+    x, rate = g.placeholder("float32"), g.placeholder("float32")
+    adding, train = gradient.assign_add(x), g.ops.ApplyGradientDescent(w, rate, gradient)
+    session.run(g.initializer())
+    with session.partial_run([adding, train], [x, rate]) as p:
+        p.run(adding, {x: [1, 2]})
+        assert p.run(train, {rate: -1}).tolist() == [2, 3]
 
 
 class Total:
