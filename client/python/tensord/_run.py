@@ -17,7 +17,7 @@ from tensord._link import Link
 from tensord._output import HandleHolder, Node, Output, Persistent
 from tensord._plain import PlainRun
 from tensord._replica import Built, Replica
-from tensord._tensor import Tensor
+from tensord._tensor import Tensor, mapped_array
 
 _Class = TypeVar("_Class")
 _Assemble: TypeAlias = Callable[[Iterator[Any]], Any]
@@ -159,7 +159,10 @@ class _Feeds:
 
 def fetched_value(link: Link, tensor: _native.Tensor) -> Any:
     """A read-only view, or a scalar."""
-    array = Tensor(link, tensor).numpy()
+    _, dtype, _, _ = _native.describe(tensor)
+    array = None if dtype == _dtypes.STRING else mapped_array(tensor, dtype)
+    if array is None:
+        array = Tensor(link, tensor).numpy()
     return array if array.ndim else array[()]
 
 
