@@ -92,7 +92,7 @@ def hold_event(name: str, arguments: argparse.Namespace, gpu_bytes: int) -> list
                 print(f"  rehearsed, with no figures: all agree on the {row.result_name}")
             else:
                 report.print_outcome(row, outcome)
-                lines += [page.line_of(row, outcome)] if row.target else []
+                lines += [] if row.verdict else [page.line_of(row, outcome)]
     return lines
 
 

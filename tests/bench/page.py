@@ -1,4 +1,4 @@
-"""Rewrites the table and the chart of docs/performance.md from the rows that have a target."""
+"""Rewrites the table and the chart of docs/performance.md from the rows that one ratio tells."""
 
 import json
 import math
@@ -25,7 +25,7 @@ class Line:
     rival_median: float
     rival_tail: float
     floor: float | None
-    target: float
+    target: float | None
     floor_target: float | None
 
     @property
@@ -35,11 +35,10 @@ class Line:
     @property
     def is_met(self) -> bool:
         is_near_floor = (self.floor or 0) / self.median >= (self.floor_target or 0)
-        return self.ratio >= self.target and is_near_floor
+        return self.ratio >= (self.target or 0) and is_near_floor
 
 
 def line_of(row: Row, outcome: Outcome) -> Line:
-    assert row.target
     ours, rival = outcome.scores[0], outcome.rival
     return Line(
         work=row.work,
@@ -70,7 +69,8 @@ class Ledger:
 
 
 def cells_of(line: Line) -> tuple[str, ...]:
-    floor, target = duration(line.floor) if line.floor else "", f"{line.target:g}"
+    floor = duration(line.floor) if line.floor else ""
+    target = f"{line.target:g}" if line.target else ""
     if line.floor and line.floor_target:
         floor += f" ({line.floor / line.median:.0%})"
         target += f" and {line.floor_target:.0%}"
@@ -94,7 +94,7 @@ def table(lines: list[Line]) -> str:
 def chart(lines: list[Line]) -> str:
     """A bar from 1 to each ratio, on a logarithmic scale, and a tick at its target."""
     left, width, top, pitch = 440, 400, 48, 20
-    powers = [math.log2(each) for line in lines for each in (line.ratio, line.target, 1)]
+    powers = [math.log2(each) for line in lines for each in (line.ratio, line.target or 1, 1)]
     least, most = math.floor(min(powers)), math.floor(max(powers)) + 1
     bottom = top + pitch * len(lines)
 
@@ -107,18 +107,18 @@ def chart(lines: list[Line]) -> str:
     def rule(x: float, start: float, end: float, colour: str) -> str:
         return f'<path d="M{x} {start}V{end}" stroke="{colour}"/>'
 
-    title = "tensord's speed over the fastest peer's. A tick is the target, and orange missed it."
+    title = "tensord's speed over the fastest peer's. A tick is a target. Orange missed or lost."
     shapes = ['<rect width="100%" height="100%" fill="white"/>', text(12, 20, "start", title)]
     for power in range(least, most + 1):
         x = place(2**power)
         shapes += [rule(x, top, bottom, "#ddd"), text(x, top - 6, "middle", f"{2**power:g}")]
     for y, line in zip(range(top, bottom, pitch), lines, strict=True):
         start, end = sorted((place(1), place(line.ratio)))
-        colour = "#4477aa" if line.is_met else "#ee7733"
+        colour = "#4477aa" if line.is_met and (line.target or line.ratio >= 1) else "#ee7733"
         shapes += [
             text(left - 10, y + 14, "end", line.work.replace("`", "")),
             f'<path d="M{start} {y + 10}H{end}" stroke="{colour}" stroke-width="12"/>',
-            rule(place(line.target), y + 1, y + 19, "black"),
+            *([rule(place(line.target), y + 1, y + 19, "black")] if line.target else []),
             text(left + width + 48, y + 14, "end", f"{line.ratio:.2f}"),
         ]
     frame = f'viewBox="0 0 {left + width + 60} {bottom + 10}" font-family="sans-serif"'

@@ -12,7 +12,7 @@ def rows(venue: Venue) -> list[Row]:
     def peer(label: str, style: str, threads: int) -> Setup:
         return venue.python(label, "calls.handles_tensorflow", style, threads)
 
-    def row(work: str, theirs: list[Setup], target: float) -> Row:
+    def row(work: str, theirs: list[Setup], target: float | None) -> Row:
         ours = venue.python("Python client", "calls.handles_tensord")
         return Row(
             work=work,
@@ -26,11 +26,11 @@ def rows(venue: Venue) -> list[Row]:
 
     by_run = [peer("Session.run", "run", 0), peer("Session.run, in the caller's thread", "run", -1)]
     return [
-        row("h = run(h + 1) by handle, from Python", by_run, 5),
+        row("`h = run(h + 1)` by handle, from Python", by_run, 5),
         # Not what its users write: the API is private, and nothing collects the handles.
         row(
-            "h = run(h + 1), against a private callable",
+            "`h = run(h + 1)`, against a private callable",
             [peer("in the caller's thread, deleting by hand", "callable", -1)],
-            1,
+            None,
         ),
     ]

@@ -11,7 +11,7 @@ def row(venue: Venue) -> Row:
     sizes = (8, 4) if venue.is_rehearsal else (WIDTH, BATCH)
 
     return Row(
-        work=f"a training step of two-layer GRUs of {WIDTH} with attention, on {BATCH} words",
+        work="a step of the encoder-decoder, from stock TensorFlow",
         contenders=sessions.contenders(venue, "programs.encoder_decoder_tensorflow", *sizes),
         repeats=8,
         result_name="loss",

@@ -11,12 +11,11 @@ def row(venue: Venue) -> Row:
     sizes = (32, 4) if venue.is_rehearsal else (IMAGES, BATCH)
 
     return Row(
-        work=f"read and decode {BATCH} JPEG files, and train two convolutional layers on them",
+        work="a step of the image classifier, from stock TensorFlow",
         contenders=sessions.contenders(
             venue, "programs.image_classifier_tensorflow", venue.data, venue.folder, *sizes
         ),
         repeats=10,
         result_name="loss",
         tolerance=0.05,  # a last digit can change a maximum's place, and training spreads that
-        target=1,
     )

@@ -68,7 +68,6 @@ def row(venue: Venue, size: int) -> Row:
         repeats=BATCH_COUNT if size < 256 else BATCH_COUNT // 2,
         result_name="loss",
         tolerance=0.002,
-        target=1,
         floor=step.floor(venue, SIZES, size, 1),
     )
 
