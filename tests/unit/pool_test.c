@@ -206,18 +206,23 @@ START_TEST(only_the_pools_threads_block_signals) {
 }
 
 static atomic_int helper_cores, task_cores;
+static atomic_bool has_recruited;
 
 static int own_core_count(void) {
     cpu_set_t cores;
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : -1;
 }
 
-/* The caller's piece lasts until a helper has had the other. */
+/* The helper looks once the caller has finished recruiting it, and the caller waits for that. */
 static void note_helper_cores(void *caller, int64_t begin, int64_t end) {
     (void)begin, (void)end;
     if (pthread_equal(pthread_self(), *(pthread_t *)caller)) {
+        has_recruited = true;
         sem_wait(&arrived);
     } else {
+        while (!has_recruited) {
+            sched_yield();
+        }
         helper_cores = own_core_count();
         sem_post(&arrived);
     }
@@ -232,7 +237,7 @@ START_TEST(a_task_has_every_core_though_its_thread_was_kept_off_one) {
     int all = own_core_count();
     pthread_t caller = pthread_self();
     assert_ok(td_pool_for(pool, NULL, 2, 1, note_helper_cores, &caller));
-    ck_assert_int_ge(helper_cores, all > 1 ? all - 1 : 1);
+    ck_assert_int_eq(helper_cores, all > 1 ? all - 1 : 1);
     td_task task = {note_task_cores};
     td_pool_submit(pool, &task);
     drain();
