@@ -345,7 +345,8 @@ START_TEST(a_full_recording_ends_by_itself_and_fails_no_run) {
     for (int i = 0; i < STEPS; i++) {
         char name[NAME_SIZE + 1];
         snprintf(name, sizeof name, "n%0*d", NAME_SIZE - 1, i);
-        graph.y = td_apply(graph.graph, "Neg", name, TD_OUTPUTS(graph.y), 0, NULL);
+        /* Elementwise ops would be fused into one step. */
+        graph.y = td_apply(graph.graph, "Size", name, TD_OUTPUTS(graph.y), 0, NULL);
     }
     recording all = {0};
     start_recording(&all);
