@@ -44,7 +44,7 @@ START_TEST(a_reused_slot_never_answers_to_an_old_number) {
     td_slots_remove(&table, old);
     ck_assert_ptr_null(td_slots_find(&table, old));
     assert_ok(td_slots_add(&table, &second, &new));
-    ck_assert_uint_eq((uint32_t)new, (uint32_t)old);
+    ck_assert_uint_eq((uint32_t) new, (uint32_t)old);
     ck_assert_ptr_null(td_slots_find(&table, old));
     ck_assert_ptr_eq(td_slots_find(&table, new), &second);
     td_slots_deinit(&table);
