@@ -98,6 +98,23 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *capsule) {
                          td_tensor_device(tensor));
 }
 
+static PyObject *read_scalar(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    td_tensor *tensor;
+    if (!td_py_to_tensor(capsule, &tensor)) {
+        return NULL;
+    }
+    td_dtype dtype = td_tensor_dtype(tensor);
+    char bytes[sizeof(double _Complex)];
+    if (td_tensor_rank(tensor) > 0 || dtype == TD_STRING || td_dtype_size(dtype) > sizeof bytes) {
+        Py_RETURN_NONE;
+    }
+    td_status status;
+    TD_PY_WITHOUT_GIL(status = td_tensor_read(tensor, dtype, 1, bytes));
+    return status == TD_OK
+               ? Py_BuildValue("sy#", td_dtype_name(dtype), bytes, (Py_ssize_t)td_dtype_size(dtype))
+               : td_py_raise(status);
+}
+
 /* ---- Views ---- */
 
 static void destroy_view_capsule(PyObject *capsule) {
@@ -289,6 +306,7 @@ static PyObject *create_draft(PyObject *Py_UNUSED(module), PyObject *arguments) 
 
 PyMethodDef td_py_tensor_methods[] = {
     {"describe", describe, METH_O},
+    {"read_scalar", read_scalar, METH_O},
     {"map", map, METH_VARARGS},
     {"map_array", map_array, METH_VARARGS},
     {"address_of", address_of, METH_O},

@@ -169,6 +169,9 @@ def run_plain(
 def describe(tensor: Tensor, /) -> tuple[str, str, Shape, str]:
     """The handle, dtype, shape and device."""
 
+def read_scalar(tensor: Tensor, /) -> tuple[str, bytes] | None:
+    """The dtype and the bytes of a single number, or None for any other tensor."""
+
 def map(tensor: Tensor, is_private: bool, /) -> tuple[View, int, int]:
     """A view, its address, and -1."""
 

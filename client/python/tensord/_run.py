@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from tensord import _dtypes, _literals, _native
 from tensord._errors import FailedPrecondition, InvalidArgument
 from tensord._graph import Graph
@@ -17,7 +19,7 @@ from tensord._link import Link
 from tensord._output import HandleHolder, Node, Output, Persistent
 from tensord._plain import PlainRun
 from tensord._replica import Built, Replica
-from tensord._tensor import Tensor, mapped_array
+from tensord._tensor import Tensor
 
 _Class = TypeVar("_Class")
 _Assemble: TypeAlias = Callable[[Iterator[Any]], Any]
@@ -159,10 +161,10 @@ class _Feeds:
 
 def fetched_value(link: Link, tensor: _native.Tensor) -> Any:
     """A read-only view, or a scalar."""
-    _, dtype, _, _ = _native.describe(tensor)
-    array = None if dtype == _dtypes.STRING else mapped_array(tensor, dtype)
-    if array is None:
-        array = Tensor(link, tensor).numpy()
+    if scalar := _native.read_scalar(tensor):
+        dtype, raw = scalar
+        return np.frombuffer(raw, _dtypes.to_numpy(dtype))[0]
+    array = Tensor(link, tensor).numpy()
     return array if array.ndim else array[()]
 
 

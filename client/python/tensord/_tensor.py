@@ -39,17 +39,6 @@ class _Mapped:
     __array_struct__: object
 
 
-def mapped_array(tensor: _native.Tensor, dtype: str) -> Array | None:
-    """A read-only view of numbers, or None if mappings must be spared."""
-    # Never read-only pages: torch.from_numpy ignores the flag, and a write ends the process.
-    carrier, mapped = _dtypes.carrier(dtype), _Mapped()
-    mapped.__array_struct__ = _native.map_array(tensor, carrier.kind, carrier.itemsize)
-    if mapped.__array_struct__ is None:
-        return None
-    array = np.asarray(mapped)
-    return array.view(_dtypes.to_numpy(dtype)) if dtype in _dtypes.BEYOND_NUMPY else array
-
-
 class _Elements:
     """What lets NumPy, PyTorch and JAX take a tensor or a draft."""
 
@@ -145,13 +134,23 @@ class Tensor(_Elements, Operators["Tensor"]):
         """
         if self._dtype == _dtypes.STRING:
             return self.eval()
+        # Never read-only pages: torch.from_numpy ignores the flag, and a write ends the process.
+        carrier, mapped = _dtypes.carrier(self._dtype), _Mapped()
         try:
-            array = mapped_array(self._tensor, self._dtype)
+            view = _native.map_array(self._tensor, carrier.kind, carrier.itemsize)
         except Unavailable:
             if not self._hold_after_fork():
                 raise
             return self.numpy()
-        return memory_of(self.eval(), self._dtype).numpy() if array is None else array
+        if view is None:
+            return memory_of(self.eval(), self._dtype).numpy()
+        mapped.__array_struct__ = view
+        array = np.asarray(mapped)
+        return (
+            array.view(_dtypes.to_numpy(self._dtype))
+            if self._dtype in _dtypes.BEYOND_NUMPY
+            else array
+        )
 
     def eval(self) -> Array:
         """A writable copy, which keeps nothing in the daemon."""

@@ -18,7 +18,7 @@ def main(work: str, count: int) -> None:
     elif work == "chain":
         fetch = g.get_session_handle(g.ops.elu(x * 1.5 + 0.25) * x - 0.5)
     else:
-        fetch = x.reduce_sum()
+        fetch = x.reduce_sum(0)
     latest: Any = None
 
     def run() -> None:
