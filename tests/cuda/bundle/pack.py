@@ -38,9 +38,11 @@ SCRIPTS = (
     "tests/cuda/bundle/*.py",
     "tests/python/conftest.py",
     "tests/python/cuda.py",
+    "tests/python/remote.py",
+    "tests/python/state.py",
     "tests/python/support.py",
     "tests/python/test_gpu.py",
-    "tests/tools/private_daemon.py",
+    "tests/tools/*.py",
 )
 
 DATA_PACKAGE = "dataset-fashion-mnist"
