@@ -25,6 +25,11 @@ enum {
  * Waking a thread on a sleeping core takes about a quarter of this. */
 #define SPIN_TIME (200 * TD_MICROSECOND)
 
+/* A helper that is this late has probably lost its core to another process. Keeping it off its
+ * caller's core would then keep it on the busy one, so for a while the scheduler decides. */
+#define STALL_TIME TD_MILLISECOND
+#define CROWDED_TIME (500 * TD_MILLISECOND)
+
 /* A mailbox holds IDLE, BUSY, the address of a lane on offer, or that of a task with IS_TASK. */
 enum { IDLE = 0, IS_TASK = 1, BUSY = 2 };
 
@@ -44,6 +49,7 @@ struct td_pool {
     atomic_int started; /* workers; it only grows, under the lock */
     atomic_int queued;  /* the length of `queue`, for reading without the lock */
     atomic_bool stopping;
+    _Atomic int64_t crowded_until;
 
     pthread_mutex_t lock;
     td_list queue; /* tasks for which no thread could be started */
@@ -160,6 +166,10 @@ static void keep_apart(worker *target, int core) {
     atomic_store_explicit(&target->avoided_core, core, memory_order_relaxed);
 }
 
+static bool is_crowded(td_pool *pool) {
+    return td_now() < atomic_load_explicit(&pool->crowded_until, memory_order_relaxed);
+}
+
 /* Posts to the first idle worker from `first` on. Always trying in one order keeps work on few
  * threads, which are then awake and have warm caches. */
 static worker *post(td_pool *pool, worker *first, uintptr_t mail) {
@@ -167,7 +177,7 @@ static worker *post(td_pool *pool, worker *first, uintptr_t mail) {
     for (worker *target = first; target < end; target++) {
         if (replace_mail(target, IDLE, mail)) {
             if (!(mail & IS_TASK)) {
-                keep_apart(target, sched_getcpu());
+                keep_apart(target, is_crowded(pool) ? NO_CORE : sched_getcpu());
             }
             wake(target);
             return target;
@@ -407,7 +417,12 @@ static void dismiss(loop *work) {
             atomic_fetch_sub(&work->helpers, 1);
         }
     }
+    int64_t began = atomic_load(&work->helpers) ? td_now() : 0;
     wait_for_zero(&work->helpers);
+    int64_t now = began ? td_now() : 0;
+    if (now - began > STALL_TIME) {
+        atomic_store_explicit(&work->pool->crowded_until, now + CROWDED_TIME, memory_order_relaxed);
+    }
 }
 
 /* Work goes to the first idle worker, so the others do not matter. */
