@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
+from tests.bench.callables import make_callable
 from tests.bench.calls.handles import RUNS
 from tests.bench.contest import serve
 
@@ -23,8 +23,7 @@ def by_callable(session: Any, holder: Any, successor: Any) -> Callable[[Any], An
     """Handles are bare strings, and each run deletes the one that it has read."""
     with tf.control_dependencies([successor]):
         delete = tf.raw_ops.DeleteSessionTensor(handle=holder)
-    options = CallableOptions(feed=[holder.name], fetch=[successor.name], target=[delete.name])
-    call = session._make_callable_from_options(options)
+    call = make_callable(session, [holder], [successor], [delete])
     return lambda h: call(h)[0]
 
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
+from tests.bench.callables import make_callable
 from tests.bench.elementwise import operands
 
 v1 = tf.compat.v1
@@ -23,13 +23,6 @@ class Way(NamedTuple):
     label: str
     work: Callable[[], object]
     result: Callable[[], Any]
-
-
-def make_callable(session: Any, feeds: list[Any], fetches: list[Any], targets: list[Any]) -> Any:
-    feed, fetch, target = ([each.name for each in part] for part in (feeds, fetches, targets))
-    return session._make_callable_from_options(
-        CallableOptions(feed=feed, fetch=fetch, target=target)
-    )
 
 
 def by_handles(session: Any, work: str, values: list[Any]) -> Way:

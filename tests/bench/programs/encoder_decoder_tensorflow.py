@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from docs.examples import encoder_decoder as example
 from tests.bench import contest
-from tests.bench.training.step_tensorflow import make_callable
+from tests.bench.callables import make_callable
 
 v1 = tf.compat.v1
 
@@ -36,7 +36,7 @@ def main(target: str, style: str, ops: int, threads: int, width: int, batch_size
     session.run([v1.global_variables_initializer(), v1.tables_initializer()])
     set_weights(session)
     feeds = [model.letters, model.sounds, model.dropout_rate]
-    train = make_callable(session, model.train, feeds, [model.loss])
+    train = make_callable(session, feeds, [model.loss], [model.train])
     batches = model.batches(entries, batch_size)
 
     def attempt() -> tuple[float, float]:

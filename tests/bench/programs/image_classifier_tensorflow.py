@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from docs.examples import image_classifier as example
 from tests.bench import contest
-from tests.bench.training.step_tensorflow import make_callable
+from tests.bench.callables import make_callable
 
 v1 = tf.compat.v1
 
@@ -29,7 +29,7 @@ def main(
     session = v1.Session(target, config=config)
     session.run(v1.global_variables_initializer())
     session.run(model.start_reading)
-    train = make_callable(session, model.train, [], [model.loss])
+    train = make_callable(session, [], [model.loss], [model.train])
 
     def attempt() -> tuple[float, float]:
         start = time.perf_counter()

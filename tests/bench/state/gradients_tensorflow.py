@@ -4,8 +4,8 @@ import sys
 
 import tensorflow as tf
 
+from tests.bench.callables import make_callable, make_session
 from tests.bench.state import gradients
-from tests.bench.state.callables import make_callable, make_session
 
 v1 = tf.compat.v1
 NEVER_STALE = 2**62

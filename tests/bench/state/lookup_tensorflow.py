@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tests.bench.callables import make_callable, make_session
 from tests.bench.state import lookup
-from tests.bench.state.callables import make_callable, make_session
 
 v1 = tf.compat.v1
 

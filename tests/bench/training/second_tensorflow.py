@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import tensorflow as tf
 
+from tests.bench.callables import make_callable
 from tests.bench.training import second, step
-from tests.bench.training.step_tensorflow import make_callable
 
 v1 = tf.compat.v1
 
@@ -24,7 +24,7 @@ def main(ops_at_once: int, batch_size: int) -> None:
 
     session = v1.Session(config=v1.ConfigProto(inter_op_parallelism_threads=ops_at_once))
     session.run(v1.global_variables_initializer())
-    train = make_callable(session, training, [features, classes], [loss])
+    train = make_callable(session, [features, classes], [loss], [training])
     batches = second.make_batches(batch_size, np.array)
     step.serve(tf.__version__, batches, lambda batch: float(train(*batch)[0]))
 

@@ -6,21 +6,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
+from tests.bench.callables import make_callable
 from tests.bench.training import step
 
 v1 = tf.compat.v1
-
-
-def make_callable(session: Any, target: Any, feeds: list[Any], fetches: list[Any]) -> Any:
-    """Session.make_callable falls back to Session.run when there are feeds; this does not."""
-    options = CallableOptions(
-        target=[target.name],
-        feed=[tensor.name for tensor in feeds],
-        fetch=[tensor.name for tensor in fetches],
-    )
-    return session._make_callable_from_options(options)
 
 
 def main(folder: Path, variable_style: str, ops_at_once: int, target: str = "") -> None:
@@ -48,9 +38,9 @@ def main(folder: Path, variable_style: str, ops_at_once: int, target: str = "") 
 
     session = v1.Session(target, config=v1.ConfigProto(inter_op_parallelism_threads=ops_at_once))
     session.run(v1.global_variables_initializer())
-    clear = make_callable(session, clearing, [], [])
-    accumulate = make_callable(session, adding, [images, labels], [loss])
-    apply = make_callable(session, applying, [], [])
+    clear = make_callable(session, targets=[clearing])
+    accumulate = make_callable(session, [images, labels], [loss], [adding])
+    apply = make_callable(session, targets=[applying])
 
     def take_step(batches: list[tuple[Any, Any]]) -> float:
         clear()
