@@ -9,6 +9,7 @@ test_main = declare_dependency(
 subdir('unit')
 subdir('ops')
 subdir('integration')
+subdir('fault')
 if has_cuda
   subdir('cuda')
 endif

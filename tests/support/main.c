@@ -1,9 +1,10 @@
+#include "tests/support/effort.h"
 #include "tests/support/suite.h"
 
 #include <stdlib.h>
 
 /* Only there to end a hang: no test passes or fails by its speed. */
-enum { TIMEOUT_SECONDS = 240 };
+enum { TIMEOUT_SECONDS = 240, LONG_TIMEOUT_SECONDS = 7200 };
 
 Suite *suite_of(const char *name, void (*setup)(void), void (*teardown)(void),
                 const TTest *const *tests) {
@@ -11,7 +12,7 @@ Suite *suite_of(const char *name, void (*setup)(void), void (*teardown)(void),
     for (; *tests; tests++) {
         /* A case per test, so that CK_RUN_CASE picks one by name. */
         TCase *test_case = tcase_create((*tests)->name);
-        tcase_set_timeout(test_case, TIMEOUT_SECONDS);
+        tcase_set_timeout(test_case, (double)effort(TIMEOUT_SECONDS, LONG_TIMEOUT_SECONDS));
         tcase_add_checked_fixture(test_case, setup, teardown);
         tcase_add_test(test_case, *tests);
         suite_add_tcase(suite, test_case);
