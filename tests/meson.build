@@ -10,6 +10,7 @@ subdir('unit')
 subdir('ops')
 subdir('integration')
 subdir('fault')
+subdir('fuzz')
 if has_cuda
   subdir('cuda')
 endif

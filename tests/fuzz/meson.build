@@ -1,0 +1,23 @@
+# Fuzz targets: see fuzzer.h. An input that once broke one is kept in findings/NAME.
+has_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
+
+fuzz_driver = declare_dependency(
+  link_whole: static_library('fuzz-driver', 'fuzzer.c', has_libfuzzer ? 'libfuzzer.c' : 'replay.c',
+    include_directories: base_includes),
+  link_args: has_libfuzzer ? '-fsanitize=fuzzer' : [],
+  include_directories: base_includes)
+
+# NAME_fuzzer.c, how many mutations its quick form runs, and what else it needs.
+fuzzers = {
+}
+
+foreach name, fuzzer : fuzzers
+  program = executable(name + '_fuzzer', name + '_fuzzer.c',
+    dependencies: [fuzz_driver, fuzzer['needs']])
+  if not has_libfuzzer
+    findings = meson.current_source_dir() / 'findings' / name
+    test('fuzz-' + name, program,
+      args: ['-runs=@0@'.format(fuzzer['runs']), import('fs').is_dir(findings) ? findings : []],
+      depends: programs, env: cpu_environment, suite: 'fuzz', timeout: 600)
+  endif
+endforeach
