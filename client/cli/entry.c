@@ -18,7 +18,7 @@ bool is_resource(const td_entry_info *entry) {
 }
 
 char *entry_shape_text(const td_entry_info *entry) {
-    return entry->is_rank_unknown ? formatted("any") : shape_text(entry->rank, entry->shape);
+    return entry->rank < 0 ? formatted("any") : shape_text(entry->rank, entry->shape);
 }
 
 json_t *entry_json(const td_entry_info *entry) {
@@ -36,8 +36,8 @@ json_t *entry_json(const td_entry_info *entry) {
         {"name", optional_text_json(entry->name)},
         {"handle", optional_text_json(entry->handle)},
         {"dtype", has_value ? json_string(td_dtype_name(entry->dtype)) : json_null()},
-        {"shape", has_value && !entry->is_rank_unknown ? shape_json(entry->rank, entry->shape)
-                                                       : json_null()},
+        {"shape",
+         has_value && entry->rank >= 0 ? shape_json(entry->rank, entry->shape) : json_null()},
         {"bytes", count_json(entry->bytes)},
         {"device", optional_text_json(entry->device)},
         {"age_seconds", json_real(entry->age)},

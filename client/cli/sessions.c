@@ -39,7 +39,7 @@ json_t *session_json(const td_session_info *session) {
         {"kind", text_json(session->kind)},
         {"pid", process->pid ? json_integer(process->pid) : json_null()},
         {"command", optional_text_json(process->command)},
-        {"age", session->age > 0 ? json_real(session->age) : json_null()},
+        {"age_seconds", session->age > 0 ? json_real(session->age) : json_null()},
         {"memory", memory},
         {"handle_count", count_json(session->handle_count)},
         {"bytes_held", count_json(session->bytes_held)},

@@ -11,14 +11,14 @@ static td_status report(void *context, const td_snapshot_info *snapshot) {
     const invocation *call = context;
     if (call->json) {
         print_json(json_pack("{s:I, s:I, s:I, s:I}", "number", (json_int_t)snapshot->number,
-                             "objects", (json_int_t)snapshot->objects, "bytes",
+                             "object_count", (json_int_t)snapshot->object_count, "bytes",
                              (json_int_t)snapshot->bytes, "bytes_written",
                              (json_int_t)snapshot->bytes_written));
         return TD_OK;
     }
     char *size = size_text(snapshot->bytes), *written = size_text(snapshot->bytes_written);
     printf("snapshot %" PRIu64 " holds %" PRIu64 " object%s in %s; ", snapshot->number,
-           snapshot->objects, snapshot->objects == 1 ? "" : "s", size);
+           snapshot->object_count, snapshot->object_count == 1 ? "" : "s", size);
     if (snapshot->bytes_written) {
         printf("wrote %s\n", written);
     } else {

@@ -155,7 +155,7 @@ static exit_code run_watch(const invocation *call) {
             nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
         }
         events.visited = 0;
-        status = td_next_events(call->session, 0, visit_event, &events, &events.missed);
+        status = td_next_events(call->session, TD_FOREVER, visit_event, &events, &events.missed);
         tell_missed(&events);
     }
     return conclude(call, status);

@@ -18,7 +18,8 @@ TD_CHECKED td_status td_layout_init(td_layout *layout, td_dtype dtype, int rank,
 TD_CHECKED td_status td_duration_from_seconds(double seconds, const char *what,
                                               uint64_t *out_duration);
 
-/* Checks the size that a structure of options starts with. `maker` is the macro that sets it. */
+/* Checks the size that a structure of options starts with. `maker` is the macro that sets it.
+ * Each structure has had one size so far. One that grows must go on taking the earlier ones. */
 TD_CHECKED td_status td_options_check(size_t size, size_t expected, const char *maker);
 
 /* Refuses NULL and "". */

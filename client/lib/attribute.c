@@ -34,28 +34,29 @@ td_attribute td_attribute_shape(const char *name, int rank, const int64_t *shape
     return (td_attribute){name, TD__ATTR_VALUE__VALUE_SHAPE, .integer = rank, .data = shape};
 }
 
-td_attribute td_attribute_ints(const char *name, int count, const int64_t *values) {
-    return (td_attribute){name, INTS, .integer = count, .data = values};
+td_attribute td_attribute_ints(const char *name, size_t count, const int64_t *values) {
+    return (td_attribute){name, INTS, .integer = (int64_t)count, .data = values};
 }
 
-td_attribute td_attribute_strings(const char *name, int count, const char *const *values) {
-    return (td_attribute){name, STRINGS, .integer = count, .data = (const void *)values};
+td_attribute td_attribute_strings(const char *name, size_t count, const char *const *values) {
+    return (td_attribute){name, STRINGS, .integer = (int64_t)count, .data = (const void *)values};
 }
 
-td_attribute td_attribute_dtypes(const char *name, int count, const td_spec *specs) {
-    return (td_attribute){name, DTYPES, .integer = count, .data = specs};
+td_attribute td_attribute_dtypes(const char *name, size_t count, const td_spec *specs) {
+    return (td_attribute){name, DTYPES, .integer = (int64_t)count, .data = specs};
 }
 
-td_attribute td_attribute_shapes(const char *name, int count, const td_spec *specs) {
-    return (td_attribute){name, SHAPES, .integer = count, .data = specs};
+td_attribute td_attribute_shapes(const char *name, size_t count, const td_spec *specs) {
+    return (td_attribute){name, SHAPES, .integer = (int64_t)count, .data = specs};
 }
 
 td_attribute td_attribute_function(const char *name, const char *function) {
     return (td_attribute){name, TD__ATTR_VALUE__VALUE_FUNC, .data = function};
 }
 
-td_attribute td_attribute_functions(const char *name, int count, const char *const *functions) {
-    return (td_attribute){name, FUNCTIONS, .integer = count, .data = (const void *)functions};
+td_attribute td_attribute_functions(const char *name, size_t count, const char *const *functions) {
+    return (td_attribute){name, FUNCTIONS, .integer = (int64_t)count,
+                          .data = (const void *)functions};
 }
 
 static td_status encode_string(const char *text, td_scratch *scratch,

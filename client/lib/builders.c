@@ -79,8 +79,8 @@ td_output *td_scalar(td_graph *graph, td_dtype dtype, double value) {
                            : td_graph_fail(graph, status);
 }
 
-td_output *td_ints(td_graph *graph, int count, const int64_t *values) {
-    return td_constant(graph, td_input_array(TD_INT64, TD_SHAPE(count), values));
+td_output *td_ints(td_graph *graph, size_t count, const int64_t *values) {
+    return td_constant(graph, td_input_array(TD_INT64, TD_SHAPE((int64_t)count), values));
 }
 
 td_output *td_fill(td_output *shape, td_output *value) {

@@ -24,7 +24,7 @@ struct td_bundle {
 
 /* ---- Publishing ---- */
 
-static td_status add_members(td_upload *upload, const td_member *members, size_t count,
+static td_status add_members(td_upload *upload, size_t count, const td_member *members,
                              Td__Publish *message) {
     message->n_members = count;
     message->members = td_scratch_array(&upload->exchange.scratch, count, sizeof *message->members);
@@ -40,8 +40,8 @@ static td_status add_members(td_upload *upload, const td_member *members, size_t
     return TD_OK;
 }
 
-static td_status publish(td_upload *upload, const char *name, const td_member *members,
-                         size_t count, const td_publish_options *options) {
+static td_status publish(td_upload *upload, const char *name, size_t count,
+                         const td_member *members, const td_publish_options *options) {
     Td__Publish message = TD__PUBLISH__INIT;
     TD_TRY(td_text_require(name, "bundle's name"));
     TD_TRY(td_options_check(options->size, sizeof *options, "TD_PUBLISH_OPTIONS"));
@@ -51,17 +51,17 @@ static td_status publish(td_upload *upload, const char *name, const td_member *m
     message.conditional = options->conditional;
     message.expected_version = options->expected_version;
     td_upload_set_device(upload, options->device);
-    TD_TRY(add_members(upload, members, count, &message));
+    TD_TRY(add_members(upload, count, members, &message));
     TD_TRY(td_upload_send(upload, TD_REQUEST(PUBLISH, .publish = &message)));
     return td_exchange_receive(&upload->exchange, TD__REPLY__RESULT_BUNDLE);
 }
 
-td_status td_publish(td_session *session, const char *name, const td_member *members, size_t count,
+td_status td_publish(td_session *session, const char *name, size_t count, const td_member *members,
                      const td_publish_options *options, uint64_t *out_version) {
     static const td_publish_options defaults = {.size = sizeof defaults};
     td_upload upload;
     td_upload_init(&upload, session);
-    td_status status = publish(&upload, name, members, count, options ? options : &defaults);
+    td_status status = publish(&upload, name, count, members, options ? options : &defaults);
     if (status == TD_OK && out_version) {
         *out_version = upload.exchange.reply->bundle->version;
     }

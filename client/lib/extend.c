@@ -191,8 +191,7 @@ static td_status add_gradients(td_graph *graph, td_exchange *exchange, td_output
 /* The graph's own failure says why, if there is a graph to ask. */
 static td_status explain_missing_y(td_graph *graph) {
     if (graph) {
-        TD_TRY(td_graph_lock(graph));
-        td_graph_unlock(graph);
+        TD_TRY(td_graph_status(graph));
     }
     return td_invalid("y is NULL");
 }

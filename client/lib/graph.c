@@ -67,6 +67,12 @@ void td_graph_unlock(td_graph *graph) {
     pthread_mutex_unlock(&graph->lock);
 }
 
+td_status td_graph_status(td_graph *graph) {
+    TD_TRY(td_graph_lock(graph));
+    td_graph_unlock(graph);
+    return TD_OK;
+}
+
 /* Ends a builder that holds the lock. */
 static td_output *conclude(td_graph *graph, td_status status, td_output *output) {
     td_error_keep(&graph->failure, status);

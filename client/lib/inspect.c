@@ -34,7 +34,7 @@ static td_status visit_entry(const Td__Entry *entry, td_scratch *scratch, td_ent
         .name = entry->name,
         .handle = entry->handle,
         .dtype = entry->dtype,
-        .rank = (int)entry->n_shape,
+        .rank = entry->is_rank_unknown ? TD_UNKNOWN_SIZE : (int)entry->n_shape,
         .shape = entry->shape,
         .bytes = entry->bytes,
         .device = entry->device,
@@ -49,7 +49,6 @@ static td_status visit_entry(const Td__Entry *entry, td_scratch *scratch, td_ent
         .is_deleted = entry->is_deleted,
         .item_count = entry->item_count,
         .waiter_count = entry->waiter_count,
-        .is_rank_unknown = entry->is_rank_unknown,
     };
     return info.holders ? visit(context, &info) : td_out_of_memory();
 }
@@ -121,7 +120,7 @@ td_status td_list_ops(td_session *session, td_op_visitor *visit, void *context) 
     for (size_t i = 0; status == TD_OK && i < exchange.reply->ops->n_ops; i++) {
         const Td__Ops__Op *op = exchange.reply->ops->ops[i];
         status = visit(context, &(td_op_info){op->name, op->summary, op->inputs, op->outputs,
-                                              op->attrs, op->has_gradient, op->is_cpu_only});
+                                              op->attributes, op->has_gradient, op->is_cpu_only});
     }
     td_exchange_deinit(&exchange);
     return status;

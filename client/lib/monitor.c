@@ -126,10 +126,10 @@ static td_status end_early(td_exchange *exchange) {
     return status;
 }
 
-td_status td_trace_record(td_session *session, uint64_t id, double seconds, td_trace **out_trace) {
+td_status td_trace_record(td_session *session, uint64_t id, double duration, td_trace **out_trace) {
     Td__Record record = TD__RECORD__INIT;
     record.session = id;
-    TD_TRY(td_duration_from_seconds(seconds, "time to record", &record.duration));
+    TD_TRY(td_duration_from_seconds(duration, "time to record", &record.duration));
     td_exchange exchange;
     td_exchange_init(&exchange, session);
     td_status status =

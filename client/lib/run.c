@@ -130,10 +130,12 @@ td_status td_run_start(td_graph *graph, const td_step *step, td_call **out_call)
     return TD_OK;
 }
 
-bool td_call_poll(td_call *call, double timeout) {
+bool td_call_wait(td_call *call, double timeout) {
     uint64_t duration;
-    bool waits = timeout > 0 && td_duration_from_seconds(timeout, "timeout", &duration) == TD_OK;
-    return td_exchange_poll(&call->upload.exchange, waits ? td_deadline_after(duration) : 0);
+    bool waits =
+        timeout != TD_NO_WAIT && td_duration_from_seconds(timeout, "timeout", &duration) == TD_OK;
+    int64_t deadline = !waits ? 0 : duration ? td_deadline_after(duration) : TD_NEVER;
+    return td_exchange_poll(&call->upload.exchange, deadline);
 }
 
 td_status td_call_start(td_graph *graph, const td_step *step, td_call **out_call) {
@@ -152,7 +154,7 @@ td_status td_call_start(td_graph *graph, const td_step *step, td_call **out_call
     return status;
 }
 
-td_status td_call_wait(td_call *call) {
+td_status td_call_settle(td_call *call) {
     return td_exchange_wait(&call->upload.exchange, TD_NEVER);
 }
 

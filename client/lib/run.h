@@ -8,7 +8,7 @@
 TD_CHECKED td_status td_call_start(td_graph *graph, const td_step *step, td_call **out_call);
 
 /* Succeeds once td_call_finish would return at once. Fails only if it is interrupted. */
-TD_CHECKED td_status td_call_wait(td_call *call);
+TD_CHECKED td_status td_call_settle(td_call *call);
 
 /* Cancels the run and ends the call, and does not wait. */
 void td_call_abandon(td_call *call);

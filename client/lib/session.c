@@ -1,5 +1,6 @@
 #include "client/lib/session.h"
 
+#include "client/lib/arguments.h"
 #include "client/lib/exchange.h"
 #include "client/lib/interrupt.h"
 #include "client/lib/parcels.h"
@@ -12,6 +13,8 @@
 
 /* A live daemon answers at once, however busy. This is for a stopped one, or another program. */
 enum { CONNECT_PATIENCE_SECONDS = 30 };
+
+static const td_connect_options defaults = {.size = sizeof defaults};
 
 const char *td_version(void) {
     return TD_VERSION;
@@ -101,13 +104,12 @@ static td_status open_session(const td_address *address, td_dialer *dialer,
     return TD_OK;
 }
 
-static td_status open_existing(const td_address *address, const td_credentials *credentials,
+static td_status open_existing(const td_address *address, const td_connect_options *options,
                                td_session **out_session) {
     td_dialer *dialer = NULL;
     if (td_address_is_remote(address)) {
-        td_credentials given = credentials ? *credentials : (td_credentials){0};
-        td_dialer_options options = {given.token, given.token_file, given.ca_file};
-        TD_TRY(td_dialer_create(address, &options, &dialer));
+        td_dialer_options credentials = {options->token, options->token_file, options->ca_file};
+        TD_TRY(td_dialer_create(address, &credentials, &dialer));
     }
     td_status status = open_session(address, dialer, out_session);
     td_dialer_release(dialer);
@@ -117,7 +119,7 @@ static td_status open_existing(const td_address *address, const td_credentials *
 td_status td_connect_existing(const char *address, td_session **out_session) {
     td_address resolved;
     TD_TRY(td_address_resolve(address, &resolved));
-    return open_existing(&resolved, NULL, out_session);
+    return open_existing(&resolved, &defaults, out_session);
 }
 
 /* No socket, a stale one, and a daemon that exits before its Welcome all give Unavailable. */
@@ -130,12 +132,14 @@ static td_status open_on_demand(td_starter *starter, td_session **out_session) {
     return status;
 }
 
-td_status td_connect_with(const char *address, const td_credentials *credentials,
+td_status td_connect_with(const char *address, const td_connect_options *options,
                           td_session **out_session) {
+    options = options ? options : &defaults;
+    TD_TRY(td_options_check(options->size, sizeof *options, "TD_CONNECT_OPTIONS"));
     td_address resolved;
     TD_TRY(td_address_resolve(address, &resolved));
     if (!resolved.is_private) {
-        return open_existing(&resolved, credentials, out_session);
+        return open_existing(&resolved, options, out_session);
     }
     td_starter starter;
     td_starter_init(&starter, &resolved, CONNECT_PATIENCE_SECONDS * TD_SECOND);

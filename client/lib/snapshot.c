@@ -10,8 +10,8 @@ td_status td_save_snapshot(td_session *session, td_snapshot_visitor *visit, void
                                         TD__REPLY__RESULT_SNAPSHOT);
     if (status == TD_OK && visit) {
         const Td__Snapshot *saved = exchange.reply->snapshot;
-        status = visit(context, &(td_snapshot_info){saved->number, saved->objects, saved->bytes,
-                                                    saved->bytes_written});
+        status = visit(context, &(td_snapshot_info){saved->number, saved->object_count,
+                                                    saved->bytes, saved->bytes_written});
     }
     td_exchange_deinit(&exchange);
     return status;

@@ -146,7 +146,7 @@ td_status td_command_ops(td_request *request) {
         item->summary = text_or_empty(op->summary);
         item->inputs = text_or_empty(op->inputs);
         item->outputs = text_or_empty(op->outputs);
-        item->attrs = text_or_empty(op->attrs);
+        item->attributes = text_or_empty(op->attrs);
         item->has_gradient = td_op_has_gradient(op);
         item->is_cpu_only = op->run[TD_BACKEND_CPU] && !op->run[TD_BACKEND_CUDA];
     }

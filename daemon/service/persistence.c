@@ -137,7 +137,7 @@ td_status td_command_snapshot(td_request *request) {
     }
     td_snapshot_report latest = td_persistence_stats(persistence).latest;
     result->number = latest.number;
-    result->objects = latest.objects;
+    result->object_count = latest.objects;
     result->bytes = latest.bytes;
     result->bytes_written = latest.bytes_written;
     return TD_OK;

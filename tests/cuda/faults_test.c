@@ -91,7 +91,7 @@ static td_status increment_on(const char *device, size_t count, double timeout) 
 
 static void await_held(td_call *call) {
     while (access(control_path(STANDIN_HELD "0"), F_OK) != 0) {
-        ck_assert(!td_call_poll(call, 0.001));
+        ck_assert(!td_call_wait(call, 0.001));
     }
 }
 

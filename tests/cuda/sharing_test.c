@@ -130,7 +130,7 @@ START_TEST(host_copies_need_no_cuda) {
     td_tensor *tensor = put_on(session, "GPU:0", NULL, LARGE, 3);
     td_bundle *bundle;
     assert_ok(
-        td_publish(session, "model", &(td_member){"w", td_input_tensor(tensor)}, 1, NULL, NULL));
+        td_publish(session, "model", 1, &(td_member){"w", td_input_tensor(tensor)}, NULL, NULL));
     assert_ok(td_get_bundle(session, "model", &bundle));
     ck_assert_uint_eq(stat_now("gpu_bytes_downloaded"), 0);
     td_view view = map_view(td_bundle_find(bundle, "w"));
@@ -194,7 +194,7 @@ static td_bundle *publish_model(void) {
         members[i] = (td_member){keys[i], td_input_array(TD_INT32, 1, shape, elements + i)};
     }
     td_bundle *bundle;
-    assert_ok(td_publish(session, "model", members, MEMBERS, TD_PUBLISH_OPTIONS(.device = "GPU:0"),
+    assert_ok(td_publish(session, "model", MEMBERS, members, TD_PUBLISH_OPTIONS(.device = "GPU:0"),
                          NULL));
     assert_ok(td_get_bundle(session, "model", &bundle));
     return bundle;
@@ -313,7 +313,7 @@ START_TEST(an_array_on_a_gpu_that_the_daemon_lacks_goes_to_the_host) {
     const td_member members[] = {
         {"large", td_input_device_array(TD_INT32, TD_SHAPE(LARGE), NULL, array, stream)},
         {"one", td_input_device_array(TD_INT32, TD_SHAPE(1), NULL, array, stream)}};
-    assert_ok(td_publish(session, "model", members, 2, NULL, NULL));
+    assert_ok(td_publish(session, "model", 2, members, NULL, NULL));
     td_tensor *large = hold(session, "model/large"), *one = hold(session, "model/one");
     ck_assert(is_on(large, "CPU:0"));
     assert_pattern(large, LARGE, 5);
@@ -409,7 +409,7 @@ START_TEST(a_bundle_mixes_arrays_of_the_host_and_a_gpu) {
     const char *devices[] = {NULL, "GPU:0", "CPU:0"};
     for (size_t i = 0; i < TD_LENGTH(devices); i++) {
         td_bundle *bundle;
-        assert_ok(td_publish(session, "model", members, 3, TD_PUBLISH_OPTIONS(.device = devices[i]),
+        assert_ok(td_publish(session, "model", 3, members, TD_PUBLISH_OPTIONS(.device = devices[i]),
                              NULL));
         assert_ok(td_get_bundle(session, "model", &bundle));
         ck_assert(is_on(td_bundle_find(bundle, "gpu"), devices[i] ? devices[i] : "GPU:0"));

@@ -391,8 +391,8 @@ static void apply_gradients(td_session *own, int index) {
     for (int item = index; item < ITEMS; item += WORKERS) {
         td_input row = td_input_array(TD_FLOAT32, TD_SHAPE(1, WIDTH), row_of((float)item));
         td_input first = td_input_array(TD_INT32, TD_SHAPE(1), &(int32_t){0});
-        require_ok(is_sparse ? td_accumulator_apply_sparse(accumulator, INT64_MAX, first, row)
-                             : td_accumulator_apply(accumulator, INT64_MAX, row));
+        require_ok(is_sparse ? td_accumulator_apply_sparse(accumulator, first, row, INT64_MAX)
+                             : td_accumulator_apply(accumulator, row, INT64_MAX));
     }
     td_shared_destroy(accumulator);
 }

@@ -14,7 +14,7 @@ static td_status publish_model(td_session *writer, int32_t seed, const td_publis
         {"layer/bias", td_input_array(TD_INT32, TD_SHAPE(MEDIUM), elements)},
         {"step", td_input_array(TD_INT32, TD_SHAPE(SMALL), elements)},
     };
-    return td_publish(writer, "model", members, 3, options, out_version);
+    return td_publish(writer, "model", 3, members, options, out_version);
 }
 
 static void assert_model(const td_bundle *bundle, int32_t seed) {
@@ -114,7 +114,7 @@ START_TEST(a_publish_with_a_bad_member_changes_nothing) {
     uint64_t bytes = stat_now("bytes_in_use");
     td_draft *draft = draft_pattern(session, LARGE, 2);
     const td_member members[] = {{"a", td_input_draft(draft)}, {"b", td_input_handle("absent")}};
-    assert_fails(td_publish(session, "model", members, 2, NULL, NULL), TD_NOT_FOUND, "absent");
+    assert_fails(td_publish(session, "model", 2, members, NULL, NULL), TD_NOT_FOUND, "absent");
     td_draft_destroy(draft);
     assert_current(1, 1);
     await_stat("bytes_in_use", bytes);
@@ -191,7 +191,7 @@ START_TEST(a_bundle_may_have_thousands_of_members) {
         members[i] = (td_member){keys[i], td_input_array(TD_INT32, 1, shape, elements + i)};
     }
     td_bundle *bundle;
-    assert_ok(td_publish(session, "wide", members, MEMBERS, NULL, NULL));
+    assert_ok(td_publish(session, "wide", MEMBERS, members, NULL, NULL));
     assert_ok(td_get_bundle(session, "wide", &bundle));
     for (int i = 0; i < MEMBERS; i++) {
         assert_pattern(td_bundle_find(bundle, keys[i]), COUNT, i);

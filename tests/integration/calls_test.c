@@ -71,7 +71,7 @@ START_TEST(waiting_threads_hold_up_no_other_call) {
     await_stat("calls_under_way", THREADS);
     for (int32_t i = 0; i < THREADS; i++) {
         const td_member member = {"step", td_input_scalar(TD_INT32, &i)};
-        assert_ok(td_publish(session, "model", &member, 1, NULL, NULL));
+        assert_ok(td_publish(session, "model", 1, &member, NULL, NULL));
         ck_assert_int_eq(pthread_join(threads[i], NULL), 0);
     }
 }
@@ -105,9 +105,9 @@ START_TEST(a_started_run_needs_none_of_its_feeds) {
     td_tensor_release(own);
     td_tensor_release(foreign);
     td_draft_destroy(draft);
-    ck_assert(!td_call_poll(calls[0], 0) && !td_call_poll(calls[0], 0.01));
+    ck_assert(!td_call_wait(calls[0], TD_NO_WAIT) && !td_call_wait(calls[0], 0.01));
     process_resume(the_daemon.pid);
-    ck_assert(td_call_poll(calls[0], 60) && td_call_poll(calls[0], 0));
+    ck_assert(td_call_wait(calls[0], 60) && td_call_wait(calls[0], TD_NO_WAIT));
     for (int i = 0; i < 3; i++) {
         assert_gives(calls[i], LARGE, i + 2);
     }
@@ -129,13 +129,13 @@ static td_call *start_long_run(void) {
 
 START_TEST(a_run_can_be_cancelled_and_a_finished_one_is_unaffected) {
     td_call *endless = start_long_run();
-    ck_assert(!td_call_poll(endless, 0.01));
+    ck_assert(!td_call_wait(endless, 0.01));
     td_call_cancel(endless);
     assert_fails(td_call_finish(endless, NULL), TD_CANCELLED, "");
     ck_assert_uint_eq(stat_now("handles"), 0);
 
     td_call *quick = start_run(step.y, td_input_scalar(TD_INT32, &(int32_t){4}));
-    ck_assert(td_call_poll(quick, 60));
+    ck_assert(td_call_wait(quick, 60));
     td_call_cancel(quick);
     assert_gives(quick, 1, 5);
 }
@@ -157,7 +157,7 @@ START_TEST(every_call_fails_clearly_once_the_daemon_is_gone) {
     await_stat("calls_under_way", THREADS + 1);
     daemon_kill(&the_daemon);
     join_threads(threads);
-    ck_assert(td_call_poll(endless, 0));
+    ck_assert(td_call_wait(endless, TD_NO_WAIT));
     assert_fails(td_call_finish(endless, NULL), TD_UNAVAILABLE, "lost the daemon");
 
     daemon_start(&the_daemon, NULL); /* the session must not slide over to it */

@@ -61,7 +61,7 @@ START_TEST(a_child_frees_nothing_of_its_parents) {
         TD_STEP(TD_FEEDS({step.x, td_input_tensor(tensor)}), TD_FETCHES(step.handle));
     td_call *call;
     assert_ok(td_run_start(step.graph, run, &call));
-    ck_assert(td_call_poll(call, 60));
+    ck_assert(td_call_wait(call, 60));
     child ender = child_fork();
     if (ender.pid == 0) {
         assert_fails(td_call_finish(call, NULL), TD_UNAVAILABLE, "parent");

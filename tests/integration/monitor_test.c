@@ -186,7 +186,7 @@ START_TEST(events_come_in_order_and_say_who_caused_them) {
     put_number(other, "x", 0);
     put_number(other, NULL, 0);
     assert_ok(
-        td_publish(other, "model", &(td_member){"w", td_input_scalar(TD_INT8, "")}, 1, NULL, NULL));
+        td_publish(other, "model", 1, &(td_member){"w", td_input_scalar(TD_INT8, "")}, NULL, NULL));
     td_shared *queue;
     assert_ok(td_queue_open(other, "line", TD_QUEUE_OPTIONS(TD_COMPONENTS({TD_INT32})), &queue));
     assert_ok(td_delete(other, "line"));

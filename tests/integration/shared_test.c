@@ -84,15 +84,15 @@ START_TEST(a_take_of_an_accumulator_says_how_many_it_combined) {
     assert_ok(td_accumulator_open(
         session, "a", TD_ACCUMULATOR_OPTIONS(.gradient = {TD_FLOAT32, TD_SHAPE(2)}), &mean));
     assert_ok(td_accumulator_set_step(mean, 5));
-    assert_ok(td_accumulator_apply(mean, 4, FLOATS(100, 100)));
-    assert_ok(td_accumulator_apply(mean, 5, FLOATS(1, 2)));
+    assert_ok(td_accumulator_apply(mean, FLOATS(100, 100), 4));
+    assert_ok(td_accumulator_apply(mean, FLOATS(1, 2), 5));
     assert_fails(td_accumulator_take(mean, 2, 0.01, &gradient, &count), TD_DEADLINE_EXCEEDED, "");
-    assert_ok(td_accumulator_apply(mean, 5, FLOATS(3, 4)));
+    assert_ok(td_accumulator_apply(mean, FLOATS(3, 4), 5));
     ck_assert_int_eq(size_of(mean), 2);
     assert_ok(td_accumulator_take(mean, 1, 0, &gradient, &count));
     ck_assert_int_eq(count, 2);
     assert_holds(gradient, float, 2, 3);
-    assert_fails(td_accumulator_apply_sparse(mean, 6, INTS(0), FLOATS(1)), TD_INVALID_ARGUMENT,
+    assert_fails(td_accumulator_apply_sparse(mean, INTS(0), FLOATS(1), 6), TD_INVALID_ARGUMENT,
                  "sparse accumulator");
     td_shared_destroy(mean);
 }
@@ -106,9 +106,9 @@ START_TEST(sparse_indices_are_of_either_width_and_may_be_resident) {
                                                          .sparse = true, .sum = true),
                                   &sum));
     assert_ok(td_put(session, INTS(9), TD_PUT_OPTIONS(.name = "nine"), NULL));
-    assert_ok(td_accumulator_apply_sparse(sum, 0, INTS(9, 3), ROWS(2, 1, 2, 3, 4)));
-    assert_ok(td_accumulator_apply_sparse(sum, 0, VECTOR(TD_INT64, int64_t, 3), ROWS(1, 1, 1)));
-    assert_ok(td_accumulator_apply_sparse(sum, 0, td_input_handle("nine"), ROWS(1, 5, 5)));
+    assert_ok(td_accumulator_apply_sparse(sum, INTS(9, 3), ROWS(2, 1, 2, 3, 4), 0));
+    assert_ok(td_accumulator_apply_sparse(sum, VECTOR(TD_INT64, int64_t, 3), ROWS(1, 1, 1), 0));
+    assert_ok(td_accumulator_apply_sparse(sum, td_input_handle("nine"), ROWS(1, 5, 5), 0));
     assert_ok(td_accumulator_take_sparse(sum, 3, 0, &indices, &rows, NULL));
     assert_holds(indices, int64_t, 3, 9);
     assert_holds(rows, float, 4, 5, 6, 7);

@@ -44,7 +44,7 @@ static void put_zeros(const char *name) {
 static void publish_model(void) {
     const td_member members[] = {{"w", td_input_array(TD_FLOAT32, TD_SHAPE(4, 2), zeros)},
                                  {"b", td_input_array(TD_INT8, TD_SHAPE(2), zeros)}};
-    assert_ok(td_publish(session, "model", members, 2, NULL, NULL));
+    assert_ok(td_publish(session, "model", 2, members, NULL, NULL));
 }
 
 /* What `show` prints for a value, below its metadata. */

@@ -117,7 +117,7 @@ START_TEST(the_memory_limit_refuses_and_the_session_carries_on) {
     td_input value = td_input_array(TD_INT32, TD_SHAPE(LARGE), elements);
     const td_member members[] = {{"a", value}, {"b", value}, {"c", value}, {"d", value}};
     td_draft *draft;
-    assert_fails(td_publish(session, "model", members, 4, NULL, NULL), TD_RESOURCE_EXHAUSTED,
+    assert_fails(td_publish(session, "model", 4, members, NULL, NULL), TD_RESOURCE_EXHAUSTED,
                  "limit");
     assert_fails(td_draft_create(session, TD_INT32, TD_SHAPE(INT64_C(1) << 40), NULL, &draft),
                  TD_RESOURCE_EXHAUSTED, "limit");

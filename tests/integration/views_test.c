@@ -148,7 +148,7 @@ START_TEST(sending_commits_a_draft_once_even_if_the_call_fails) {
              *unreached = draft_pattern(session, LARGE, 2);
     assert_ok(td_put(session, td_input_draft(sent), NULL, NULL));
     const td_member members[] = {{"a", td_input_draft(sent)}, {"b", td_input_draft(unreached)}};
-    assert_fails(td_publish(session, "model", members, 2, NULL, NULL), TD_FAILED_PRECONDITION,
+    assert_fails(td_publish(session, "model", 2, members, NULL, NULL), TD_FAILED_PRECONDITION,
                  "member \"a\": the draft has been committed");
     assert_fails(td_put(session, td_input_draft(unreached), NULL, NULL), TD_FAILED_PRECONDITION,
                  "committed");

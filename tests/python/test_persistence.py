@@ -202,7 +202,7 @@ def test_time_to_live_runs_on_while_no_daemon_does(keeper):
     with keeper.running() as session:
         (entry,) = (entry for entry in session.list() if entry.kind == "bundle")
         assert 1000 - PATIENCE_SECONDS < entry.ttl < 1000
-        assert session.stats()["names"] == session.snapshot().objects == 1
+        assert session.stats()["names"] == session.snapshot().object_count == 1
     assert list(keeper.files()) == [keeper.manifest]
 
 
@@ -234,7 +234,7 @@ def test_tensorctl_saves_and_stop_returns_only_once_all_is_saved(keeper):
         session.put(1, "one")
         saved = json.loads(keeper.control("--json", "snapshot").stdout)
         size = keeper.manifest.stat().st_size
-        assert saved == {"number": 1, "objects": 1, "bytes": size, "bytes_written": size}
+        assert saved == {"number": 1, "object_count": 1, "bytes": size, "bytes_written": size}
         assert keeper.control("snapshot").stdout == (
             f"snapshot 1 holds 1 object in {size} B; nothing had changed\n"
         )

@@ -93,7 +93,7 @@ static td_status give_name(const loader *load, double ttl, summary *done) {
     for (size_t i = 0; i < load->count; i++) {
         members[i] = (td_member){load->held[i].key, td_input_tensor(load->held[i].tensor)};
     }
-    td_status status = td_publish(load->session, done->name, members, load->count,
+    td_status status = td_publish(load->session, done->name, load->count, members,
                                   TD_PUBLISH_OPTIONS(.ttl = ttl), &done->version);
     free(members);
     return status;

@@ -17,7 +17,6 @@ typedef struct td_member {
     td_input value;
 } td_member;
 
-/* See td_put_options. */
 typedef struct td_publish_options {
     size_t size;
     double ttl;
@@ -32,16 +31,15 @@ typedef struct td_publish_options {
 
 /* Makes the members the bundle's next version, all or none. Versions count from 1. `options` and
  * `out_version` may be NULL. */
-TD_API TD_CHECKED td_status td_publish(td_session *session, const char *name,
-                                       const td_member *members, size_t count,
-                                       const td_publish_options *options, uint64_t *out_version);
+TD_API TD_CHECKED td_status td_publish(td_session *session, const char *name, size_t count,
+                                       const td_member *members, const td_publish_options *options,
+                                       uint64_t *out_version);
 
 /* The current version, or NotFound. */
 TD_API TD_CHECKED td_status td_get_bundle(td_session *session, const char *name,
                                           td_bundle **out_bundle);
 
-/* Waits until the bundle has a version above `newer_than`, and returns the latest. A `timeout` of 0
- * means none. */
+/* Waits until the bundle has a version above `newer_than`, and returns the latest. */
 TD_API TD_CHECKED td_status td_wait_bundle(td_session *session, const char *name,
                                            uint64_t newer_than, double timeout,
                                            td_bundle **out_bundle);

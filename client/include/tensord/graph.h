@@ -23,6 +23,9 @@ TD_API TD_CHECKED td_status td_graph_create(td_session *session, td_graph **out_
 /* Also frees the graph's private variables. */
 TD_API void td_graph_destroy(td_graph *graph);
 
+/* The failure that the graph keeps, if a builder has failed. It sends nothing. */
+TD_API TD_CHECKED td_status td_graph_status(td_graph *graph);
+
 /* Places the nodes built from now on. NULL restores the default device. */
 TD_API void td_graph_set_device(td_graph *graph, const char *device);
 
@@ -34,7 +37,7 @@ TD_API void td_graph_set_device(td_graph *graph, const char *device);
 
 /* ---- Any op ---- */
 
-/* Made by the functions below, and borrows what it was made from. */
+/* Made by the functions below, and borrows what it was made from. Its fields are the library's. */
 typedef struct td_attribute {
     const char *name;
     int kind;
@@ -50,14 +53,14 @@ TD_API td_attribute td_attribute_string(const char *name, const char *value);
 TD_API td_attribute td_attribute_dtype(const char *name, td_dtype value);
 /* -1, as the rank or a dimension, is unknown. */
 TD_API td_attribute td_attribute_shape(const char *name, int rank, const int64_t *shape);
-TD_API td_attribute td_attribute_ints(const char *name, int count, const int64_t *values);
-TD_API td_attribute td_attribute_strings(const char *name, int count, const char *const *values);
+TD_API td_attribute td_attribute_ints(const char *name, size_t count, const int64_t *values);
+TD_API td_attribute td_attribute_strings(const char *name, size_t count, const char *const *values);
 /* A list of the specs' dtypes, and one of their shapes. */
-TD_API td_attribute td_attribute_dtypes(const char *name, int count, const td_spec *specs);
-TD_API td_attribute td_attribute_shapes(const char *name, int count, const td_spec *specs);
+TD_API td_attribute td_attribute_dtypes(const char *name, size_t count, const td_spec *specs);
+TD_API td_attribute td_attribute_shapes(const char *name, size_t count, const td_spec *specs);
 /* By the names that td_define_function gave them. */
 TD_API td_attribute td_attribute_function(const char *name, const char *function);
-TD_API td_attribute td_attribute_functions(const char *name, int count,
+TD_API td_attribute td_attribute_functions(const char *name, size_t count,
                                            const char *const *functions);
 
 #define TD_ATTRIBUTES(...)                                                                         \
@@ -113,7 +116,7 @@ TD_API td_output *td_constant(td_graph *graph, td_input value);
 /* A number as a scalar of a real dtype or bool. */
 TD_API td_output *td_scalar(td_graph *graph, td_dtype dtype, double value);
 /* An int64 vector, for shapes and axes: td_ints(graph, TD_SHAPE(784, 10)). */
-TD_API td_output *td_ints(td_graph *graph, int count, const int64_t *values);
+TD_API td_output *td_ints(td_graph *graph, size_t count, const int64_t *values);
 TD_API td_output *td_fill(td_output *shape, td_output *value);
 /* In [0, 1), and new in each run. A `seed` of 0 picks one. */
 TD_API td_output *td_random_uniform(td_output *shape, td_dtype dtype, int64_t seed);

@@ -43,10 +43,9 @@ typedef struct td_entry_info {
     bool is_deleted; /* a pin whose handle is gone */
 
     /* Of a table, accumulator, queue or barrier. Its dtype and shape are those of its first
-     * component, with -1 for a size that is not fixed. */
+     * component, with -1 for a size or a rank that is not fixed. */
     uint64_t item_count;
     uint64_t waiter_count;
-    bool is_rank_unknown; /* then `rank` is 0 */
 } td_entry_info;
 
 typedef struct td_device_info {
@@ -148,9 +147,9 @@ typedef td_status td_event_visitor(void *context, const td_event_info *event);
 TD_API TD_CHECKED td_status td_start_watching(td_session *session, bool with_unnamed);
 TD_API TD_CHECKED td_status td_stop_watching(td_session *session);
 
-/* Waits for events, up to `timeout` seconds or with 0 for ever, and visits the next few in order.
- * The daemon keeps the latest 16,384. Before the first visit, `out_missed` is set to how many it
- * has dropped since the last call; it may be NULL. */
+/* Waits for events, and visits the next few in order. The daemon keeps the latest 16,384. Before
+ * the first visit, `out_missed`, which may be NULL, is set to how many it has dropped since the
+ * last call. */
 TD_API TD_CHECKED td_status td_next_events(td_session *session, double timeout,
                                            td_event_visitor *visit, void *context,
                                            uint64_t *out_missed);

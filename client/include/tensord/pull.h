@@ -2,7 +2,7 @@
  *
  * `peer` is an address as the daemon's --peers file spells it; any other is PermissionDenied. The
  * copy is an ordinary handle. While it lives, every pull of the same tensor shares it. A peer that
- * is lost gives Unavailable. A `timeout` of 0 means none. */
+ * is lost gives Unavailable. */
 #ifndef TENSORD_PULL_H
 #define TENSORD_PULL_H
 

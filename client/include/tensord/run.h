@@ -21,14 +21,14 @@ typedef struct td_partial_run td_partial_run;
  *     TD_STEP(TD_FEEDS({x, td_input_tensor(batch)}), TD_FETCHES(loss), TD_TARGETS(train))
  */
 typedef struct td_step {
-    size_t size; /* see td_put_options */
+    size_t size;
     size_t feed_count;
     const td_feed *feeds;
     size_t fetch_count;
     td_output *const *fetches;
     size_t target_count;
     td_output *const *targets;
-    double timeout;          /* after which the run fails with DeadlineExceeded; 0 for none */
+    double timeout;          /* after which the run fails with DeadlineExceeded */
     td_partial_run *partial; /* makes the step a round of this; NULL for a whole run */
     td_trace **out_trace; /* asks for a trace, set along with the results; the caller destroys it */
 } td_step;
@@ -50,9 +50,9 @@ typedef struct td_call td_call;
 /* Returns once the run is sent. Its feeds are no longer needed then. */
 TD_API TD_CHECKED td_status td_run_start(td_graph *graph, const td_step *step, td_call **out_call);
 
-/* Waits for at most `timeout`, which may be 0, and says whether td_call_finish would now return at
- * once. */
-TD_API bool td_call_poll(td_call *call, double timeout);
+/* Waits for at most `timeout`, and says whether td_call_finish would now return at once. A timeout
+ * that is negative does not wait. */
+TD_API bool td_call_wait(td_call *call, double timeout);
 
 /* Asks the run to stop, and does not wait. It then fails with Cancelled, unless it had finished. */
 TD_API void td_call_cancel(td_call *call);

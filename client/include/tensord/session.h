@@ -3,6 +3,7 @@
 #define TENSORD_SESSION_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <tensord/status.h>
 
@@ -11,6 +12,10 @@ extern "C" {
 #endif
 
 typedef struct td_session td_session;
+
+/* Any timeout is a number of seconds or one of these. As in every option, zero sets no limit. */
+#define TD_FOREVER 0.0
+#define TD_NO_WAIT 1e-9
 
 /* The library's version, such as "0.1.0". */
 TD_API const char *td_version(void);
@@ -26,16 +31,22 @@ TD_API TD_CHECKED td_status td_connect(const char *address, td_session **out_ses
 /* The same, but it starts nothing: with no daemon there, it fails with Unavailable. */
 TD_API TD_CHECKED td_status td_connect_existing(const char *address, td_session **out_session);
 
-/* For a remote daemon. What is NULL comes from the environment. */
-typedef struct td_credentials {
+/* Options start with their own size, so that later versions can add to them. Write
+ * TD_CONNECT_OPTIONS(.token_file = "keys/token"). Zero is each field's default. */
+typedef struct td_connect_options {
+    size_t size;
+    /* Credentials for a remote daemon, which a socket path ignores. */
     const char *token;      /* with neither of these: $TENSORD_TOKEN, then $TENSORD_TOKEN_FILE */
     const char *token_file; /* read if there is no `token` */
     const char *ca_file;    /* PEM to trust: else $TENSORD_CA_FILE, then the system's authorities */
-} td_credentials;
+} td_connect_options;
 
-/* td_connect with credentials, which may be NULL. They are not borrowed, and a socket path ignores
- * them. A wrong token, or a certificate that is not trusted, gives Unauthenticated. */
-TD_API TD_CHECKED td_status td_connect_with(const char *address, const td_credentials *credentials,
+#define TD_CONNECT_OPTIONS(...)                                                                    \
+    (&(const td_connect_options){.size = sizeof(td_connect_options), __VA_ARGS__})
+
+/* td_connect with options, which may be NULL, and are not borrowed. A wrong token, or a
+ * certificate that is not trusted, gives Unauthenticated. */
+TD_API TD_CHECKED td_status td_connect_with(const char *address, const td_connect_options *options,
                                             td_session **out_session);
 
 /* Gives up the session's holds, graphs and private variables. Its views stay valid. Its other

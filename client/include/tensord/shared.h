@@ -4,9 +4,9 @@
  * with NULL options finds the one that exists, or fails with NotFound. It lasts until td_delete of
  * its name, after which calls on the objects that were open fail with NotFound.
  *
- * A call that is still waiting after its `timeout` fails with DeadlineExceeded; 0 is none. A take
- * that fails has taken nothing. If one is interrupted too late to stop it, the object keeps what it
- * took for its next take with the same arguments. The caller releases the tensors that it gets. */
+ * A call that is still waiting after its `timeout` fails with DeadlineExceeded. A take that fails
+ * has taken nothing. If one is interrupted too late to stop it, the object keeps what it took for
+ * its next take with the same arguments. The caller releases the tensors that it gets. */
 #ifndef TENSORD_SHARED_H
 #define TENSORD_SHARED_H
 
@@ -25,7 +25,7 @@ typedef struct td_shared td_shared;
     .component_count = sizeof((const td_spec[]){__VA_ARGS__}) / sizeof(td_spec),                   \
     .components = ((const td_spec[]){__VA_ARGS__})
 
-/* A count and a list, as two arguments: td_queue_put(queue, TD_INPUTS(label, image), 0). */
+/* A count and a list, as two arguments: td_queue_put(queue, TD_INPUTS(a, b), TD_FOREVER). */
 #define TD_INPUTS(...)                                                                             \
     sizeof((const td_input[]){__VA_ARGS__}) / sizeof(td_input), (const td_input[]) {               \
         __VA_ARGS__                                                                                \
@@ -54,7 +54,7 @@ TD_API TD_CHECKED td_status td_shared_close(td_shared *shared, bool cancel);
 
 /* ---- Tables ---- */
 
-/* See td_put_options. With no `key`, they open a table that exists. */
+/* With no `key`, they open a table that exists. */
 typedef struct td_table_options {
     size_t size;
     td_dtype key;  /* int32, int64 or string */
@@ -99,11 +99,11 @@ TD_API TD_CHECKED td_status td_accumulator_open(td_session *session, const char 
                                                 td_shared **out_accumulator);
 
 /* Adds a gradient that was computed at `step`, or drops it if the accumulator's step is later. */
-TD_API TD_CHECKED td_status td_accumulator_apply(td_shared *accumulator, int64_t step,
-                                                 td_input gradient);
+TD_API TD_CHECKED td_status td_accumulator_apply(td_shared *accumulator, td_input gradient,
+                                                 int64_t step);
 /* `indices` is an int32 or int64 vector, in any order, and `rows` has a row for each. */
-TD_API TD_CHECKED td_status td_accumulator_apply_sparse(td_shared *accumulator, int64_t step,
-                                                        td_input indices, td_input rows);
+TD_API TD_CHECKED td_status td_accumulator_apply_sparse(td_shared *accumulator, td_input indices,
+                                                        td_input rows, int64_t step);
 
 /* Waits for at least `count` gradients, takes all that there are, and adds one to the step, which
  * starts at 0. `out_count`, which may be NULL, says how many there were. */

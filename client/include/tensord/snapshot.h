@@ -9,10 +9,9 @@
 extern "C" {
 #endif
 
-/* Later versions may add fields at its end. */
 typedef struct td_snapshot_info {
     uint64_t number; /* it stays the same if nothing had changed */
-    uint64_t objects;
+    uint64_t object_count;
     uint64_t bytes; /* of all its files */
     uint64_t bytes_written;
 } td_snapshot_info;

@@ -20,7 +20,7 @@ typedef struct td_draft td_draft;
 /* ---- What can be sent ---- */
 
 /* Made by the functions below. It borrows what it was made from until the call that takes it
- * returns. */
+ * returns. Its fields are the library's. */
 typedef struct td_input {
     int kind;
     td_dtype dtype;
@@ -78,8 +78,7 @@ TD_API TD_CHECKED td_status td_delete_session_tensor(td_session *session, const 
 /* Removes a handle, name, bundle or shared variable for everyone. Views of it stay valid. */
 TD_API TD_CHECKED td_status td_delete(td_session *session, const char *handle);
 
-/* Options start with their own size, so that later versions can add to them. Write
- * TD_PUT_OPTIONS(.name = "embeddings"). Zero is each field's default. */
+/* Write TD_PUT_OPTIONS(.name = "embeddings"). */
 typedef struct td_put_options {
     size_t size;
     const char *name;   /* keeps the tensor after its session ends, replacing any of that name */

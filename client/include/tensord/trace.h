@@ -16,8 +16,6 @@ extern "C" {
 
 typedef struct td_trace td_trace;
 
-/* Later versions may add fields at the end of these two. */
-
 typedef struct td_trace_output {
     td_dtype dtype; /* TD_RESOURCE for a variable; TD_NO_DTYPE on a branch that was not taken */
     int rank;
@@ -38,9 +36,9 @@ typedef struct td_trace_event {
     uint64_t session, run; /* in a recording: a session's id, and its count of runs */
 } td_trace_event;
 
-/* Records the runs of the session with this id or, with 0, of all. It ends after `seconds`, unless
- * that is 0; when the trace is full; or at an interrupt, which here is no failure. */
-TD_API TD_CHECKED td_status td_trace_record(td_session *session, uint64_t id, double seconds,
+/* Records the runs of the session with this id or, with 0, of all. It ends after `duration`, which
+ * may be TD_FOREVER; when the trace is full; or at an interrupt, which here is no failure. */
+TD_API TD_CHECKED td_status td_trace_record(td_session *session, uint64_t id, double duration,
                                             td_trace **out_trace);
 /* Whether the recording ended for want of room. */
 TD_API bool td_trace_is_full(const td_trace *trace);

@@ -71,15 +71,15 @@ td_status td_accumulator_open(td_session *session, const char *name,
     return td_shared_open(session, name, &plan, out_accumulator);
 }
 
-td_status td_accumulator_apply(td_shared *accumulator, int64_t step, td_input gradient) {
+td_status td_accumulator_apply(td_shared *accumulator, td_input gradient, int64_t step) {
     return td_shared_call(
         accumulator,
         &(td_method_call){dense, APPLY, TD_INPUTS(td_input_scalar(TD_INT64, &step), gradient)},
         NULL);
 }
 
-td_status td_accumulator_apply_sparse(td_shared *accumulator, int64_t step, td_input indices,
-                                      td_input rows) {
+td_status td_accumulator_apply_sparse(td_shared *accumulator, td_input indices, td_input rows,
+                                      int64_t step) {
     const td_input inputs[] = {td_input_scalar(TD_INT64, &step), indices, rows};
     td_layout layout;
     td_status status = td_shared_check(accumulator, sparse);

@@ -25,7 +25,7 @@ static td_status define(td_shared *barrier, const void *context) {
     TD_TRY(td_shared_reserve(barrier, FIRST_INSERT + width));
     td_output *ref = barrier->ref, *count = td_shared_input(barrier, "count", TD_INT32);
     const td_attribute attributes[] = {
-        td_attribute_dtypes("component_types", (int)width, barrier->components),
+        td_attribute_dtypes("component_types", width, barrier->components),
         td_attribute_bool("allow_small_batch", true),
     };
     /* A take's outputs are the elements' numbers, their keys, and the components. */

@@ -165,7 +165,7 @@ static void keep(td_shared *shared, take *interrupted) {
 
 /* Fails, and gives the take to the object, if it is interrupted. */
 static td_status await(td_shared *shared, take *pending) {
-    td_status status = td_call_wait(pending->call);
+    td_status status = td_call_settle(pending->call);
     if (status != TD_OK) {
         keep(shared, pending);
     }

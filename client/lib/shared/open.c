@@ -135,8 +135,8 @@ td_status td_components_attributes(size_t count, const td_spec *components,
     for (size_t i = 0; i < count; i++) {
         has_shapes |= components[i].rank != TD_UNKNOWN_SIZE;
     }
-    out_attributes[0] = td_attribute_dtypes("component_types", (int)count, components);
-    out_attributes[1] = td_attribute_shapes("shapes", has_shapes ? (int)count : 0, components);
+    out_attributes[0] = td_attribute_dtypes("component_types", count, components);
+    out_attributes[1] = td_attribute_shapes("shapes", has_shapes ? count : 0, components);
     return TD_OK;
 }
 

@@ -19,7 +19,7 @@ static td_status define(td_shared *queue, const void *context) {
         element[1 + i] = td_shared_component_input(queue, i);
     }
     td_output *count = td_shared_input(queue, "count", TD_INT32);
-    td_attribute dtypes = td_attribute_dtypes("component_types", (int)width, queue->components);
+    td_attribute dtypes = td_attribute_dtypes("component_types", width, queue->components);
     const td_method_plan plans[METHOD_END] = {
         [TD_METHOD_SIZE] = {"QueueSizeV2", TD_OUTPUTS(handle), .fetch_count = 1},
         [PUT] = {"QueueEnqueueV2", 1 + width, element},

@@ -23,9 +23,13 @@ int td_py_to_output(PyObject *capsule, void *out_output) {
     return output != NULL;
 }
 
-/* A builder gives no status, and the package has checked all else that could fail it. */
-static PyObject *from_output(td_output *output) {
-    return output ? PyCapsule_New(output, output_name, NULL) : td_py_raise(TD_RESOURCE_EXHAUSTED);
+static PyObject *from_output(td_graph *graph, td_output *output) {
+    if (output) {
+        return PyCapsule_New(output, output_name, NULL);
+    }
+    td_status status;
+    TD_PY_WITHOUT_GIL(status = td_graph_status(graph));
+    return td_py_raise(status == TD_OK ? TD_CANCELLED : status); /* it keeps no interrupt */
 }
 
 td_output **td_py_read_outputs(PyObject *tuple) {
@@ -146,7 +150,7 @@ static PyObject *apply(PyObject *Py_UNUSED(module), PyObject *arguments) {
         td_output *node;
         TD_PY_WITHOUT_GIL(node = td_apply_after(graph, op, name, input_count, inputs, count,
                                                 attributes, after_count, after));
-        result = from_output(node);
+        result = from_output(graph, node);
     }
     PyMem_Free(inputs);
     PyMem_Free(after);
@@ -170,17 +174,19 @@ static PyObject *constant(PyObject *Py_UNUSED(module), PyObject *arguments) {
     }
     td_output *output;
     TD_PY_WITHOUT_GIL(output = td_constant(graph, input));
-    return from_output(output);
+    return from_output(graph, output);
 }
 
 static PyObject *output_at(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    td_graph *graph;
     td_output *output;
     int index;
-    if (!PyArg_ParseTuple(arguments, "O&i", td_py_to_output, &output, &index)) {
+    if (!PyArg_ParseTuple(arguments, "O&O&i", td_py_to_graph, &graph, td_py_to_output, &output,
+                          &index)) {
         return NULL;
     }
     TD_PY_WITHOUT_GIL(output = td_output_at(output, index));
-    return from_output(output);
+    return from_output(graph, output);
 }
 
 static PyObject *define_function(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -223,7 +229,7 @@ static PyObject *gradients(PyObject *Py_UNUSED(module), PyObject *arguments) {
         TD_PY_WITHOUT_GIL(status = td_gradients(y, count, xs, found));
         list = status == TD_OK ? PyList_New(0) : td_py_raise(status);
         for (size_t i = 0; list && i < count; i++) {
-            if (!td_py_append(list, from_output(found[i]))) {
+            if (!td_py_append(list, PyCapsule_New(found[i], output_name, NULL))) {
                 Py_CLEAR(list);
             }
         }

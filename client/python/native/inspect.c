@@ -4,8 +4,7 @@
 static td_status add_entry(void *list, const td_entry_info *entry) {
     PyGILState_STATE gil = PyGILState_Ensure();
     const char *dtype = entry->dtype == TD_NO_DTYPE ? NULL : td_dtype_name(entry->dtype);
-    PyObject *shape =
-        entry->is_rank_unknown ? Py_NewRef(Py_None) : td_py_tuple(entry->rank, entry->shape);
+    PyObject *shape = entry->rank < 0 ? Py_NewRef(Py_None) : td_py_tuple(entry->rank, entry->shape);
     bool is_added = td_py_append(
         list,
         Py_BuildValue("ssszNKsddKKK", entry->kind, entry->name, entry->handle, dtype, shape,
@@ -90,7 +89,7 @@ static PyObject *save_snapshot(PyObject *Py_UNUSED(module), PyObject *capsule) {
         return td_py_raise(status);
     }
     return Py_BuildValue("KKKK", (unsigned long long)saved.number,
-                         (unsigned long long)saved.objects, (unsigned long long)saved.bytes,
+                         (unsigned long long)saved.object_count, (unsigned long long)saved.bytes,
                          (unsigned long long)saved.bytes_written);
 }
 

@@ -108,6 +108,13 @@ td_spec *td_py_read_specs(PyObject *tuple) {
     return specs;
 }
 
+static int add_seconds(PyObject *module, const char *name, double seconds) {
+    PyObject *number = PyFloat_FromDouble(seconds);
+    int result = PyModule_AddObjectRef(module, name, number);
+    Py_XDECREF(number);
+    return result;
+}
+
 PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void) {
@@ -120,6 +127,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (module &&
         (PyModule_AddStringConstant(module, "version", td_version()) != 0 ||
          PyModule_AddIntConstant(module, "max_rank", TD_MAX_RANK) != 0 ||
+         add_seconds(module, "forever", TD_FOREVER) != 0 ||
+         add_seconds(module, "no_wait", TD_NO_WAIT) != 0 ||
          PyModule_AddIntConstant(module, "most_plain_feeds", TD_PY_MOST_PLAIN_FEEDS) != 0 ||
          PyModule_AddIntConstant(module, "has_cuda", TD_HAS_CUDA) != 0 ||
          PyModule_AddFunctions(module, td_py_dlpack_methods) != 0 ||

@@ -37,9 +37,9 @@ int td_py_to_session(PyObject *capsule, void *out_session) {
 
 static PyObject *connect_session(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *address;
-    td_credentials credentials;
-    if (!PyArg_ParseTuple(arguments, "zzzz", &address, &credentials.token, &credentials.token_file,
-                          &credentials.ca_file)) {
+    td_connect_options options = {.size = sizeof options};
+    if (!PyArg_ParseTuple(arguments, "zzzz", &address, &options.token, &options.token_file,
+                          &options.ca_file)) {
         return NULL;
     }
     connection *self = PyMem_Calloc(1, sizeof *self);
@@ -47,7 +47,7 @@ static PyObject *connect_session(PyObject *Py_UNUSED(module), PyObject *argument
         return PyErr_NoMemory();
     }
     td_status status;
-    TD_PY_WITHOUT_GIL(status = td_connect_with(address, &credentials, &self->session));
+    TD_PY_WITHOUT_GIL(status = td_connect_with(address, &options, &self->session));
     td_session_retain(self->session);
     PyObject *capsule =
         status == TD_OK ? PyCapsule_New(self, session_name, destroy_capsule) : td_py_raise(status);
@@ -159,7 +159,7 @@ static PyObject *publish(PyObject *Py_UNUSED(module), PyObject *arguments) {
     } else if (read_members(pairs, count, members, shapes)) {
         uint64_t version;
         td_status status;
-        TD_PY_WITHOUT_GIL(status = td_publish(session, name, members, count, &options, &version));
+        TD_PY_WITHOUT_GIL(status = td_publish(session, name, count, members, &options, &version));
         result = status == TD_OK ? PyLong_FromUnsignedLongLong(version) : td_py_raise(status);
     }
     PyMem_Free(members);

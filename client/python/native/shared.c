@@ -158,9 +158,9 @@ typedef struct call {
     X(table_remove, 1, td_table_remove(c->shared, c->inputs[0]))                                   \
     X(table_export, 0, td_table_export(c->shared, c->results, c->results + 1))                     \
     X(table_import, 2, td_table_import(c->shared, c->inputs[0], c->inputs[1]))                     \
-    X(apply, 1, td_accumulator_apply(c->shared, c->number, c->inputs[0]))                          \
+    X(apply, 1, td_accumulator_apply(c->shared, c->inputs[0], c->number))                          \
     X(apply_sparse, 2,                                                                             \
-      td_accumulator_apply_sparse(c->shared, c->number, c->inputs[0], c->inputs[1]))               \
+      td_accumulator_apply_sparse(c->shared, c->inputs[0], c->inputs[1], c->number))               \
     X(take_gradient, 0,                                                                            \
       td_accumulator_take(c->shared, c->number, c->timeout, c->results, &c->integer))              \
     X(take_sparse, 0,                                                                              \

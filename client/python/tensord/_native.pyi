@@ -37,6 +37,8 @@ Attribute: TypeAlias = tuple[str, str, object]
 
 version: str
 max_rank: int
+forever: float
+no_wait: float
 most_plain_feeds: int
 has_cuda: int
 
@@ -126,7 +128,7 @@ def apply(
     /,
 ) -> Output: ...
 def constant(graph: Graph, value: Input, /) -> Output: ...
-def output_at(output: Output, index: int, /) -> Output: ...
+def output_at(graph: Graph, output: Output, index: int, /) -> Output: ...
 def define_function(
     graph: Graph,
     name: str,

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, cast
 
 from tensord import _literals, _native
-from tensord._errors import InvalidArgument, ResourceExhausted
+from tensord._errors import InvalidArgument
 from tensord._functions import Function, functions_in
 from tensord._graph import Graph
 from tensord._inputs import Source
@@ -130,12 +130,7 @@ class Replica:
         # is stored first, and a second put shows that there is room for the builder's own handle.
         stored = _native.put(link.session(), source.input(link), None, None, 0)
         _native.put(link.session(), stored, None, None, 0)
-        try:
-            return _native.constant(self.graph, stored)
-        except ResourceExhausted:
-            # A builder gives no status. This raises the right error if the daemon is gone.
-            _native.flush(link.session())
-            raise
+        return _native.constant(self.graph, stored)
 
     def _operand(self, value: object) -> Operand:
         if isinstance(value, Output):
@@ -196,7 +191,7 @@ class Replica:
         first = self._apply(node, signature.name, inputs, attributes)
         is_handle = signature.name == "GetSessionHandle"
         return [
-            Built(_native.output_at(first, index), dtype, is_handle)
+            Built(_native.output_at(self.graph, first, index), dtype, is_handle)
             for index, dtype in enumerate(dtypes)
         ] or [Built(first, None)]
 
@@ -286,7 +281,7 @@ class Replica:
         first = self._apply(node, op, inputs, self._registry[op].attributes(attributes))
         indices = itertools.count()
         return [
-            Built(_native.output_at(first, next(indices)) if dtype else first, dtype)
+            Built(_native.output_at(self.graph, first, next(indices)) if dtype else first, dtype)
             for dtype in dtypes
         ]
 
@@ -306,4 +301,4 @@ class Replica:
         }
         inputs = [*self._inputs(initial, dtypes, link), *unchanged]
         first = self._apply(node, "While", inputs, self._registry["While"].attributes(attributes))
-        return [Built(_native.output_at(first, index), dtype) for index, dtype in enumerate(dtypes)]
+        return [Built(_native.output_at(self.graph, first, index), dtype) for index, dtype in enumerate(dtypes)]

@@ -26,12 +26,9 @@ _Assemble: TypeAlias = Callable[[Iterator[Any]], Any]
 _Inputs: TypeAlias = "dict[_native.Output, _native.Input]"
 _File: TypeAlias = str | os.PathLike[str]
 
-# The library takes a timeout of 0 for none.
-_SHORTEST_TIMEOUT = 1e-6
-
 
 def seconds_of(timeout: float | None) -> float:
-    return 0 if timeout is None else timeout or _SHORTEST_TIMEOUT
+    return _native.forever if timeout is None else timeout or _native.no_wait
 
 
 @functools.singledispatch
@@ -205,7 +202,7 @@ def _run_plain(
         else:
             inputs.append(_input(link, key, dtype, value, sources))
     output, dtype, is_handle = plain.wanted
-    seconds = 0.0 if timeout is None else seconds_of(timeout)
+    seconds = _native.forever if timeout is None else seconds_of(timeout)
     result = _native.run_plain(replica.graph, plain.keys, inputs, output, bool(dtype), seconds)
     if is_handle:
         return Tensor(link, result)

@@ -47,7 +47,7 @@ class Snapshot(NamedTuple):
     """What is in the daemon's state directory."""
 
     number: int  # it stays the same if nothing had changed
-    objects: int
+    object_count: int
     bytes: int
     bytes_written: int
 

@@ -157,7 +157,7 @@ td_status network_publish(const network *model, td_session *session, int64_t ste
     for (int i = 0; i < PARAMETER_COUNT; i++) {
         members[i] = (td_member){parameter_names[i], td_input_tensor(values[i])};
     }
-    td_status status = td_publish(session, MODEL_BUNDLE, members, PARAMETER_COUNT + 2, NULL, NULL);
+    td_status status = td_publish(session, MODEL_BUNDLE, PARAMETER_COUNT + 2, members, NULL, NULL);
 
     for (int i = 0; i < PARAMETER_COUNT; i++) {
         td_tensor_release(values[i]);

@@ -32,7 +32,7 @@ static td_status publish_from(td_session *session, td_graph *graph, int count, i
         snprintf(keys[i], sizeof keys[i], "layer%d", i);
         members[i] = (td_member){keys[i], td_input_handle(td_tensor_raw_handle(filled))};
     }
-    return td_publish(session, bundle_name, members, count, NULL, NULL);
+    return td_publish(session, bundle_name, count, members, NULL, NULL);
 }
 
 /* It runs in a child, whose exit frees what it holds. */
