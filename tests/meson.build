@@ -6,6 +6,12 @@ test_main = declare_dependency(
   include_directories: base_includes,
   dependencies: [check, maths, threads])
 
+# Graphs in the test's own process.
+sandbox = declare_dependency(
+  link_with: static_library('sandbox', 'support/sandbox.c', 'support/script.c',
+    dependencies: graph),
+  dependencies: graph)
+
 subdir('unit')
 subdir('ops')
 subdir('integration')
