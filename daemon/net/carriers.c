@@ -20,7 +20,8 @@ void td_carriers_init(td_carriers *carriers, int cores) {
     td_list_init(&carriers->hauls);
 }
 
-/* Once only, so that a single thread gets the turn. That may begin before this returns. */
+/* Once only, so that a single thread gets the turn. With the mutex held, since that thread may wake
+ * before this returns, and must not close the socket under it. */
 static bool arm(td_carriers *carriers, td_haul *haul, int operation, int events) {
     struct epoll_event event = {events | EPOLLONESHOT, {haul}};
     int socket = td_stream_socket(haul->stream);
@@ -28,17 +29,25 @@ static bool arm(td_carriers *carriers, td_haul *haul, int operation, int events)
     return epoll_ctl(carriers->epoll, operation, socket, &event) == 0;
 }
 
-static void unlist(td_carriers *carriers, td_haul *haul) {
+static void end(td_carriers *carriers, td_haul *haul) {
     pthread_mutex_lock(&carriers->mutex);
     td_list_remove(&haul->link);
     carriers->haul_count--;
     pthread_mutex_unlock(&carriers->mutex);
-}
-
-static void end(td_carriers *carriers, td_haul *haul) {
-    unlist(carriers, haul);
     td_stream_destroy(haul->stream);
     haul->end(haul);
+}
+
+/* Returns whether it will have another. */
+static bool take_turn(td_carriers *carriers, td_haul *haul) {
+    pthread_mutex_lock(&carriers->mutex); /* which also shows all that the last turn did */
+    haul->last_turn = td_now();
+    pthread_mutex_unlock(&carriers->mutex);
+    int events = haul->serve(haul);
+    pthread_mutex_lock(&carriers->mutex);
+    bool is_armed = events && arm(carriers, haul, EPOLL_CTL_MOD, events);
+    pthread_mutex_unlock(&carriers->mutex);
+    return is_armed;
 }
 
 static void *carry(void *context) {
@@ -53,9 +62,7 @@ static void *carry(void *context) {
         if (!haul) {
             return NULL;
         }
-        atomic_exchange(&haul->last_turn, td_now()); /* and sees all that the last turn did */
-        int events = haul->serve(haul);
-        if (!events || !arm(carriers, haul, EPOLL_CTL_MOD, events)) {
+        if (!take_turn(carriers, haul)) {
             end(carriers, haul);
         }
     }
@@ -100,16 +107,16 @@ td_status td_carriers_prepare(td_carriers *carriers) {
 }
 
 td_status td_carriers_add(td_carriers *carriers, td_haul *haul) {
-    haul->last_turn = td_now();
+    td_status status = TD_OK;
     pthread_mutex_lock(&carriers->mutex);
-    td_list_append(&carriers->hauls, &haul->link);
-    carriers->haul_count++;
-    pthread_mutex_unlock(&carriers->mutex);
-    if (!arm(carriers, haul, EPOLL_CTL_ADD, POLLIN)) {
-        unlist(carriers, haul);
-        return td_fail_errno(TD_RESOURCE_EXHAUSTED, "cannot watch a side connection");
+    if (arm(carriers, haul, EPOLL_CTL_ADD, POLLIN)) {
+        td_list_append(&carriers->hauls, &haul->link);
+        carriers->haul_count++;
+    } else {
+        status = td_fail_errno(TD_RESOURCE_EXHAUSTED, "cannot watch a side connection");
     }
-    return TD_OK;
+    pthread_mutex_unlock(&carriers->mutex);
+    return status;
 }
 
 int64_t td_carriers_expire(td_carriers *carriers, int64_t now) {

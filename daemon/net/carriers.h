@@ -8,7 +8,6 @@
 #include "proto/remote/stream.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 
 enum { TD_MAX_CARRIERS = 8, TD_MAX_HAULS = 4096 };
 
@@ -23,9 +22,9 @@ typedef struct td_haul {
     /* The last call. The stream has been destroyed. */
     void (*end)(struct td_haul *haul);
 
-    /* Private. */
+    /* Private, and under the carriers' mutex. */
     td_list link;
-    _Atomic int64_t last_turn;
+    int64_t last_turn;
 } td_haul;
 
 typedef struct td_carriers {
