@@ -2,6 +2,7 @@
 
 #include "tests/support/suite.h"
 
+#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,11 +60,17 @@ typedef struct status_value {
     char text[64];
 } status_value;
 
-static status_value read_status(pid_t pid, const char *field) {
-    char path[64], line[256];
-    snprintf(path, sizeof path, "/proc/%d/status", pid);
+static FILE *open_about(pid_t pid, const char *name) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
     FILE *file = fopen(path, "re");
-    ck_assert_ptr_nonnull(file);
+    ck_assert_msg(file, "cannot read %s", path);
+    return file;
+}
+
+static status_value read_status(pid_t pid, const char *field) {
+    char line[256];
+    FILE *file = open_about(pid, "status");
     status_value value = {""};
     while (fgets(line, sizeof line, file)) {
         if (strncmp(line, field, strlen(field)) == 0) {
@@ -71,12 +78,35 @@ static status_value read_status(pid_t pid, const char *field) {
         }
     }
     fclose(file);
-    ck_assert_msg(value.text[0], "%s has no %s", path, field);
+    ck_assert_msg(value.text[0], "process %d has no %s", pid, field);
     return value;
 }
 
 size_t process_memory(pid_t pid, const char *field) {
     return strtoull(read_status(pid, field).text, NULL, 10) << 10;
+}
+
+size_t process_descriptors(pid_t pid) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    DIR *folder = opendir(path);
+    ck_assert_ptr_nonnull(folder);
+    size_t count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        count += entry->d_name[0] != '.';
+    }
+    closedir(folder);
+    return count;
+}
+
+size_t process_mappings(pid_t pid, const char *phrase) {
+    FILE *file = open_about(pid, "maps");
+    size_t count = 0;
+    for (char line[1024]; fgets(line, sizeof line, file);) {
+        count += strstr(line, phrase) != NULL;
+    }
+    fclose(file);
+    return count;
 }
 
 void await_process_state(pid_t pid, char state) {

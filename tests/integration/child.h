@@ -34,6 +34,9 @@ void child_kill(child *process);
 
 /* A size from /proc/PID/status, such as "VmRSS", in bytes. */
 size_t process_memory(pid_t pid, const char *field);
+size_t process_descriptors(pid_t pid);
+/* Counts the lines of /proc/PID/maps that contain the phrase. */
+size_t process_mappings(pid_t pid, const char *phrase);
 /* Waits for a state as ps shows it: 'S' is asleep. */
 void await_process_state(pid_t pid, char state);
 

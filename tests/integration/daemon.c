@@ -4,10 +4,13 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -35,6 +38,13 @@ static void await_listening(const test_daemon *daemon) {
     td_disconnect(probe);
 }
 
+static void append_flags(const char *list[MAX_ARGUMENTS], int count, const char *const *flags) {
+    for (int i = 0; flags && flags[i]; i++) {
+        ck_assert_int_lt(count + i, MAX_ARGUMENTS - 1);
+        list[count + i] = flags[i];
+    }
+}
+
 void daemon_start(test_daemon *daemon, const char *const *flags) {
     if (!daemon->directory[0]) {
         snprintf(daemon->directory, sizeof daemon->directory, "/tmp/tensord-test-XXXXXX");
@@ -43,10 +53,7 @@ void daemon_start(test_daemon *daemon, const char *const *flags) {
     }
     const char *arguments[MAX_ARGUMENTS] = {program_path("daemon/tensord"), "--socket",
                                             daemon->socket};
-    for (int i = 0; flags && flags[i]; i++) {
-        ck_assert_int_lt(3 + i, MAX_ARGUMENTS - 1);
-        arguments[3 + i] = flags[i];
-    }
+    append_flags(arguments, 3, flags);
     daemon->pid = fork();
     if (daemon->pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL); /* a failed test leaves no daemon behind */
@@ -97,6 +104,44 @@ static void start_fixture(const char *const *flags) {
 
 void daemon_setup(void) {
     start_fixture((const char *const[]){"--cpu-devices", "2", NULL});
+}
+
+typedef struct token_file {
+    int descriptor; /* which the daemon inherits */
+    char path[32];
+} token_file;
+
+static token_file write_token(const char *token) {
+    token_file file = {memfd_create("token", 0)};
+    ck_assert_int_eq(fchmod(file.descriptor, 0600), 0);
+    ck_assert_int_eq(write(file.descriptor, token, strlen(token)), strlen(token));
+    snprintf(file.path, sizeof file.path, "/proc/self/fd/%d", file.descriptor);
+    return file;
+}
+
+/* While this socket is bound, the system gives its port to nobody but one who asks for it. */
+static int reserve_port(test_daemon *daemon) {
+    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    ck_assert_int_eq(bind(holder, (struct sockaddr *)&address, size), 0);
+    ck_assert_int_eq(getsockname(holder, (struct sockaddr *)&address, &size), 0);
+    snprintf(daemon->url, sizeof daemon->url, "tcp://127.0.0.1:%d", ntohs(address.sin_port));
+    return holder;
+}
+
+void daemon_setup_listening(const char *const *flags) {
+    token_file full = write_token(FULL_TOKEN), read_only = write_token(READ_TOKEN);
+    int holder = reserve_port(&the_daemon);
+    const char *all[MAX_ARGUMENTS] = {"--listen",          the_daemon.url + strlen("tcp://"),
+                                      "--token-file",      full.path,
+                                      "--read-token-file", read_only.path};
+    append_flags(all, 6, flags);
+    start_fixture(all);
+    close(holder);
+    close(full.descriptor);
+    close(read_only.descriptor);
 }
 
 void daemon_teardown(void) {

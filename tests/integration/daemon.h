@@ -10,6 +10,7 @@ typedef struct test_daemon {
     pid_t pid; /* 0 once it has exited */
     char directory[64];
     char socket[96];
+    char url[32]; /* tcp://127.0.0.1:PORT, after daemon_setup_listening */
 } test_daemon;
 
 /* The fixture's daemon, which has two CPU devices, and a session with it. */
@@ -19,6 +20,13 @@ extern td_session *session;
 /* For SUITE_OF. Teardown disconnects `session` unless it is NULL, then stops the daemon. */
 void daemon_setup(void);
 void daemon_teardown(void);
+
+#define FULL_TOKEN "0123456789abcdef"
+#define READ_TOKEN "fedcba9876543210"
+
+/* In place of daemon_setup: the daemon also listens at its `url`, for those tokens. `flags` is as
+ * for daemon_start. */
+void daemon_setup_listening(const char *const *flags);
 
 /* `flags` ends with NULL, or is NULL. Reuses the directory if the daemon has one. Returns once the
  * daemon accepts connections. */

@@ -170,16 +170,7 @@ START_TEST(garbage_in_the_rings_harms_no_other_session) {
 /* ---- The library ---- */
 
 static int count_ring_mappings(pid_t pid) {
-    char line[512];
-    snprintf(line, sizeof line, "/proc/%d/maps", pid);
-    FILE *maps = fopen(line, "r");
-    ck_assert_ptr_nonnull(maps);
-    int count = 0;
-    while (fgets(line, sizeof line, maps)) {
-        count += strstr(line, "tensord-rings") != NULL;
-    }
-    fclose(maps);
-    return count;
+    return (int)process_mappings(pid, "tensord-rings");
 }
 
 START_TEST(a_session_has_rings_unless_it_declines_them) {

@@ -2,69 +2,31 @@
 #include "proto/remote/bulk.h"
 #include "tests/integration/tensors.h"
 
-#include <fcntl.h>
-#include <netinet/in.h>
-#include <stdio.h>
-#include <unistd.h>
-
-static const char full_token[] = "0123456789abcdef", read_token[] = "fedcba9876543210";
 static const td_patience patience = {TD_NEVER, 60 * TD_SECOND};
 
-static char token_path[128], read_token_path[128], url[64];
 static td_stream *stream;
 static td_scratch scratch;
 static uint8_t bytes[64];
-
-static void write_token(char path[128], const char *name, const char *token) {
-    snprintf(path, 128, "%s/%s", the_daemon.directory, name);
-    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    ck_assert_int_eq(write(file, token, strlen(token)), strlen(token));
-    close(file);
-}
 
 static void dial(const char *token) {
     td_address address;
     td_dialer *dialer;
     td_stream_destroy(stream);
-    assert_ok(td_address_resolve(url, &address));
+    assert_ok(td_address_resolve(the_daemon.url, &address));
     assert_ok(td_dialer_create(&address, &(td_dialer_options){token}, &dialer));
     assert_ok(td_bulk_dial(dialer, &patience, &stream));
     td_dialer_release(dialer);
 }
 
-/* While this socket is bound, the system gives its port to nobody but one who asks for it. */
-static int reserve_port(void) {
-    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    ck_assert_int_eq(bind(holder, (struct sockaddr *)&address, size), 0);
-    ck_assert_int_eq(getsockname(holder, (struct sockaddr *)&address, &size), 0);
-    snprintf(url, sizeof url, "tcp://127.0.0.1:%d", ntohs(address.sin_port));
-    return holder;
-}
-
 static void setup(void) {
-    daemon_setup();
-    td_disconnect(session);
-    daemon_kill(&the_daemon);
-    write_token(token_path, "token", full_token);
-    write_token(read_token_path, "read-token", read_token);
-    int holder = reserve_port();
-    daemon_start(&the_daemon,
-                 (const char *const[]){"--listen", url + strlen("tcp://"), "--token-file",
-                                       token_path, "--read-token-file", read_token_path, NULL});
-    close(holder);
-    session = connect_again();
+    daemon_setup_listening(NULL);
     assert_ok(td_put(session, td_input_array(TD_UINT8, TD_SHAPE(8), "abcdefgh"),
                      TD_PUT_OPTIONS(.name = "x"), NULL));
-    dial(full_token);
+    dial(FULL_TOKEN);
 }
 
 /* The daemon must stop cleanly with the stream still open. */
 static void teardown(void) {
-    unlink(token_path);
-    unlink(read_token_path);
     daemon_teardown();
     td_stream_destroy(stream);
     td_scratch_deinit(&scratch);
@@ -107,7 +69,7 @@ START_TEST(only_a_draft_can_be_written) {
 }
 
 START_TEST(a_read_only_token_reads_and_never_writes) {
-    dial(read_token);
+    dial(READ_TOKEN);
     td_move move = describe_x();
     assert_fails(td_bulk_write(stream, &move, 1, &patience), TD_PERMISSION_DENIED, "read-only");
     assert_x_is_readable(move);
@@ -128,10 +90,10 @@ START_TEST(what_is_not_a_request_ends_only_its_connection) {
     static const uint8_t too_long[] = {0xff, 0xff, 0xff, 0xff}, malformed[] = {1, 0, 0, 0, 0xff};
     assert_ok(td_stream_write_all(stream, too_long, sizeof too_long, &patience));
     ck_assert_int_eq(td_stream_read_all(stream, bytes, 1, &patience), TD_UNAVAILABLE);
-    dial(full_token);
+    dial(FULL_TOKEN);
     assert_ok(td_stream_write_all(stream, malformed, sizeof malformed, &patience));
     ck_assert_int_eq(td_stream_read_all(stream, bytes, 1, &patience), TD_UNAVAILABLE);
-    dial(full_token);
+    dial(FULL_TOKEN);
     assert_x_is_readable(describe_x());
 }
 

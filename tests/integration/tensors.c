@@ -89,12 +89,17 @@ void reuse_memory(size_t count) {
     }
 }
 
+td_status increment_build(td_session *owner, increment *out_made) {
+    TD_TRY(td_graph_create(owner, &out_made->graph));
+    out_made->x = td_placeholder(out_made->graph, "x", TD_INT32, -1, NULL);
+    out_made->y = td_add(out_made->x, td_scalar(out_made->graph, TD_INT32, 1));
+    out_made->handle = td_get_session_handle_op(out_made->y);
+    return TD_OK;
+}
+
 increment increment_create(td_session *owner) {
     increment made;
-    assert_ok(td_graph_create(owner, &made.graph));
-    made.x = td_placeholder(made.graph, "x", TD_INT32, -1, NULL);
-    made.y = td_add(made.x, td_scalar(made.graph, TD_INT32, 1));
-    made.handle = td_get_session_handle_op(made.y);
+    assert_ok(increment_build(owner, &made));
     return made;
 }
 

@@ -47,6 +47,8 @@ typedef struct increment {
 } increment;
 
 increment increment_create(td_session *owner);
+/* The same with no assertion, for a process that may be killed at any moment. */
+TD_CHECKED td_status increment_build(td_session *owner, increment *out_made);
 
 /* For SUITE_OF: the daemon's fixture, and `step` in its session. */
 extern increment step;
