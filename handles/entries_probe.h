@@ -2,12 +2,12 @@
 #pragma once
 
 #include "handles/entries_internal.h"
+#include "proto/base/processor.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 enum {
-    CACHE_LINE = 64,
     PREFETCHED_ROW_BYTES = 256, /* the processor follows a longer row by itself */
 };
 
@@ -62,7 +62,7 @@ static inline td_entry_slot *probe(const td_entries *entries, const any_key *key
 /* Inlined by force, or a compiler finds that it has no effect and drops the call. */
 static inline __attribute__((always_inline)) void prefetch_row(const char *row, size_t size) {
     size_t span = size < PREFETCHED_ROW_BYTES ? size : PREFETCHED_ROW_BYTES;
-    for (size_t offset = 0; offset < span; offset += CACHE_LINE) {
+    for (size_t offset = 0; offset < span; offset += TD_CACHE_LINE) {
         __builtin_prefetch(row + offset);
     }
     __builtin_prefetch(row + span - 1);

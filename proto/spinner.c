@@ -1,6 +1,7 @@
 #include "proto/spinner.h"
 
 #include "proto/base/clock.h"
+#include "proto/base/processor.h"
 
 #include <sched.h>
 
@@ -49,14 +50,6 @@ bool td_spinner_begin(td_spinner *spinner) {
     return spinner->last_offer >= spinner->shy_until;
 }
 
-static void relax(void) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
 static void repay(td_spinner *spinner) {
     spinner->debt -= spinner->debt < SAVING ? spinner->debt : SAVING;
 }
@@ -90,7 +83,7 @@ bool td_spinner_pause(td_spinner *spinner) {
         offer_core(spinner, td_now());
         return true;
     }
-    relax();
+    td_spin_pause();
     if (++spinner->polls % POLLS_PER_CLOCK == 0) {
         spinner->now = td_now();
         if (spinner->now - spinner->last_offer >= OFFER_INTERVAL) {

@@ -1,6 +1,7 @@
 #include "kernels/cpu/chain.h"
 
 #include "kernels/cpu/streaming_loops.h"
+#include "proto/base/processor.h"
 
 #include <assert.h>
 #include <unistd.h>

@@ -1,9 +1,9 @@
 #include "kernels/cpu/gemm_loops.h"
 
+#include "proto/base/processor.h"
 #include "proto/base/small_float.h"
 
 enum {
-    CACHE_LINE = 64,
     /* Rows of `b` in one pass over `c`. More saves loads of `c`, but a large `b` comes from memory
      * as that many streams, which slows down past STREAM_DEPTH. */
     MAX_OUTER_DEPTH = 64,
@@ -38,10 +38,10 @@ INLINE void prefetch(uintptr_t address) {
 /* Fetches two vectors of each row, a few lines along from `offset`. When rows are a power of two
  * apart, the lines at `offset` itself would evict those in use from their one set of the cache. */
 INLINE void prefetch_rows(lookahead next, uintptr_t offset, uintptr_t width) {
-    offset += 4 * CACHE_LINE;
+    offset += 4 * TD_CACHE_LINE;
     uintptr_t address = next.address + (offset < width ? offset : offset - width);
     for (int64_t row = 0; row < next.rows; row++, address += next.row_bytes) {
-        for (int line = 0; line < 2 * TD_VECTOR_BYTES; line += CACHE_LINE) {
+        for (int line = 0; line < 2 * TD_VECTOR_BYTES; line += TD_CACHE_LINE) {
             prefetch(address + line);
         }
     }

@@ -177,7 +177,7 @@ INLINE void NAME(inner_rows)(int rows, td_gemm_block strip, uintptr_t distance) 
         for (; step <= -4 * LANES; step += 4 * LANES) {
             TD_OPAQUE(step);
             UNROLLED for (int64_t i = 0; i < 4 * LANES; i += LANES) {
-                if (i * sizeof(NUMBER) % CACHE_LINE == 0) {
+                if (i * sizeof(NUMBER) % TD_CACHE_LINE == 0) {
                     prefetch(ahead + (step + i) * sizeof(NUMBER));
                 }
                 NAME(inner_step)(rows, sums, a, b, b_next, step + i);

@@ -3,6 +3,7 @@
 #include "kernels/cpu/pool.h"
 
 #include "proto/base/error.h"
+#include "proto/base/processor.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -15,7 +16,6 @@
 #include <unistd.h>
 
 enum {
-    CACHE_LINE = 64,
     MAX_LANES = 256, /* the threads in one loop; each takes a cache line of the caller's stack */
     POLLS_PER_YIELD = 32,
     WAKING_COST = 16, /* against that of handing work to a thread that is spinning */
@@ -36,7 +36,7 @@ enum { IDLE = 0, IS_TASK = 1, BUSY = 2 };
 enum { NO_CORE = -1 };
 
 typedef struct worker {
-    alignas(CACHE_LINE) atomic_uintptr_t mailbox;
+    alignas(TD_CACHE_LINE) atomic_uintptr_t mailbox;
     atomic_int asleep;
     atomic_int avoided_core; /* see keep_apart; NO_CORE if it may run anywhere */
     td_pool *pool;
@@ -61,7 +61,7 @@ struct td_pool {
 /* One thread's share of a loop. Shares are contiguous and go to the same threads each time, so
  * data tends to stay in one core's cache. A thread that finishes its own goes on to the others. */
 typedef struct lane {
-    alignas(CACHE_LINE) _Atomic int64_t next; /* in grains */
+    alignas(TD_CACHE_LINE) _Atomic int64_t next; /* in grains */
     int64_t end;
     struct loop *loop;
     worker *helper;       /* who was last offered it; only the loop's caller uses this */
@@ -102,11 +102,7 @@ typedef struct spin {
  * spinning thread only has a core that nothing else wants. */
 static bool keep_spinning(spin *state) {
     if (++state->polls % POLLS_PER_YIELD) {
-#if defined(__x86_64__)
-        __builtin_ia32_pause();
-#elif defined(__aarch64__)
-        __asm__ volatile("isb");
-#endif
+        td_spin_pause();
         return true;
     }
     int64_t now = td_now();
@@ -318,8 +314,8 @@ td_status td_pool_create(int threads, td_pool **out_pool) {
                           threads);
     }
     td_pool *pool = malloc(sizeof *pool);
-    worker *workers =
-        aligned_alloc(CACHE_LINE, (size_t)(threads + TD_POOL_MAX_EXTRA_THREADS) * sizeof *workers);
+    worker *workers = aligned_alloc(TD_CACHE_LINE, (size_t)(threads + TD_POOL_MAX_EXTRA_THREADS) *
+                                                       sizeof *workers);
     if (!pool || !workers) {
         free(pool);
         free(workers);

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/map.h"
 #include "kernels/cpu/row_order.h"
+#include "proto/base/processor.h"
 
 #include <assert.h>
 #include <string.h>
@@ -9,7 +10,6 @@
 enum {
     BLOCK = 512,     /* elements of a row that are worked on at a time, within the L1 cache */
     TERMS_AHEAD = 8, /* enough to cover a miss while short rows are copied */
-    CACHE_LINE = 64,
     PREFETCHED_BYTES = 256, /* the processor follows a longer row by itself */
 };
 
@@ -31,7 +31,7 @@ typedef struct merge {
 
 /* Room for a block of any float. */
 typedef struct stage {
-    _Alignas(CACHE_LINE) char bytes[BLOCK * sizeof(double) + TD_FILL_STEP];
+    _Alignas(TD_CACHE_LINE) char bytes[BLOCK * sizeof(double) + TD_FILL_STEP];
 } stage;
 
 static const char *term_at(const merge *job, int64_t term, int64_t column) {
@@ -103,7 +103,7 @@ static void merge_range(void *context, int64_t begin, int64_t end) {
         int64_t count = left < BLOCK ? left : BLOCK;
         if (term + TERMS_AHEAD < job->terms.count) {
             const char *coming = term_at(job, term + TERMS_AHEAD, column);
-            for (size_t offset = 0; offset < span; offset += CACHE_LINE) {
+            for (size_t offset = 0; offset < span; offset += TD_CACHE_LINE) {
                 __builtin_prefetch(coming + offset, 0, 2); /* only as far as L2 */
             }
         }

@@ -1,6 +1,8 @@
 /* Compiled once for each instruction set. */
 #include "kernels/cpu/streaming_loops.h"
 
+#include "proto/base/processor.h"
+
 #include <string.h>
 
 #ifdef __x86_64__

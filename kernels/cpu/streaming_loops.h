@@ -19,7 +19,7 @@ enum { TD_CAN_STREAM = false };
 static inline void td_streaming_finish(void) {}
 #endif
 
-enum { TD_CACHE_LINE = 64, TD_SUM_PARTS = 8 };
+enum { TD_SUM_PARTS = 8 };
 
 /* Adds TD_SUM_PARTS arrays of `count` terms, which start `stride` terms apart, as three halvings
  * would. The sums may replace the first. */

@@ -1,5 +1,6 @@
 #include "tests/cuda/standin/driver/fiber.h"
 
+#include "proto/base/processor.h"
 #include "tests/cuda/standin/exports.h"
 
 #include <sys/mman.h>
@@ -8,7 +9,7 @@
 #include <sanitizer/common_interface_defs.h>
 #endif
 
-enum { STACK_SIZE = 256 << 10, GUARD_SIZE = 64 << 10, CACHE_LINE = 64 };
+enum { STACK_SIZE = 256 << 10, GUARD_SIZE = 64 << 10 };
 
 /* Pushes the registers that a call preserves, swaps stacks, and pops the other's. A new stack has a
  * frame of FRAME_WORDS, with the address to start at in word RETURN_WORD. */
@@ -68,7 +69,7 @@ void standin_fiber_init(standin_fiber *fiber, void (*body)(void)) {
         standin_abort("cannot make a fiber's stack: %m");
     }
     /* Stacks that all began at one offset in a page would compete for a few sets of the cache. */
-    char *top = guard + GUARD_SIZE + STACK_SIZE - count++ * 5 % 64 * CACHE_LINE;
+    char *top = guard + GUARD_SIZE + STACK_SIZE - count++ * 5 % 64 * TD_CACHE_LINE;
     void **frame = (void **)top - FRAME_WORDS;
     frame[RETURN_WORD] = (void *)start;
     fiber_body = body;
