@@ -88,7 +88,18 @@ static void summarise(td_resource *resource, td_summary *summary) {
     pthread_mutex_unlock(&barrier->mutex);
 }
 
-const td_resource_type td_barrier_type = {"barrier", retire, destroy, summarise};
+/* Besides its parts, a tuple has a buffer for itself and one for its key. */
+static bool is_slow_to_empty(td_resource *resource) {
+    td_barrier *barrier = (td_barrier *)resource;
+    pthread_mutex_lock(&barrier->mutex);
+    const td_tuples *tuples = &barrier->contents.tuples;
+    int64_t count = tuples->ready_count + tuples->incomplete_count;
+    pthread_mutex_unlock(&barrier->mutex);
+    return count * (resource->component_count + 2) > TD_MOST_FREED_AT_ONCE;
+}
+
+const td_resource_type td_barrier_type = {"barrier", retire, destroy, summarise,
+                                          .is_slow_to_empty = is_slow_to_empty};
 
 td_status td_barrier_create(const char *name, const td_component *components, int count,
                             td_memory *memory, td_resource **out_resource) {

@@ -11,9 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Freeing this many takes under a millisecond. A barrier's incomplete items show only as bytes. */
-enum { MOST_ITEMS_FREED_AT_ONCE = 4096, BYTES_PER_ITEM = 256 };
-
 /* About what an empty variable, table or queue takes. */
 enum { RESOURCE_RECORD_SIZE = 512 };
 
@@ -113,11 +110,8 @@ void td_name_detach(td_store *store, td_handle *handle, bool revoke) {
 
 /* Takes the reference. */
 static void delete_resource(td_store *store, td_resource *resource) {
-    td_summary summary = {0};
     resource->is_deleted = true;
-    resource->type->summarise(resource, &summary);
-    bool is_large = summary.item_count + summary.bytes / BYTES_PER_ITEM > MOST_ITEMS_FREED_AT_ONCE;
-    if (resource->type->retires_later || (is_large && resource->type != &td_variable_type)) {
+    if (resource->type->is_slow_to_empty && resource->type->is_slow_to_empty(resource)) {
         resource->next_to_retire = store->to_retire;
         store->to_retire = resource;
         store->wakeup.call(store->wakeup.context);

@@ -37,7 +37,16 @@ static void summarise(td_resource *resource, td_summary *summary) {
     pthread_mutex_unlock(&queue->mutex);
 }
 
-const td_resource_type td_queue_type = {"queue", retire, destroy, summarise};
+static bool is_slow_to_empty(td_resource *resource) {
+    td_queue *queue = (td_queue *)resource;
+    pthread_mutex_lock(&queue->mutex);
+    int64_t count = queue->contents.ring.count;
+    pthread_mutex_unlock(&queue->mutex);
+    return count * resource->component_count > TD_MOST_FREED_AT_ONCE;
+}
+
+const td_resource_type td_queue_type = {"queue", retire, destroy, summarise,
+                                        .is_slow_to_empty = is_slow_to_empty};
 
 td_status td_queue_create(const char *name, const td_queue_rules *rules,
                           const td_component *components, int component_count,

@@ -7,7 +7,7 @@
 typedef struct td_resource_type {
     const char *kind; /* "variable" */
     /* It was deleted: free the contents now, though runs may still refer to it, and wake those that
-     * wait for it. Does not block. If it has many items, this comes a little later. */
+     * wait for it. Unless it `is_slow_to_empty`, this has the store's lock, and must not block. */
     void (*retire)(td_resource *resource);
     void (*destroy)(td_resource *resource);
     /* Fills in the dtype, shape, bytes and device, and any count of items and waiters. Does not
@@ -15,9 +15,13 @@ typedef struct td_resource_type {
     void (*summarise)(td_resource *resource, td_summary *summary);
     /* What `get` of its name gives. NULL if it has no one value. */
     td_status (*read)(td_resource *resource, bool may_block, td_value *out_value);
-    /* `retire` may use the store, so it always comes a little later, without the store's lock. */
-    bool retires_later;
+    /* Whether `retire` would take long, or use the store. It then comes a little later, without the
+     * store's lock. Does not block. NULL if it never would. */
+    bool (*is_slow_to_empty)(td_resource *resource);
 } td_resource_type;
+
+/* Freeing this many buffers takes under a millisecond, whatever their size. */
+enum { TD_MOST_FREED_AT_ONCE = 4096 };
 
 /* One of the tensors that make up an item: a queue's element, or a table's key and value. */
 typedef struct td_component {

@@ -54,8 +54,14 @@ static void summarise(td_resource *resource, td_summary *summary) {
     summary->waiter_count = ((td_iterator *)resource)->line.count;
 }
 
+/* Ending its pipeline may delete other resources, and so use the store. */
+static bool is_slow_to_empty(td_resource *resource) {
+    (void)resource;
+    return true;
+}
+
 const td_resource_type td_iterator_type = {"iterator", retire, destroy, summarise,
-                                           .retires_later = true};
+                                           .is_slow_to_empty = is_slow_to_empty};
 
 td_status td_iterator_create(const void *context, const char *name, td_resource **out_resource) {
     (void)context;

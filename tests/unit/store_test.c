@@ -1,5 +1,6 @@
 /* The parts of the store that need a made-up clock, or more cases than a daemon test can afford. */
 #include "handles/host_memory.h"
+#include "handles/queue.h"
 #include "handles/store_internal.h"
 #include "proto/base/clock.h"
 #include "proto/base/pages.h"
@@ -150,6 +151,38 @@ START_TEST(a_small_buffer_in_a_freed_huge_page_outlasts_the_rest_of_it) {
     td_buffer_release(small);
 }
 
+static td_status create_full_queue(const void *count, const char *name,
+                                   td_resource **out_resource) {
+    assert_ok(
+        td_queue_create(name, &(td_queue_rules){0}, &(td_component){TD_INT8}, 1, out_resource));
+    td_ring *ring = &((td_queue *)*out_resource)->contents.ring;
+    assert_ok(td_ring_reserve(ring, &memory, *(const int *)count));
+    while (ring->count < *(const int *)count) {
+        td_buffer *element;
+        assert_ok(td_element_create(&memory, 1, &element));
+        assert_ok(td_value_init(td_element_values(element), &memory, TD_INT8, &(td_shape){0}));
+        td_ring_push(ring, element);
+    }
+    return TD_OK;
+}
+
+START_TEST(a_deleted_queue_is_emptied_at_once_unless_that_would_be_slow) {
+    td_store *store;
+    assert_ok(td_store_create(&memory, (td_wakeup){count_wakeup}, &store));
+    for (int count = TD_MOST_FREED_AT_ONCE; count <= TD_MOST_FREED_AT_ONCE + 1; count++) {
+        td_resource *queue;
+        td_resource_recipe recipe = {&td_queue_type, create_full_queue, &count};
+        assert_ok(td_store_open_resource(store, NULL, "queue", &recipe, &queue));
+        assert_ok(td_store_delete(store, "queue"));
+        ck_assert_int_eq(host.quota.used > 0, count > TD_MOST_FREED_AT_ONCE);
+        td_store_expire(store, td_now());
+        ck_assert_uint_eq(host.quota.used, 0);
+        td_resource_release(queue);
+    }
+    td_store_destroy(store);
+}
+END_TEST
+
 START_TEST(names_expire_in_order_however_they_were_replaced_or_deleted) {
     enum { COUNT = 500 };
     td_store *store;
@@ -225,6 +258,7 @@ Suite *test_suite(void) {
                     large_fresh_buffers_start_at_a_huge_page_and_the_gaps_are_used,
                     only_the_daemons_own_large_fresh_buffers_have_their_pages_made,
                     a_small_buffer_in_a_freed_huge_page_outlasts_the_rest_of_it,
+                    a_deleted_queue_is_emptied_at_once_unless_that_would_be_slow,
                     names_expire_in_order_however_they_were_replaced_or_deleted,
                     a_long_job_hands_the_lock_to_a_waiter_after_one_batch);
 }
