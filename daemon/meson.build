@@ -118,6 +118,7 @@ server = declare_dependency(
     'service/tracer.c',
     'service/transfer.c',
     'service/transfer_in.c',
+    'service/turns.c',
     dependencies: server_dependencies),
   dependencies: server_dependencies)
 

@@ -7,7 +7,13 @@
 #include <string.h>
 
 /* Two bytes on the wire can stand for a structure of hundreds, so unpacking has a budget. */
-enum { UNPACK_BASE = 64 << 10, UNPACK_PER_BYTE = 128, UNPACK_MOST = 1 << 30 };
+enum { UNPACK_BASE = 64 << 10, UNPACK_PER_BYTE = 128 };
+
+static size_t unpack_most = 1 << 30;
+
+void td_message_limit_unpacking(size_t most) {
+    unpack_most = most < unpack_most ? most : unpack_most;
+}
 
 static td_status malformed(const ProtobufCMessageDescriptor *descriptor) {
     return td_invalid("malformed %s message", descriptor->short_name);
@@ -89,7 +95,7 @@ static td_status unpack_any(const ProtobufCMessageDescriptor *descriptor, const 
                             size_t size, td_scratch *scratch, ProtobufCMessage **out_message) {
     TD_TRY(screen(descriptor, bytes, bytes + size, 1));
     size_t budget = UNPACK_BASE + UNPACK_PER_BYTE * size;
-    unpacking state = {scratch, budget < UNPACK_MOST + size ? budget : UNPACK_MOST + size};
+    unpacking state = {scratch, budget < unpack_most + size ? budget : unpack_most + size};
     ProtobufCAllocator allocator = {allocate, leave_to_scratch, &state};
     ProtobufCMessage *message = protobuf_c_message_unpack(descriptor, &allocator, size, bytes);
     if (!message) {

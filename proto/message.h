@@ -8,6 +8,10 @@
 
 enum { TD_MAX_MESSAGE_DEPTH = 64 };
 
+/* Unpacking a message may take its own size, and at most 1 GiB more. This lowers that, for the
+ * whole process. Call it before other threads start. */
+void td_message_limit_unpacking(size_t most);
+
 /* `out_message` points at a pointer to the descriptor's type. Unknown fields are skipped. */
 TD_CHECKED td_status td_message_unpack(const ProtobufCMessageDescriptor *descriptor,
                                        const uint8_t *bytes, size_t size, td_scratch *scratch,

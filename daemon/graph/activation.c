@@ -122,9 +122,7 @@ static td_status run_step(td_execution *execution, td_frame *frame, const td_ste
 
 static td_status advance(td_execution *execution, td_activation *activation, double *budget) {
     td_step *step = activation->agenda.steps[activation->agenda.next_step];
-    if (budget && (*budget -= STEP_COST * (1.0 + step->binding->input_count)) < 0) {
-        return TD_DEFERRED;
-    }
+    TD_TRY(td_execution_spend(execution, budget, STEP_COST * (1.0 + step->binding->input_count)));
     bool has_run = false;
     if (step->group) {
         TD_TRY(td_change_begin_group(execution, step->group));

@@ -43,9 +43,7 @@ static td_status run(td_execution *execution, td_callee *callee, double *budget)
     TD_TRY(td_cancel_check(execution->cancel));
     const td_plan *plan = callee->activation.plan;
     size_t cost = CALL_COST + VALUE_COST * (plan->feed_count + plan->fetch_count);
-    if (budget && (*budget -= (double)cost) < 0) {
-        return TD_DEFERRED;
-    }
+    TD_TRY(td_execution_spend(execution, budget, (double)cost));
     execution->scope.call_depth++;
     td_status status = td_activation_continue(execution, &callee->activation, budget);
     execution->scope.call_depth--;

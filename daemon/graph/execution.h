@@ -9,6 +9,7 @@
 #include "handles/snapshot/gate.h"
 #include "kernels/kernel.h"
 #include "proto/base/cancel.h"
+#include "proto/base/error.h"
 
 enum { TD_MAX_CALL_DEPTH = 500 }; /* of functions and loops within each other */
 
@@ -19,6 +20,13 @@ typedef struct td_observer {
                          int64_t start, int64_t end);
 } td_observer;
 
+/* A run with no budget pauses between two steps, once it is past `end` and others want its thread.
+ * Zeroed never ends. */
+typedef struct td_slice {
+    const atomic_bool *is_wanted;
+    int64_t end;
+} td_slice;
+
 /* Zeroed is one that has not begun, which may be deinitialised. */
 typedef struct td_execution {
     td_program *program;
@@ -26,6 +34,7 @@ typedef struct td_execution {
     td_scope scope;
     const td_cancel *cancel;
     td_observer *observer; /* NULL, or set by the caller */
+    td_slice slice;        /* likewise */
     uint64_t busy_devices; /* a bit for each GPU, by its place, that it has not waited for */
     td_gate *gate;         /* see change.h */
     td_pass pass;
@@ -41,7 +50,8 @@ void td_execution_deinit(td_execution *execution);
 /* Takes the value, on failure too. The agenda's feeds must be given before it is begun. */
 TD_CHECKED td_status td_execution_feed(td_execution *execution, size_t feed, td_value *value);
 
-/* Runs to the end or, with TD_DEFERRED, to where it would pass the budget: see td_invoke.
+/* Runs to the end or, with TD_DEFERRED, to where it would pass the budget (see td_invoke) or
+ * its slice.
  *
  * A step that waits is put off, with all that depends on it, and the rest goes on. When only such
  * steps are left it returns TD_PARKED, and the scope's `wakeup` says when to continue. */
@@ -62,6 +72,15 @@ TD_CHECKED td_status td_execution_hold_handle(const td_execution *execution, siz
 
 static inline td_device *td_execution_devices(const td_execution *execution) {
     return execution->program->runtime->devices.all;
+}
+
+/* Before each step or call, with its cost in nanoseconds. TD_DEFERRED if the run must pause. */
+TD_CHECKED static inline td_status td_execution_spend(const td_execution *execution, double *budget,
+                                                      double cost) {
+    const td_slice *slice = &execution->slice;
+    bool must_pause = budget ? (*budget -= cost) < 0
+                             : slice->is_wanted && *slice->is_wanted && td_now() > slice->end;
+    return must_pause ? TD_DEFERRED : TD_OK;
 }
 
 static inline void td_execution_mark_busy(td_execution *execution, const td_device *device) {

@@ -1,16 +1,15 @@
 #include "daemon/service/job.h"
 
+#include "daemon/service/fresh_pages.h"
 #include "handles/census.h"
 
 /* In nanoseconds. Up to this, a run costs less than waking a thread on another core and back. */
 enum { LOOP_BUDGET = 60 * 1000 };
 
-/* A group's turns, beyond one for each core: room for its short runs beside its long ones. */
-enum { SPARE_TURNS = TD_POOL_MAX_EXTRA_THREADS / 8 };
-
-/* How often a job that has run out of patience looks whether it is still only held up. Nothing
- * wakes it when the one ahead of it begins to wait. */
-#define HELD_UP_INTERVAL TD_MILLISECOND
+/* A job that has run out of patience looks now and then whether it is still only held up: nothing
+ * wakes it when the one ahead of it begins to wait. The later it is, the less often it looks. */
+#define LEAST_LOOK_INTERVAL TD_MILLISECOND
+#define MOST_LOOK_INTERVAL (500 * TD_MILLISECOND)
 
 enum { AWAKE, ASLEEP, WOKEN };
 
@@ -57,19 +56,30 @@ void td_job_init_sleeper(td_job *job, td_sleeper *sleeper) {
     td_list_init(&sleeper->link);
 }
 
+static int64_t look_interval(int64_t lateness) {
+    int64_t interval = LEAST_LOOK_INTERVAL + lateness / 2;
+    return interval < MOST_LOOK_INTERVAL ? interval : MOST_LOOK_INTERVAL;
+}
+
+/* When a parked job must try again though nothing has woken it. */
+static int64_t next_try(td_job *job) {
+    if (job->patience >= job->cancel.deadline || job->awaits_turn) {
+        return job->cancel.deadline;
+    }
+    int64_t now = td_now();
+    if (now >= job->patience && job->is_held_up) {
+        return now + look_interval(now - job->patience);
+    }
+    if (now >= job->patience) {
+        job->cancel.deadline = job->patience; /* which its next try finds */
+    }
+    return job->patience;
+}
+
 /* Only the loop thread can set an alarm, so a worker sends the job there to try again. */
 static void park(td_job *job) {
     td_loop *loop = job->service->loop;
-    int64_t deadline = job->cancel.deadline;
-    if (job->patience < deadline) {
-        int64_t now = td_now();
-        deadline = job->patience;
-        if (now >= deadline && job->is_held_up) {
-            deadline = now + HELD_UP_INTERVAL;
-        } else if (now >= deadline) {
-            job->cancel.deadline = deadline; /* which its next try finds */
-        }
-    }
+    int64_t deadline = next_try(job);
     job->task.run = continue_on_loop;
     if (!job->may_block && deadline != TD_NEVER &&
         td_alarm_create(loop, deadline, wake_job, job, &job->alarm) != TD_OK) {
@@ -85,7 +95,7 @@ static void attempt(td_job *job) {
         job->is_blocked = false;
         job->group->blocked_count--;
     }
-    job->is_held_up = false;
+    job->is_held_up = job->awaits_turn = false;
     td_status status = job->type->attempt(job);
     if (status == TD_DEFERRED) {
         job->task.run = continue_on_worker;
@@ -109,7 +119,6 @@ void td_job_init(td_job *job, const td_job_type *type, td_service *service, uint
                     .cancel.deadline = TD_NEVER,
                     .patience = TD_NEVER,
                     .began = td_now()};
-    td_list_init(&job->in_line);
 }
 
 void td_job_start(td_job *job) {
@@ -128,7 +137,9 @@ td_status td_job_work(td_job *job, td_account *account, td_status (*work)(td_job
     if (job->refusal.status == TD_OK) {
         td_shortage_take();
         td_account *previous = td_account_enter(account);
+        td_fresh_pages_heed(&job->cancel);
         td_status status = work(job);
+        td_fresh_pages_heed(NULL);
         td_account_enter(previous);
         if (status != TD_RESOURCE_EXHAUSTED || !(job->shortage = td_shortage_take()).memory) {
             return status;
@@ -152,7 +163,7 @@ void td_job_set_patience(td_job *job, uint64_t timeout) {
 void td_job_group_init(td_job_group *group) {
     *group = (td_job_group){PTHREAD_MUTEX_INITIALIZER};
     td_list_init(&group->jobs);
-    td_list_init(&group->line);
+    td_turn_line_init(&group->line);
 }
 
 void td_job_group_deinit(td_job_group *group) {
@@ -200,55 +211,31 @@ td_status td_job_join(td_job *job, td_job_group *group) {
                                 "the session is at its limit of %d calls under way", TD_MAX_JOBS);
 }
 
-static td_status take_turn(td_job *job) {
-    TD_TRY(td_cancel_check(&job->cancel));
-    td_job_group *group = job->group;
-    pthread_mutex_lock(&group->mutex);
-    if (!job->has_turn && td_list_is_empty(&job->in_line)) {
-        if (group->turns_taken < td_pool_threads(job->service->pool) + SPARE_TURNS) {
-            group->turns_taken++;
-            job->has_turn = true;
-        } else {
-            td_list_append(&group->line, &job->in_line);
-        }
-    }
-    bool has_turn = job->has_turn;
-    pthread_mutex_unlock(&group->mutex);
-    return has_turn ? TD_OK : TD_PARKED;
-}
-
-/* Needs the group's lock. */
-static void pass_turn(td_job_group *group) {
-    td_list *link = td_list_pop(&group->line);
-    if (!link) {
-        group->turns_taken--;
-        return;
-    }
-    td_job *next = TD_CONTAINER(link, td_job, in_line);
-    next->has_turn = true;
-    td_job_wake(next);
-}
-
-/* Needs the group's lock. */
-static void give_up_turn(td_job *job) {
-    td_list_remove(&job->in_line);
-    if (job->has_turn) {
-        job->has_turn = false;
-        pass_turn(job->group);
-    }
-}
-
 void td_job_leave(td_job *job) {
     td_job_group *group = job->group;
     if (!group) {
         return;
     }
+    td_turn_give_up(&job->service->turns, &job->turn);
     pthread_mutex_lock(&group->mutex);
     td_list_remove(&job->link);
     group->count--;
-    give_up_turn(job);
     pthread_mutex_unlock(&group->mutex);
     job->service->calls_under_way--;
+}
+
+/* ---- Runs ---- */
+
+static td_status await_turn(td_job *job) {
+    job->is_held_up = job->awaits_turn = true;
+    return TD_PARKED;
+}
+
+static td_status take_turn(td_job *job) {
+    TD_TRY(td_cancel_check(&job->cancel));
+    return td_turn_ask(&job->service->turns, &job->group->line, &job->turn, td_job_wakeup(job))
+               ? TD_OK
+               : await_turn(job);
 }
 
 /* A run that waits for a resource needs no turn, and the run that will end its wait may. */
@@ -258,9 +245,7 @@ static td_status proceed(td_job *job, td_execution *execution, double *budget) {
         job->is_held_up = job->patience != TD_NEVER &&
                           (execution->pass.is_turned_away ||
                            td_frame_is_held_up(execution->top.frame, execution->top.plan));
-        pthread_mutex_lock(&job->group->mutex);
-        give_up_turn(job);
-        pthread_mutex_unlock(&job->group->mutex);
+        td_turn_give_up(&job->service->turns, &job->turn);
     }
     return status;
 }
@@ -273,13 +258,19 @@ static td_status compute(td_job *job, td_execution *execution) {
             return status;
         }
     }
-    if (td_execution_has_steps(execution)) { /* a large reply needs a worker, but no turn */
-        td_status status = take_turn(job);
-        job->is_held_up = status == TD_PARKED;
-        TD_TRY(status);
+    if (!td_execution_has_steps(execution)) { /* a large reply needs a worker, but no turn */
+        TD_TRY(td_job_leave_loop(job));
+        return proceed(job, execution, NULL);
     }
+    TD_TRY(take_turn(job));
     TD_TRY(td_job_leave_loop(job));
-    return proceed(job, execution, NULL);
+    execution->slice = td_turns_slice(&job->service->turns);
+    td_status status = proceed(job, execution, NULL);
+    if (status != TD_DEFERRED) {
+        return status;
+    }
+    td_turn_give_way(&job->service->turns, &job->turn);
+    return await_turn(job);
 }
 
 /* Counts the run, and lets those who record its session see it. */

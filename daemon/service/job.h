@@ -20,8 +20,7 @@ typedef struct td_job_group {
     pthread_mutex_t mutex;
     td_list jobs;
     atomic_size_t count, blocked_count; /* may be read with no lock */
-    td_list line;                       /* of those that wait for a turn to compute */
-    int turns_taken;
+    td_turn_line line;
     bool is_closed;
     td_roster_entry *session; /* set before any job joins */
 } td_job_group;
@@ -51,9 +50,10 @@ struct td_job {
     td_job_group *group; /* NULL until it joins one */
 
     /* Private. */
-    td_list link, in_line;
-    bool has_turn;   /* these three need the group's lock */
-    bool is_held_up; /* its last try parked only to let work that is under way end */
+    td_list link; /* needs the group's lock */
+    td_turn turn;
+    bool is_held_up;  /* its last try parked only to let work that is under way end */
+    bool awaits_turn; /* in which case it will be woken */
     bool is_blocked, has_computed;
     uint64_t run; /* its place among its session's, once it computes */
     td_task task;
@@ -96,6 +96,6 @@ TD_CHECKED static inline td_status td_job_leave_loop(const td_job *job) {
     return job->may_block ? TD_OK : TD_DEFERRED;
 }
 
-/* Takes an execution to its end, for a job that has joined a group. A group has only a few turns on
- * the workers, so that it cannot take them all: without one, a long run parks. */
+/* Takes an execution to its end, for a job that has joined a group. A long run needs a turn on the
+ * workers (turns.h), and parks while it has none. */
 TD_CHECKED td_status td_job_compute(td_job *job, td_execution *execution);

@@ -6,6 +6,10 @@
 #include "kernels/cpu/device.h"
 #include "kernels/cuda/device.h"
 #include "kernels/data/background.h"
+#include "proto/message.h"
+
+/* Unpacked messages are outside the memory limit, so each gets a part of it as a bound. */
+enum { UNPACKING_SHARE = 4, LEAST_UNPACKING = 32 << 20 };
 
 static int64_t earlier(int64_t a, int64_t b) {
     return a < b ? a : b;
@@ -24,12 +28,23 @@ static int64_t do_chores(void *context, int64_t now) {
     return earlier(next, td_devices_trim_gpus(&service->runtime.devices, now));
 }
 
+static void mark_loop_thread(td_task *task) {
+    (void)task;
+    td_mark_loop_thread();
+}
+
 td_status td_service_init(td_service *service, td_loop *loop, const td_config *config) {
     *service = (td_service){.loop = loop, .started = td_now()};
     service->session_limits = (td_session_limits){
         config->session_memory_limit, config->session_handle_limit, config->session_graph_limit};
+    /* Until the loop runs, its thread may take its time: it restores the last snapshot. */
+    static td_task marking = {mark_loop_thread};
+    td_loop_post(loop, &marking);
+    size_t unpacking = config->memory_limit / UNPACKING_SHARE;
+    td_message_limit_unpacking(unpacking > LEAST_UNPACKING ? unpacking : LEAST_UNPACKING);
     td_list_init(&service->clients);
     td_pins_init(&service->pins, &service->runtime.devices.all[0].memory);
+    td_turns_init(&service->turns, config->threads);
     td_depot_init(&service->depot, &service->pins);
     td_carriers_init(&service->carriers, config->threads);
     td_janitor_init(&service->janitor, do_chores, service);
@@ -39,7 +54,7 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
     TD_TRY(status);
     td_background_open(service->pool);
     TD_TRY(td_host_init(&service->host, config->memory_limit, wakeup));
-    td_service_make_fresh_pages(service);
+    td_fresh_pages_install(&service->host, service->pool);
     TD_TRY(
         td_store_create(&service->runtime.devices.all[0].memory, wakeup, &service->runtime.store));
     td_tethers_init(&service->tethers, loop, td_store_id(service->runtime.store),

@@ -14,11 +14,13 @@
 #include "daemon/service/persistence.h"
 #include "daemon/service/recorder.h"
 #include "daemon/service/roster.h"
+#include "daemon/service/turns.h"
 #include "handles/host_memory.h"
 
 typedef struct td_service {
     td_loop *loop;
     td_pool *pool;
+    td_turns turns;
     td_host host;
     td_session_limits session_limits;
     td_runtime runtime;

@@ -2,6 +2,7 @@
 
 #include "handles/account.h"
 #include "kernels/containers/variant.h"
+#include "kernels/data/background.h"
 #include "kernels/ops/state.h"
 
 #include <assert.h>
@@ -14,6 +15,15 @@ enum { ITEM_SIZE = sizeof(td_item) + TD_BUFFER_OVERHEAD };
 
 /* More than the loop thread can afford: a GPU's driver may block. */
 #define GPU_ITEM_COST 1e9
+
+/* In nanoseconds: the most that the loop thread spends on freeing one. */
+enum { MOST_FREEING_ON_LOOP = 100 * 1000 };
+
+/* A container on its way to a worker, which will free it. */
+typedef struct remains {
+    td_task task;
+    td_container *container;
+} remains;
 
 td_status td_container_create(const td_kernel *kernel, const td_resource_type *type, size_t size,
                               td_value *out_value) {
@@ -36,13 +46,35 @@ td_status td_container_create(const td_kernel *kernel, const td_resource_type *t
     return TD_OK;
 }
 
-void td_container_destroy(td_resource *resource) {
-    td_container *container = (td_container *)resource;
+static void destroy(td_container *container) {
     td_container_resize(container, 0);
     td_account_refund_both(container->account, container->memory,
                            container->own_size + container->capacity * ITEM_SIZE);
     free(container->window);
     free(container);
+}
+
+static void destroy_remains(td_task *task) {
+    destroy(TD_CONTAINER(task, remains, task)->container);
+    free(task);
+}
+
+static bool is_slow_to_free(const td_container *container) {
+    double cost = (double)container->capacity * TD_ITEM_COST;
+    return cost + (container->nesting ? container->weight : 0) > MOST_FREEING_ON_LOOP;
+}
+
+void td_container_destroy(td_resource *resource) {
+    td_container *container = (td_container *)resource;
+    remains *left = is_slow_to_free(container) && td_is_loop_thread() ? malloc(sizeof *left) : NULL;
+    if (!left) {
+        destroy(container);
+        return;
+    }
+    *left = (remains){{destroy_remains}, container};
+    if (!td_background_submit(&left->task)) {
+        destroy_remains(&left->task);
+    }
 }
 
 /* With no kernel, it is never put off. */

@@ -18,6 +18,7 @@ typedef struct rubbish {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static td_pool *open_pool;
 static berth berths[TD_MAX_BACKGROUND_THREADS];
+static _Thread_local bool is_loop_thread;
 
 void td_background_open(td_pool *pool) {
     pthread_mutex_lock(&mutex);
@@ -60,6 +61,24 @@ bool td_background_start(td_errand errand) {
     return has_started;
 }
 
+bool td_background_submit(td_task *task) {
+    pthread_mutex_lock(&mutex);
+    bool is_open = open_pool != NULL;
+    if (is_open) {
+        td_pool_submit(open_pool, task);
+    }
+    pthread_mutex_unlock(&mutex);
+    return is_open;
+}
+
+void td_mark_loop_thread(void) {
+    is_loop_thread = true;
+}
+
+bool td_is_loop_thread(void) {
+    return is_loop_thread;
+}
+
 static void free_rubbish(td_task *task) {
     rubbish *heap = TD_CONTAINER(task, rubbish, task);
     td_ring_deinit(&heap->ring);
@@ -67,15 +86,13 @@ static void free_rubbish(td_task *task) {
 }
 
 void td_background_discard(td_ring *ring) {
-    if (ring->count > MOST_ELEMENTS_FREED_AT_ONCE) {
-        pthread_mutex_lock(&mutex);
-        rubbish *heap = open_pool ? malloc(sizeof *heap) : NULL;
-        if (heap) {
-            *heap = (rubbish){{free_rubbish}, *ring};
-            *ring = (td_ring){0};
-            td_pool_submit(open_pool, &heap->task);
+    rubbish *heap = ring->count > MOST_ELEMENTS_FREED_AT_ONCE ? malloc(sizeof *heap) : NULL;
+    if (heap) {
+        *heap = (rubbish){{free_rubbish}, *ring};
+        *ring = (td_ring){0};
+        if (!td_background_submit(&heap->task)) {
+            free_rubbish(&heap->task);
         }
-        pthread_mutex_unlock(&mutex);
     }
     td_ring_deinit(ring);
 }

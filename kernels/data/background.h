@@ -1,4 +1,5 @@
-/* The share of the pool that input pipelines use while no call waits for them. Any thread.
+/* The share of the pool that works while no call waits for it: for input pipelines, and to free
+ * what is long. Any thread.
  *
  * It is only ever an optimisation: whoever is refused a thread does the work itself, later. So
  * nothing queues for one, and pipelines cannot starve each other or the calls of clients. */
@@ -23,6 +24,13 @@ typedef struct td_errand {
 
 /* False if there is no thread to spare. Does not block. */
 bool td_background_start(td_errand errand);
+
+/* Has the pool run a task that frees something. False if it is closed. Does not block. */
+bool td_background_submit(td_task *task);
+
+/* The daemon's loop thread, which must leave long work to others, marks itself. */
+void td_mark_loop_thread(void);
+bool td_is_loop_thread(void);
 
 /* td_ring_deinit, which leaves a long ring to another thread. */
 void td_background_discard(td_ring *ring);
