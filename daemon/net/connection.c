@@ -13,7 +13,6 @@
 
 enum {
     INPUT_SIZE = TD_SMALL_FRAME_SIZE, /* a larger frame gets a buffer of its own */
-    MAX_BACKLOG = 4 << 20,            /* of unsent replies, past which requests are left unread */
     MAX_RING_PAIRS = 16384, /* each is a mapping, of the 65,000 or so that a process may have */
 };
 
@@ -56,7 +55,7 @@ static void nudge(td_connection *connection) {
 
 static bool may_deliver(const td_connection *connection) {
     return !connection->is_closed && !connection->is_paused &&
-           connection->outbox.backlog < MAX_BACKLOG;
+           !td_connection_is_congested(connection);
 }
 
 static void deliver(td_connection *connection, td_frame_header header, const uint8_t *body) {
@@ -335,6 +334,10 @@ void td_connection_close(td_connection *connection) {
     } else {
         uv_close((uv_handle_t *)&connection->poll, on_closed);
     }
+}
+
+bool td_connection_is_congested(const td_connection *connection) {
+    return td_outbox_is_congested(&connection->outbox);
 }
 
 bool td_connection_is_lost(const td_connection *connection) {

@@ -39,6 +39,8 @@ TD_CHECKED td_status td_connection_accept(td_tethers *tethers, const td_arrival 
 void td_connection_close(td_connection *connection);
 /* Whether the peer has gone, even if the loop has not got round to that yet. Loop thread. */
 bool td_connection_is_lost(const td_connection *connection);
+/* Whether the peer is far behind in taking its replies. Any thread. */
+bool td_connection_is_congested(const td_connection *connection);
 /* After `closed`, once nothing will use it. Any thread. */
 void td_connection_destroy(td_connection *connection);
 

@@ -12,6 +12,8 @@ typedef struct td_listener {
     td_loop *loop;
     int socket;
     int spare; /* a descriptor to give up when none is left, to tell the next peer so */
+    bool is_paused;
+    td_alarm *retry; /* while it rests after a failure */
     td_accept_function *on_accept;
     void *context;
 } td_listener;

@@ -6,13 +6,21 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-td_status td_packet_create(td_memory *memory, size_t size, size_t large, td_packet **out_packet) {
-    td_buffer *buffer = NULL;
-    if (size >= large) {
-        TD_TRY(td_buffer_allocate(memory, size, &buffer));
-    }
+enum {
+    MAX_BACKLOG = 4 << 20,
+    /* Of all outboxes together. Past it, any that has a backlog is congested. */
+    MAX_TOTAL_WEIGHT = 64 << 20,
+};
+
+static atomic_size_t total_weight;
+
+/* ---- Packets ---- */
+
+/* Takes the buffer, which may be NULL. */
+static td_status wrap(td_buffer *buffer, size_t size, td_packet **out_packet) {
     td_packet *packet = malloc(sizeof *packet + (buffer ? 0 : size));
     if (!packet) {
         td_buffer_release(buffer);
@@ -26,6 +34,18 @@ td_status td_packet_create(td_memory *memory, size_t size, size_t large, td_pack
     return TD_OK;
 }
 
+td_status td_packet_create(td_memory *memory, size_t size, size_t large, td_packet **out_packet) {
+    td_buffer *buffer = NULL;
+    TD_TRY(size < large ? TD_OK : td_buffer_allocate(memory, size, &buffer));
+    return wrap(buffer, size, out_packet);
+}
+
+td_status td_packet_reserve(td_memory *memory, size_t size, size_t large, td_packet **out_packet) {
+    td_buffer *buffer = NULL;
+    TD_TRY(size < large ? TD_OK : td_buffer_allocate_shareable(memory, size, &buffer));
+    return wrap(buffer, size, out_packet);
+}
+
 void td_packet_destroy(td_packet *packet) {
     if (packet) {
         if (packet->owns_descriptor) {
@@ -36,10 +56,42 @@ void td_packet_destroy(td_packet *packet) {
     }
 }
 
+/* ---- Outboxes ---- */
+
+/* Only for a packet that has to wait, so that the others touch nothing shared. */
+static void weigh(td_outbox *outbox, td_packet *packet) {
+    bool is_on_heap = packet->bytes == (uint8_t *)(packet + 1);
+    packet->weight = sizeof *packet + (is_on_heap ? packet->size : 0);
+    outbox->weight += packet->weight;
+    total_weight += packet->weight;
+}
+
 static void destroy_first(td_outbox *outbox) {
     td_packet *packet = TD_CONTAINER(td_list_pop(&outbox->packets), td_packet, link);
     outbox->backlog -= packet->size - packet->sent;
+    if (packet->weight) {
+        outbox->weight -= packet->weight;
+        total_weight -= packet->weight;
+    }
     td_packet_destroy(packet);
+}
+
+/* The kernel counts descriptors that are sent and not yet received against their sender's user,
+ * and past `ulimit -n` lets none of that user's processes send any. So a descriptor goes only into
+ * the smallest buffer that a socket can have, which holds about six messages. */
+static void narrow(td_outbox *outbox) {
+    if (!outbox->send_buffer && getsockopt(outbox->socket, SOL_SOCKET, SO_SNDBUF,
+                                           &outbox->send_buffer, &(socklen_t){sizeof(int)}) == 0) {
+        setsockopt(outbox->socket, SOL_SOCKET, SO_SNDBUF, &(int){0}, sizeof(int));
+    }
+}
+
+static void widen(td_outbox *outbox) {
+    if (outbox->send_buffer) {
+        int size = outbox->send_buffer / 2; /* which the kernel doubles */
+        setsockopt(outbox->socket, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+        outbox->send_buffer = 0;
+    }
 }
 
 static ssize_t send_rest(td_outbox *outbox, const td_packet *packet) {
@@ -51,6 +103,7 @@ static ssize_t send_rest(td_outbox *outbox, const td_packet *packet) {
     if (descriptor < 0 && td_ring_write(&outbox->ring, &rest, 1)) {
         return (ssize_t)rest.iov_len;
     }
+    (descriptor >= 0 ? narrow : widen)(outbox);
     ssize_t sent = td_socket_send(outbox->socket, &rest, 1, descriptor);
     td_ring_note_sent(&outbox->ring, sent > 0 ? sent : 0);
     return sent;
@@ -112,9 +165,18 @@ bool td_outbox_send(td_outbox *outbox, td_packet *packet) {
     td_list_append(&outbox->packets, &packet->link);
     outbox->backlog += packet->size;
     flush(outbox);
+    if (!td_list_is_empty(&outbox->packets)) {
+        weigh(outbox, TD_CONTAINER(outbox->packets.previous, td_packet, link));
+    }
     bool is_open = !outbox->is_shut;
     pthread_mutex_unlock(&outbox->mutex);
     return is_open;
+}
+
+bool td_outbox_is_congested(const td_outbox *outbox) {
+    size_t backlog = outbox->backlog;
+    return backlog > 0 && (backlog >= MAX_BACKLOG || outbox->weight >= MAX_BACKLOG ||
+                           total_weight >= MAX_TOTAL_WEIGHT);
 }
 
 void td_outbox_flush(td_outbox *outbox) {

@@ -13,6 +13,7 @@ typedef struct td_packet {
     td_list link;
     uint8_t *bytes;
     size_t size, sent;
+    size_t weight;        /* what it has added to its outbox's */
     int descriptor;       /* -1, or one to pass along */
     bool owns_descriptor; /* otherwise it stays open */
     td_buffer *buffer;    /* the storage of a large packet, or what keeps `descriptor` open */
@@ -21,6 +22,9 @@ typedef struct td_packet {
 /* A packet of `large` bytes or more counts against `memory`'s limit. */
 TD_CHECKED td_status td_packet_create(td_memory *memory, size_t size, size_t large,
                                       td_packet **out_packet);
+/* The same for bytes that a peer has only announced: no pages are made before they come. */
+TD_CHECKED td_status td_packet_reserve(td_memory *memory, size_t size, size_t large,
+                                       td_packet **out_packet);
 /* Accepts NULL. */
 void td_packet_destroy(td_packet *packet);
 
@@ -31,6 +35,8 @@ typedef struct td_outbox {
     td_ring_writer ring;
     td_list packets;
     atomic_size_t backlog; /* bytes not sent yet */
+    atomic_size_t weight;  /* of the waiting packets: their memory that no limit counts */
+    int send_buffer;       /* the socket's usual size while it is narrowed, or 0 */
     atomic_bool is_shut;   /* closed, or the peer is gone */
 } td_outbox;
 
@@ -45,5 +51,7 @@ void td_outbox_dismiss_reader(td_outbox *outbox);
 
 /* Takes the packet. False if the outbox is shut. */
 bool td_outbox_send(td_outbox *outbox, td_packet *packet);
+/* Whether so much waits for its peer that no more of its requests should be read. */
+bool td_outbox_is_congested(const td_outbox *outbox);
 /* Sends what the socket now has room for. */
 void td_outbox_flush(td_outbox *outbox);

@@ -117,6 +117,7 @@ static void close_if_done(td_tether *tether) {
     if (tether->is_lost && tether->is_released && !is_closed(tether)) {
         td_list_remove(&tether->in_all);
         tether->tethers->count--;
+        tether->tethers->read_only_count -= tether->is_read_only;
         uv_close((uv_handle_t *)&tether->clock, on_clock_closed);
     }
 }
@@ -240,11 +241,20 @@ void td_tether_release(td_tether *tether) {
 
 /* ---- Arrivals ---- */
 
-td_status td_tether_open(td_tethers *tethers, const td_arrival *arrival, td_tether **out_tether) {
+static td_status check_room(const td_tethers *tethers, bool is_read_only) {
     if (tethers->count >= TD_MAX_TETHERS) {
         return td_fail(TD_RESOURCE_EXHAUSTED, "the daemon is at its limit of %d remote sessions",
                        TD_MAX_TETHERS);
     }
+    if (is_read_only && tethers->read_only_count >= TD_MAX_READ_ONLY_TETHERS) {
+        return td_fail(TD_RESOURCE_EXHAUSTED, "the daemon is at its limit of %d read-only sessions",
+                       TD_MAX_READ_ONLY_TETHERS);
+    }
+    return TD_OK;
+}
+
+td_status td_tether_open(td_tethers *tethers, const td_arrival *arrival, td_tether **out_tether) {
+    TD_TRY(check_room(tethers, arrival->is_read_only));
     td_tether *tether = malloc(sizeof *tether);
     if (!tether) {
         return td_out_of_memory();
@@ -268,6 +278,7 @@ td_status td_tether_open(td_tethers *tethers, const td_arrival *arrival, td_teth
     uv_timer_start(&tether->clock, on_beat, beat, beat);
     td_list_append(&tethers->all, &tether->in_all);
     tethers->count++;
+    tethers->read_only_count += tether->is_read_only;
     *out_tether = tether;
     return TD_OK;
 }

@@ -6,7 +6,7 @@
 #include "daemon/net/remote_door.h"
 
 /* One that waits for its peer holds no descriptor, so nothing else would bound their number. */
-enum { TD_MAX_TETHERS = 4096 };
+enum { TD_MAX_TETHERS = 4096, TD_MAX_READ_ONLY_TETHERS = TD_MAX_TETHERS / 2 };
 
 typedef struct td_tether td_tether;
 
@@ -15,7 +15,7 @@ typedef struct td_tethers {
     uint64_t daemon_id;
     int64_t grace;
     td_list all;
-    size_t count;
+    size_t count, read_only_count;
     int64_t closing_time; /* TD_NEVER while the daemon runs */
 } td_tethers;
 

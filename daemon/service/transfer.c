@@ -11,6 +11,9 @@
 
 /* Above any page of a listing, so that a daemon at its memory limit can still be inspected. */
 enum { LARGE_PACKET = 4 << 20 };
+/* In its place for a client that is not reading, and may have thousands of calls yet to end. It is
+ * above any failure. */
+enum { LARGE_UNREAD_PACKET = 2 * TD_ERROR_SIZE };
 
 /* A remote session's reply has tensors in it up to this many bytes, and parcels for the rest. So
  * its later replies never wait long behind it. */
@@ -35,6 +38,17 @@ struct td_cargo_offer {
     td_packet *packet; /* NULL once it is sent */
 };
 
+static td_status create_packet(td_client *client, size_t size, td_packet **out_packet) {
+    td_memory *memory = td_service_host_memory(client->service);
+    if (!td_connection_is_congested(client->connection)) {
+        return td_packet_create(memory, size, LARGE_PACKET, out_packet);
+    }
+    td_account *previous = td_account_enter(client->account);
+    td_status status = td_packet_create(memory, size, LARGE_UNREAD_PACKET, out_packet);
+    td_account_enter(previous);
+    return td_annotate(status, "the client is not reading its replies");
+}
+
 static td_status pack(td_client *client, uint32_t call, const Td__Reply *reply,
                       const td_cargo *cargo, td_packet **out_packet) {
     uint8_t brief[TD_BRIEF_SIZE];
@@ -42,9 +56,8 @@ static td_status pack(td_client *client, uint32_t call, const Td__Reply *reply,
     bool is_brief = td_brief_pack(&reply->base, brief, &message_size);
     message_size = is_brief ? message_size : td__reply__get_packed_size(reply);
     TD_TRY(td_annotate(td_frame_check(message_size, cargo->payload_size), "the reply"));
-    TD_TRY(td_packet_create(td_service_host_memory(client->service),
-                            TD_FRAME_HEADER_SIZE + message_size + cargo->payload_size, LARGE_PACKET,
-                            out_packet));
+    TD_TRY(create_packet(client, TD_FRAME_HEADER_SIZE + message_size + cargo->payload_size,
+                         out_packet));
     uint8_t *bytes = (*out_packet)->bytes, *payload = bytes + TD_FRAME_HEADER_SIZE + message_size;
     td_frame_header_write(&(td_frame_header){(uint32_t)message_size, call, cargo->payload_size},
                           bytes);

@@ -39,3 +39,8 @@ test('ring', executable('ring_test', 'ring_test.c', dependencies: [test_main, pr
   suite: 'unit', timeout: 600)
 test('brief', executable('brief_test', 'brief_test.c', dependencies: [test_main, proto]),
   suite: 'unit', timeout: 600)
+test('outbox', executable('outbox_test', 'outbox_test.c', dependencies: [test_main, server]),
+  suite: 'unit', timeout: 600)
+test('long work',
+  executable('long_work_test', 'long_work_test.c', dependencies: [test_main, server]),
+  suite: 'unit', timeout: 600)

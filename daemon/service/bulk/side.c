@@ -17,7 +17,9 @@
 /* How long one stream may keep a carrier from the others. */
 #define CARRIER_TURN (2 * TD_MILLISECOND)
 
-enum { DISCARD_SIZE = 16 << 10 };
+enum { DISCARD_SIZE = 16 << 10, MAX_READ_ONLY = TD_MAX_HAULS / 2 };
+
+static atomic_int read_only_count;
 
 /* The stages of a request, in order. Only a write has FILLING, and only a read SENDING. */
 typedef enum stage { SIZING, HEARING, FILLING, REPLYING, SENDING } stage;
@@ -58,8 +60,8 @@ static void await_request(side *self) {
 static td_status replace_packet(side *self, size_t size) {
     td_packet_destroy(self->packet);
     self->packet = NULL;
-    return td_packet_create(td_service_host_memory(self->service), size, TD_SMALL_FRAME_SIZE,
-                            &self->packet);
+    return td_packet_reserve(td_service_host_memory(self->service), size, TD_SMALL_FRAME_SIZE,
+                             &self->packet);
 }
 
 static td_status pack(side *self, const Td__BulkReply *reply) {
@@ -333,10 +335,16 @@ static void end(td_haul *haul) {
     td_packet_destroy(self->packet);
     td_buffer_release(self->staged);
     td_error_deinit(&self->refusal);
+    read_only_count -= self->is_read_only;
     free(self);
 }
 
 td_status td_side_arrive(td_service *service, const td_arrival *arrival) {
+    if (arrival->is_read_only && read_only_count >= MAX_READ_ONLY) {
+        return td_fail(TD_RESOURCE_EXHAUSTED,
+                       "the daemon is at its limit of %d read-only side connections",
+                       MAX_READ_ONLY);
+    }
     TD_TRY(td_carriers_prepare(&service->carriers));
     side *self = malloc(sizeof *self);
     if (!self) {
@@ -354,6 +362,7 @@ td_status td_side_arrive(td_service *service, const td_arrival *arrival) {
         free(self);
         return status;
     }
+    read_only_count += arrival->is_read_only;
     td_wakeup janitor = td_janitor_wakeup(&service->janitor);
     janitor.call(janitor.context); /* to time its idleness */
     return TD_OK;
