@@ -1,5 +1,6 @@
 #include "handles/account.h"
 
+#include "handles/memory_internal.h"
 #include "handles/ranking.h"
 #include "proto/base/error.h"
 #include "proto/base/list.h"
@@ -189,7 +190,7 @@ td_status td_graph_charge_raise(td_graph_charge *charge, size_t size) {
     }
     td_account *account = charge->account;
     size_t growth = size - charge->size, before;
-    TD_TRY(td_memory_charge_record(charge->host, growth));
+    TD_TRY(td_memory_charge_graph(charge->host, growth));
     if (account &&
         !add_within(&account->graph_bytes, growth, account->limits.graph_bytes, &before)) {
         td_memory_refund_record(charge->host, growth);

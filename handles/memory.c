@@ -2,6 +2,7 @@
 
 #include "handles/account.h"
 #include "handles/allowance.h"
+#include "handles/memory_internal.h"
 #include "proto/base/error.h"
 #include "proto/base/text.h"
 
@@ -11,6 +12,7 @@ enum {
     FREE_RECORDS = 4 << 20, /* bytes that take nothing from tensors: part of the daemon itself */
     /* What records may take past the limit. Reading or dequeuing needs a hold, a pin or a plan. */
     RECORD_RESERVE = 4 << 20,
+    GRAPH_RESERVE = RECORD_RESERVE / 2, /* the part of that which graphs and plans can reach */
     LEAST_SESSION_COST = 256,
 };
 
@@ -55,15 +57,23 @@ static td_status charge(const td_memory *memory, size_t size) {
     return TD_OK;
 }
 
-td_status td_memory_charge_record(td_memory *host, size_t size) {
+static td_status charge_record(td_memory *host, size_t size, size_t reserve) {
     td_quota *quota = host->quota;
     size_t records = atomic_load_explicit(&quota->records, memory_order_relaxed);
     do {
-        if (!fits(counted(records + size), quota->used, quota->limit + RECORD_RESERVE)) {
+        if (!fits(counted(records + size), quota->used, quota->limit + reserve)) {
             return noted(host, refuse(host, size));
         }
     } while (!atomic_compare_exchange_weak(&quota->records, &records, records + size));
     return TD_OK;
+}
+
+td_status td_memory_charge_record(td_memory *host, size_t size) {
+    return charge_record(host, size, RECORD_RESERVE);
+}
+
+td_status td_memory_charge_graph(td_memory *host, size_t size) {
+    return charge_record(host, size, GRAPH_RESERVE);
 }
 
 void td_memory_impose_record(td_memory *host, size_t size) {

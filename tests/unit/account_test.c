@@ -194,9 +194,26 @@ START_TEST(a_remote_draft_has_one_writer_and_is_committed_only_when_full) {
     td_lease_end(&lease);
 }
 
+START_TEST(graphs_leave_a_full_daemon_the_records_that_reading_needs) {
+    assert_ok(put(&cpu, "weights", 1));
+    td_graph_charge graphs;
+    td_graph_charge_init(&graphs, &cpu, NULL);
+    for (size_t step = 1 << 20; step > 0;) {
+        step /= td_graph_charge_raise(&graphs, graphs.size + step) == TD_OK ? 1 : 2;
+    }
+    td_holder reader;
+    td_found found;
+    td_holder_init(&reader, (td_process){8, "reader"});
+    assert_ok(td_store_get(store, &reader, "weights", true, &found));
+    td_value_deinit(&found.value);
+    td_holder_deinit(&reader, store);
+    td_graph_charge_deinit(&graphs);
+}
+
 Suite *test_suite(void) {
     return SUITE_OF("account", setup, teardown,
                     a_remote_draft_has_one_writer_and_is_committed_only_when_full,
+                    graphs_leave_a_full_daemon_the_records_that_reading_needs,
                     each_device_has_its_own_quota_and_its_own_holders,
                     a_draft_is_counted_for_its_lease_and_a_child_inherits_pins_past_the_limit,
                     a_census_is_brief_while_another_is_under_way);

@@ -1,0 +1,8 @@
+/* What memory.c does for account.c alone. */
+#pragma once
+
+#include "handles/memory.h"
+
+/* td_memory_charge_record for a graph or a plan. These get only a part of the room beyond the
+ * quota, so that the rest is there for the holds and pins that reading a tensor needs. */
+TD_CHECKED td_status td_memory_charge_graph(td_memory *host, size_t size);
