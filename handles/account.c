@@ -147,7 +147,7 @@ td_status td_account_charge(td_account *account, const td_memory *memory, size_t
 }
 
 void td_account_refund(td_account *account, const td_memory *memory, size_t size) {
-    if (account && (account->bytes[place_of(memory)] -= size) == 0) {
+    if (account && atomic_fetch_sub(&account->bytes[place_of(memory)], size) == size) {
         td_account_release(account);
     }
 }

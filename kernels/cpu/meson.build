@@ -63,6 +63,11 @@ isa_arguments = ['-ffp-contract=fast', '-fno-math-errno', '-fno-trapping-math']
 if get_option('optimization') not in ['0', 'g', '1'] # a build for debugging stays quick
   isa_arguments += '-O3'
 endif
+# Clang takes minutes to optimise these loops once they are instrumented, and their paths tell a
+# fuzzer nothing.
+if cc.get_id() == 'clang' and get_option('b_sanitize') != 'none'
+  isa_arguments += ['-O0', '-fno-sanitize=fuzzer-no-link']
+endif
 instruction_sets = {'baseline': ['-DTD_VECTOR_BYTES=16']}
 if host_machine.cpu_family() == 'x86_64'
   avx2_arguments = ['-mavx2', '-mfma', '-mf16c']
