@@ -142,9 +142,8 @@ static bool is_present(const ProtobufCMessage *message, const field_descriptor *
 }
 
 static uint8_t *put_message(const ProtobufCMessage *message, uint8_t *at, const uint8_t *end) {
-    const field_descriptor *field = message->descriptor->fields;
-    for (const field_descriptor *last = field + message->descriptor->n_fields; field < last;
-         field++) {
+    const field_descriptor *field = message->descriptor->fields; /* NULL if there are none */
+    for (unsigned left = message->descriptor->n_fields; left; left--, field++) {
         if (!is_present(message, field)) {
             continue;
         }

@@ -7,8 +7,14 @@ fuzz_driver = declare_dependency(
   link_args: has_libfuzzer ? '-fsanitize=fuzzer' : [],
   include_directories: base_includes)
 
+message_mutator = declare_dependency(
+  link_with: static_library('message-mutator', 'message_mutator.c', 'message_outline.c',
+    dependencies: proto),
+  dependencies: proto)
+
 # NAME_fuzzer.c, how many mutations its quick form runs, and what else it needs.
 fuzzers = {
+  'ring': {'runs': 5000, 'needs': message_mutator},
 }
 
 foreach name, fuzzer : fuzzers
