@@ -1,5 +1,6 @@
 """What a state directory keeps, and what a snapshot writes."""
 
+import dataclasses
 import json
 import shutil
 
@@ -69,7 +70,7 @@ def test_only_what_changed_is_written(keeper):
         session.queue("queue", "float32").put(noise(4))
         first = session.snapshot()
         assert first.bytes_written > 21 * MIB
-        assert session.snapshot() == first._replace(bytes_written=0)
+        assert session.snapshot() == dataclasses.replace(first, bytes_written=0)
 
         session.publish("bundle", {"same": noise(2), "changed": noise(5)})
         assert MIB < session.snapshot().bytes_written < MIB + SMALL

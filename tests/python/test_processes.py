@@ -56,6 +56,34 @@ def test_a_queue_carries_a_tensor_and_ends_its_lease(daemon):
     assert output == str(LARGE)
 
 
+def test_a_forked_process_holds_the_arguments_that_its_parent_drops(daemon):
+    output = daemon.run("""
+        import multiprocessing
+        context = multiprocessing.get_context("fork")
+        dropped, cycle = context.Event(), []
+        cycle.append(cycle)
+
+        def read(alone, cycle, nested):
+            dropped.wait()
+            print(int(alone), int(nested[0]["bundle"]["w"]))
+
+        def bundle():
+            session.publish("model", {"w": 2})
+            return {"bundle": session.get_bundle("model")}
+
+        child = context.Process(
+            target=read, args=(session.put(1), cycle), kwargs={"nested": [bundle()]}
+        )
+        child.start()
+        session.publish("model", {})
+        dropped.set()
+        child.join()
+        while session.stats()["handles"]:
+            pass
+    """)
+    assert output == "1 2"
+
+
 class Rows:
     def __init__(self, session, table):
         self.session, self.table = session, table

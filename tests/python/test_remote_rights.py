@@ -1,6 +1,7 @@
 """What the read-only token allows."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -37,7 +38,7 @@ def reader(daemon, owner):
     """Every test also checks that what is named is as it was."""
 
     def named():
-        return {entry.name: entry._replace(age=0) for entry in owner.list() if entry.name}
+        return {entry.name: replace(entry, age=0) for entry in owner.list() if entry.name}
 
     before = named()
     with daemon.connect(daemon.keys.read_token) as session:

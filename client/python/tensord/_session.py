@@ -6,7 +6,7 @@ import operator
 import os
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn, SupportsIndex, overload
+from typing import Any, NoReturn, SupportsIndex, overload
 
 from tensord import _dtypes, _eager, _native, _run
 from tensord._bundle import Bundle
@@ -14,42 +14,16 @@ from tensord._credentials import Credentials, FilePath
 from tensord._errors import InvalidArgument
 from tensord._inputs import Source
 from tensord._link import Link
-from tensord._memory import Shape
 from tensord._operators import Ops
+from tensord._records import Entry, Snapshot
 from tensord._shared import Accumulator, Barrier, Queue, Table
 from tensord._tensor import Draft, Tensor, checked_name, seconds_to_live
-
-
-class Entry(NamedTuple):
-    """Something resident in the daemon. A field that does not apply is empty, 0 or None."""
-
-    kind: str  # "tensor", "bundle", "variable", "queue" and so on, as in `tensorctl ls`
-    name: str
-    handle: str
-    dtype: str | None
-    shape: Shape | None  # -1 for a size that is not fixed, and None if the rank is not
-    bytes: int
-    device: str
-    age: float
-    ttl: float  # the seconds that are left
-    version: int
-    item_count: int  # of a table, accumulator, queue or barrier
-    waiter_count: int
 
 
 def _version(number: int, what: str) -> int:
     if number < 0:
         raise InvalidArgument(f"{what} must be 0 or more, but is {number}")
     return number
-
-
-class Snapshot(NamedTuple):
-    """What is in the daemon's state directory."""
-
-    number: int  # it stays the same if nothing had changed
-    object_count: int
-    bytes: int
-    bytes_written: int
 
 
 class Session:
