@@ -109,6 +109,18 @@ def test_a_bundle_arrives_with_its_version_and_every_kind_of_member(session, sou
         session.pull_bundle(peer, "model", 1)
 
 
+def test_tied_weights_are_pulled_once_and_stay_tied(session, source, peer):
+    words = source.put(WORDS)
+    rows = words.reshape([2, -1])
+    source.publish("model", {"a": words, "rows": rows, "equal": WORDS, "b": words})
+    bundle = session.pull_bundle(peer, "model")
+    assert bundle["a"].handle == bundle["b"].handle != bundle["equal"].handle
+    assert all(np.array_equal(bundle[key], source.get(f"model/{key}")) for key in bundle)
+    assert session.stats()["bytes_pulled"] == session.stats()["bytes_in_use"] == 3 * WORDS.nbytes
+    del bundle
+    assert_nothing_is_left(session, source)
+
+
 def test_pulls_at_once_share_one_transfer(session, source, throttle, peer):
     handle = source.put(WORDS, name="x").handle
     throttle.stall_after = MIB

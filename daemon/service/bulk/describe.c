@@ -4,6 +4,8 @@
 #include "proto/message.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 static td_status describe_tensor(td_shelf *shelf, td_store *store, const td_found *found,
                                  td_scratch *scratch, Td__Tensor *tensor) {
@@ -27,6 +29,43 @@ static td_status make_room(Td__BulkReply *reply, size_t count, td_scratch *scrat
     return reply->tensors ? TD_OK : td_out_of_memory();
 }
 
+/* Zero for the same elements in the same form. */
+static int compare_values(const td_value *a, const td_value *b) {
+    if (a->buffer != b->buffer) {
+        return (uintptr_t)a->buffer < (uintptr_t)b->buffer ? -1 : 1;
+    }
+    if (a->dtype != b->dtype) {
+        return a->dtype < b->dtype ? -1 : 1;
+    }
+    return a->shape.rank != b->shape.rank
+               ? a->shape.rank - b->shape.rank
+               : memcmp(a->shape.dims, b->shape.dims, a->shape.rank * sizeof(int64_t));
+}
+
+static int compare_members(const void *left, const void *right) {
+    const td_found *a = *(td_found *const *)left, *b = *(td_found *const *)right;
+    int order = compare_values(&a->value, &b->value);
+    return order ? order : (a > b) - (a < b);
+}
+
+/* Gives tied members the handle of the first of them, since a puller copies each handle once. */
+static td_status tie_members(td_found_bundle *bundle, td_scratch *scratch) {
+    td_found **sorted = td_scratch_array(scratch, bundle->count, sizeof *sorted);
+    if (!sorted) {
+        return td_out_of_memory();
+    }
+    for (size_t i = 0; i < bundle->count; i++) {
+        sorted[i] = &bundle->members[i];
+    }
+    qsort((void *)sorted, bundle->count, sizeof *sorted, compare_members);
+    for (size_t i = 1; i < bundle->count; i++) {
+        if (compare_values(&sorted[i - 1]->value, &sorted[i]->value) == 0) {
+            sorted[i]->number = sorted[i - 1]->number;
+        }
+    }
+    return TD_OK;
+}
+
 static td_status describe_bundle(td_shelf *shelf, td_store *store, const Td__Describe *describe,
                                  td_scratch *scratch, Td__BulkReply *reply) {
     td_found_bundle bundle;
@@ -37,7 +76,10 @@ static td_status describe_bundle(td_shelf *shelf, td_store *store, const Td__Des
         describe->version && describe->version != bundle.version
             ? td_fail(TD_NOT_FOUND, "bundle \"%s\" is at version %" PRIu64 ", not %" PRIu64,
                       describe->bundle, bundle.version, describe->version)
-            : make_room(reply, bundle.count, scratch);
+            : tie_members(&bundle, scratch);
+    if (status == TD_OK) {
+        status = make_room(reply, bundle.count, scratch);
+    }
     for (size_t i = 0; i < bundle.count; i++) {
         if (status == TD_OK) {
             reply->tensors[i]->key = (char *)bundle.keys[i];

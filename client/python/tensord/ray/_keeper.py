@@ -21,7 +21,6 @@ from typing import Any
 
 import ray
 
-from tensord._bundle import Bundle
 from tensord._errors import Error, FailedPrecondition, NotFound, Unavailable
 from tensord._session import connect
 from tensord.ray import _actors
@@ -46,27 +45,12 @@ class _Parcel:
     contents: Contents
     anchors: int = 0
     borrowers: set[str] = field(default_factory=set)
-    sources: dict[str, str] | None = None  # made for the first borrower
 
 
 @dataclass
 class _Copy:
     origin: str
     pulled: Future[None] = field(default_factory=Future)
-
-
-def _sources(bundle: Bundle) -> dict[str, str]:
-    """The handle to pull for each key. Tied weights on the host get the same one."""
-    handles: dict[object, str] = {}
-    views = []  # a small member's view is a copy, whose address must not be used again
-    sources = {}
-    for key, member in bundle.items():
-        identity: object = key
-        if len(bundle) > 1 and not member._is_on_gpu():
-            views.append(member._map(is_private=False))
-            identity = views[-1].address, member.dtype, member.shape
-        sources[key] = handles.setdefault(identity, member.handle)
-    return sources
 
 
 class Keeper:
@@ -142,15 +126,13 @@ class Keeper:
         core.add_object_out_of_scope_callback(anchor, lambda _: self._released.put(parcel))
         return parcel.name, anchor
 
-    def lend(self, name: str, borrower: str) -> tuple[Access, dict[str, str]]:
-        """Says what to pull, and promises to tell that node when the parcel ends."""
+    def lend(self, name: str, borrower: str) -> Access:
+        """Says where to pull, and promises to tell that node when the parcel ends."""
         with self._lock:
             if name not in self._parcels:
                 raise NotFound("its daemon has restarted, or Ray no longer counts the reference")
-            parcel = self._parcels[name]
-            parcel.borrowers.add(borrower)
-            parcel.sources = parcel.sources or _sources(self._session.get_bundle(name))
-        return self.access(), parcel.sources
+            self._parcels[name].borrowers.add(borrower)
+        return self.access()
 
     def _release_anchors(self) -> None:
         while True:
@@ -189,11 +171,9 @@ class Keeper:
         copy.pulled.result()
 
     def _pull(self, name: str, copy: _Copy) -> None:
-        access, sources = _actors.ask_keeper(copy.origin, "lend", name, self._node)
+        access = _actors.ask_keeper(copy.origin, "lend", name, self._node)
         self._daemon.trust(copy.origin, access)
-        handles = list(dict.fromkeys(sources.values()))
-        pulled = dict(zip(handles, self._session.pull(access.address, handles), strict=True))
-        members = {key: pulled[handle] for key, handle in sources.items()}
+        members = self._session.pull_bundle(access.address, name, version=1)  # 2 is its end
         with self._lock:
             if self._copies.get(name) is copy:  # or it ended meanwhile
                 self._session.publish(name, members)
