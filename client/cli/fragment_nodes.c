@@ -150,7 +150,7 @@ static td_status put_attributes(FILE *node, const char *signature, const json_t 
     const char *key;
     const json_t *value;
     if (attributes && !json_is_object(attributes)) {
-        return unexpected(attributes, "an object for \"attrs\"");
+        return unexpected(attributes, "an object for \"attributes\"");
     }
     json_object_foreach ((json_t *)attributes, key, value) {
         const char *kind = kind_of(signature, key);
@@ -183,7 +183,7 @@ static td_status put_string(FILE *node, int field, const json_t *value, const ch
 
 static td_status put_operation(const encoder *state, FILE *node, const json_t *object) {
     const json_t *op = json_object_get(object, "op"), *inputs = json_object_get(object, "inputs");
-    TD_TRY(check_keys(object, "name op inputs attrs device"));
+    TD_TRY(check_keys(object, "name op inputs attributes device"));
     TD_TRY(put_string(node, NODE_OP, op, "an \"op\", a \"value\" or a \"tensor\""));
     const json_t *signature = json_object_get(state->signatures, json_string_value(op));
     if (!signature || strcmp(json_string_value(op), "Const") == 0) {
@@ -198,7 +198,7 @@ static td_status put_operation(const encoder *state, FILE *node, const json_t *o
     for (size_t i = 0; i < json_array_size(inputs); i++) {
         TD_TRY(put_string(node, NODE_INPUT, json_array_get(inputs, i), "the name of an input"));
     }
-    return put_attributes(node, json_string_value(signature), json_object_get(object, "attrs"));
+    return put_attributes(node, json_string_value(signature), json_object_get(object, "attributes"));
 }
 
 static td_status put_constant(const encoder *state, FILE *node, const json_t *object) {

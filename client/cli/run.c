@@ -139,6 +139,51 @@ static td_status prepare(job *work) {
 
 /* ---- Running it ---- */
 
+typedef struct name_search {
+    const char *name;
+    bool is_tensor;
+} name_search;
+
+static td_status refuse_if_not_tensor(void *context, const td_entry_info *entry) {
+    name_search *search = context;
+    if (entry->is_private || entry->is_member || is_mapping(entry) ||
+        strcmp(entry->name, search->name) != 0) {
+        return TD_OK;
+    }
+    search->is_tensor = is_kind(entry, "tensor");
+    return search->is_tensor
+               ? TD_OK
+               : failure(TD_ALREADY_EXISTS, "cannot store over the %s \"%s\": delete that first", entry->kind, entry->name);
+}
+
+/* A run may have effects and cannot simply be repeated, so what would fail to store fails first. */
+static td_status check_name(td_session *session, const char *name) {
+    /* This tells a name that is free, and good, without a listing. */
+    td_bundle *bundle = NULL;
+    td_status status = td_get_bundle(session, name, &bundle);
+    td_bundle_destroy(bundle);
+    if (status != TD_OK && status != TD_INVALID_ARGUMENT) {
+        return status == TD_NOT_FOUND ? TD_OK : status;
+    }
+    status = status == TD_OK ? TD_OK : failure(status, "%s", failure_message());
+    name_search search = {name};
+    TD_TRY(td_list_entries(session, refuse_if_not_tensor, &search));
+    if (search.is_tensor) {
+        forget_failure();
+        return TD_OK;
+    }
+    return status;
+}
+
+static td_status check_names(const job *work) {
+    const char *name;
+    const json_t *output;
+    json_object_foreach (work->stores, name, output) {
+        TD_TRY(check_name(work->call->session, name));
+    }
+    return TD_OK;
+}
+
 /* Each result to store gives way to the tensor that has the name. */
 static td_status store_results(job *work) {
     td_tensor **result = work->results + work->printed_count;
@@ -266,6 +311,7 @@ static td_status run_fragment(job *work, json_t **out_step) {
     work->targets = json_object_get(*out_step, "targets");
     TD_TRY(read_options(work));
     TD_TRY(prepare(work));
+    TD_TRY(check_names(work));
     TD_TRY(execute(work));
     (call->json ? print_record : print_text)(work);
     return TD_OK;
@@ -297,7 +343,7 @@ static const option options[] = {
     {"fetch", 'f', "OUTPUT", "print this output"},
     {"target", 't', "NODE", "run this node for its effect"},
     {"store", 's', "NAME=OUTPUT", "keep this output in the daemon, under a name"},
-    {"device", 0, "DEVICE", "where --store keeps it (default: CPU:0)", VALUE_DEVICE},
+    {"device", 'd', "DEVICE", "where --store keeps it (default: CPU:0)", VALUE_DEVICE},
     {"ttl", 0, "TIME", "how long --store keeps it (default: until it is removed)", VALUE_SECONDS},
     {"timeout", 0, "TIME", "fail if the run takes longer, such as 0.5 or 2m", VALUE_SECONDS},
     {"trace", 0, "FILE", "write a Chrome trace of the run", VALUE_FILE},

@@ -243,8 +243,8 @@ def test_show_reads_a_table_and_leaves_a_queue_alone(ctl, session):
 
 LAYER = {
     "nodes": [
-        {"name": "y", "op": "MatMul", "inputs": ["x", "w"], "attrs": {"transpose_b": True}},
-        {"name": "x", "op": "Placeholder", "attrs": {"dtype": "float64", "shape": [None, 2]}},
+        {"name": "y", "op": "MatMul", "inputs": ["x", "w"], "attributes": {"transpose_b": True}},
+        {"name": "x", "op": "Placeholder", "attributes": {"dtype": "float64", "shape": [None, 2]}},
         {"name": "w", "tensor": "weights"},
         {"name": "half", "value": 0.5, "dtype": "float64"},
         {"name": "z", "op": "Mul", "inputs": ["y", "half"], "device": "CPU:1"},
@@ -271,6 +271,29 @@ def test_run_feeds_fetches_stores_and_traces(ctl, session, tmp_path):
     assert "MatMul" in json.dumps(json.loads((tmp_path / "trace").read_text()))
 
 
+def test_run_checks_where_it_is_to_store_before_it_has_any_effect(ctl, session):
+    shared = {"dtype": "int32", "shape": [], "container": "c", "shared_name": "v"}
+    nodes = [
+        {"name": "v", "op": "VariableV2", "attributes": shared},
+        {"name": "x", "op": "Placeholder", "attributes": {"dtype": "int32"}},
+        {"name": "set", "op": "Assign", "inputs": ["v", "x"]},
+    ]
+
+    def store(value, name, *words, code=0):
+        words = "--feed", f"x={value}", "--store", f"{name}=set", *words
+        return ctl("run", "-", *words, code=code, input=json.dumps({"nodes": nodes}).encode())
+
+    session.publish("bundle", {"w": 0})
+    session.queue("queue", "int32")
+    for name in "free", "free", "bundle/w":
+        store(1, name)
+    assert "holds a ';'" in store(2, "a;b", code=1)
+    for name, kind in {"bundle": "bundle", "queue": "queue", "c/v": "variable"}.items():
+        assert f'over the {kind} "{name}"' in store(2, name, code=1)
+    assert "CPU:9" in store(2, "free", "-d", "CPU:9", code=1)
+    assert int(session.get("c/v")) == 1
+
+
 def test_run_reads_values_as_show_writes_them(ctl):
     values = {
         "bool": [True, False],
@@ -285,7 +308,7 @@ def test_run_reads_values_as_show_writes_them(ctl):
 
 
 def test_run_gives_up_at_its_timeout(ctl):
-    queue = {"name": "q", "op": "FIFOQueueV2", "attrs": {"component_types": ["int32"]}}
+    queue = {"name": "q", "op": "FIFOQueueV2", "attributes": {"component_types": ["int32"]}}
     take = {**queue, "name": "take", "op": "QueueDequeueV2", "inputs": ["q"]}
     text = json.dumps({"nodes": [queue, take]}).encode()
     assert "deadline" in ctl("run", "-", "-t", "take", "--timeout", "10ms", input=text, code=1)
