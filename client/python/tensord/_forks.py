@@ -15,7 +15,7 @@ from itertools import islice
 from multiprocessing.process import BaseProcess
 
 from tensord._bundle import Bundle
-from tensord._errors import Error
+from tensord._errors import Error, NotFound
 from tensord._tensor import Tensor
 
 # Room for the largest bundle. It keeps a long list of other things from slowing a start.
@@ -31,9 +31,10 @@ class _Handover:
         os.close(self._reading)
         # A byte, since another thread's fork may have copied this end and would hold it open.
         with suppress(BrokenPipeError), os.fdopen(self._writing, "wb", buffering=0) as parent:
-            for tensor in self._tensors:
-                with suppress(Error):  # using the tensor will say why
-                    tensor._hold_after_fork()
+            with suppress(Error):  # the daemon is out of reach, as using a tensor will say
+                for tensor in self._tensors:
+                    with suppress(NotFound):
+                        tensor._hold_after_fork()
             parent.write(b"\0")
 
     def wait(self) -> None:
