@@ -39,7 +39,7 @@ static char *counter_text(const char *name, uint64_t value) {
     if (strstr(name, "bytes") || strstr(name, "memory")) {
         return size_text(value);
     }
-    return strstr(name, "seconds") ? duration_text((double)value) : formatted("%" PRIu64, value);
+    return strstr(name, "_seconds") ? duration_text((double)value) : formatted("%" PRIu64, value);
 }
 
 static td_status visit_stat(void *context, const char *name, uint64_t value) {

@@ -198,7 +198,8 @@ static td_status put_operation(const encoder *state, FILE *node, const json_t *o
     for (size_t i = 0; i < json_array_size(inputs); i++) {
         TD_TRY(put_string(node, NODE_INPUT, json_array_get(inputs, i), "the name of an input"));
     }
-    return put_attributes(node, json_string_value(signature), json_object_get(object, "attributes"));
+    return put_attributes(node, json_string_value(signature),
+                          json_object_get(object, "attributes"));
 }
 
 static td_status put_constant(const encoder *state, FILE *node, const json_t *object) {

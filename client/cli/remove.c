@@ -1,33 +1,15 @@
 /* tensorctl rm and stop: the commands that change something. */
-#include "client/cli/command.h"
-#include "client/cli/json.h"
+#include "client/cli/each.h"
 
 #include <limits.h>
 
-/* It goes on after a failure, as rm(1) does. A failure other than NotFound sets the exit code ahead
- * of NotFound, which a script may choose to ignore. */
+static td_status remove_one(td_session *session, const char *name, json_t **out_subject) {
+    *out_subject = text_json(name);
+    return td_delete(session, name);
+}
+
 static exit_code run_rm(const invocation *call) {
-    exit_code code = EXIT_OK;
-    json_t *removed = json_array(), *failed = json_array();
-    for (int i = 0; i < call->operand_count; i++) {
-        json_t *name = text_json(call->operands[i]);
-        td_status status = td_delete(call->session, call->operands[i]);
-        if (status == TD_OK) {
-            json_array_append_new(removed, name);
-            continue;
-        }
-        json_array_append_new(failed,
-                              json_pack("{s:o, s:o}", "name", name, "error", error_json(status)));
-        exit_code latest = complain(status);
-        code = code == EXIT_OK || code == EXIT_NOT_FOUND ? latest : code;
-    }
-    json_t *document = json_pack("{s:o, s:o}", "removed", removed, "failed", failed);
-    if (call->json) {
-        print_json(document);
-    } else {
-        json_decref(document);
-    }
-    return code;
+    return act_on_each(call, remove_one, "removed", "name");
 }
 
 const command rm_command = {

@@ -5,9 +5,9 @@
 #include "client/cli/handle.h"
 #include "client/cli/literal.h"
 #include "client/cli/terminal.h"
+#include "client/cli/trace_file.h"
 #include "client/cli/values.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,7 +22,6 @@ typedef struct job {
     td_output **outputs; /* those to print, those to store, and then the targets */
     td_tensor **results;
     td_view *views;
-    FILE *trace_file;
 } job;
 
 /* ---- What to run ---- */
@@ -153,7 +152,8 @@ static td_status refuse_if_not_tensor(void *context, const td_entry_info *entry)
     search->is_tensor = is_kind(entry, "tensor");
     return search->is_tensor
                ? TD_OK
-               : failure(TD_ALREADY_EXISTS, "cannot store over the %s \"%s\": delete that first", entry->kind, entry->name);
+               : failure(TD_ALREADY_EXISTS, "cannot store over the %s \"%s\": delete that first",
+                         entry->kind, entry->name);
 }
 
 /* A run may have effects and cannot simply be repeated, so what would fail to store fails first. */
@@ -201,28 +201,28 @@ static td_status store_results(job *work) {
     return TD_OK;
 }
 
-static td_status execute(job *work) {
-    const char *trace_path = option_text(work->call, "trace");
-    /* It is opened first, since a run may have effects and cannot simply be repeated. */
-    if (trace_path && !(work->trace_file = fopen(trace_path, "w"))) {
-        return failure(TD_INVALID_ARGUMENT, "%s: %s", trace_path, strerror(errno));
+static td_status execute(job *work, td_trace **out_trace) {
+    TD_TRY(
+        td_run(work->graph,
+               TD_STEP(.feed_count = work->feed_count, .feeds = work->fed,
+                       .fetch_count = work->result_count, .fetches = work->outputs,
+                       .target_count = json_array_size(work->targets),
+                       .targets = work->outputs + work->result_count,
+                       .timeout = option_number(work->call, "timeout", 0), .out_trace = out_trace),
+               work->results));
+    TD_TRY(store_results(work));
+    for (size_t i = 0; i < work->printed_count; i++) {
+        TD_TRY(td_tensor_map(work->results[i], &work->views[i]));
     }
+    return TD_OK;
+}
+
+static td_status execute_with_trace(job *work, const char *path) {
+    trace_file out;
+    TD_TRY(trace_file_open(path, &out));
     td_trace *trace = NULL;
-    TD_TRY(td_run(work->graph,
-                  TD_STEP(.feed_count = work->feed_count, .feeds = work->fed,
-                          .fetch_count = work->result_count, .fetches = work->outputs,
-                          .target_count = json_array_size(work->targets),
-                          .targets = work->outputs + work->result_count,
-                          .timeout = option_number(work->call, "timeout", 0),
-                          .out_trace = trace_path ? &trace : NULL),
-                  work->results));
-    td_status status = store_results(work);
-    for (size_t i = 0; status == TD_OK && i < work->printed_count; i++) {
-        status = td_tensor_map(work->results[i], &work->views[i]);
-    }
-    if (status == TD_OK && trace) {
-        status = td_trace_write_json(trace, work->trace_file);
-    }
+    td_status status = execute(work, &trace);
+    status = trace_file_close(&out, status, trace);
     td_trace_destroy(trace);
     return status;
 }
@@ -290,9 +290,6 @@ static void job_deinit(job *work) {
     for (size_t i = 0; work->views && i < work->printed_count; i++) {
         td_view_unmap(&work->views[i]);
     }
-    if (work->trace_file) {
-        fclose(work->trace_file); /* what was written is flushed already */
-    }
     free(work->fed);
     free(work->fed_tensors);
     free(work->outputs);
@@ -312,7 +309,8 @@ static td_status run_fragment(job *work, json_t **out_step) {
     TD_TRY(read_options(work));
     TD_TRY(prepare(work));
     TD_TRY(check_names(work));
-    TD_TRY(execute(work));
+    const char *trace_path = option_text(call, "trace");
+    TD_TRY(trace_path ? execute_with_trace(work, trace_path) : execute(work, NULL));
     (call->json ? print_record : print_text)(work);
     return TD_OK;
 }

@@ -1,7 +1,7 @@
 /* tensorctl sessions and kill. */
 #include "client/cli/sessions.h"
 
-#include "client/cli/command.h"
+#include "client/cli/each.h"
 #include "client/cli/table.h"
 
 #include <ctype.h>
@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-uint64_t session_memory(const td_session_info *session) {
+static uint64_t session_memory(const td_session_info *session) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < session->memory_count; i++) {
         bytes += session->memory[i]->bytes;
@@ -140,34 +140,18 @@ static uint64_t parse_id(const char *text) {
     return isdigit((unsigned char)*text) && !*end && !errno && id <= INT64_MAX ? id : 0;
 }
 
-/* It goes on after a failure, as rm does. */
+static td_status kill_one(td_session *session, const char *id, json_t **out_subject) {
+    *out_subject = count_json(parse_id(id));
+    return td_kill_session(session, parse_id(id));
+}
+
 static exit_code run_kill(const invocation *call) {
     for (int i = 0; i < call->operand_count; i++) {
         if (!parse_id(call->operands[i])) {
             return refuse(call, "'%s' is not an ID from 'tensorctl sessions'", call->operands[i]);
         }
     }
-    exit_code code = EXIT_OK;
-    json_t *killed = json_array(), *failed = json_array();
-    for (int i = 0; i < call->operand_count; i++) {
-        uint64_t id = parse_id(call->operands[i]);
-        td_status status = td_kill_session(call->session, id);
-        if (status == TD_OK) {
-            json_array_append_new(killed, count_json(id));
-            continue;
-        }
-        json_array_append_new(
-            failed, json_pack("{s:o, s:o}", "id", count_json(id), "error", error_json(status)));
-        exit_code latest = complain(status);
-        code = code == EXIT_OK || code == EXIT_NOT_FOUND ? latest : code;
-    }
-    json_t *document = json_pack("{s:o, s:o}", "killed", killed, "failed", failed);
-    if (call->json) {
-        print_json(document);
-    } else {
-        json_decref(document);
-    }
-    return code;
+    return act_on_each(call, kill_one, "killed", "id");
 }
 
 const command kill_command = {

@@ -5,8 +5,5 @@
 
 json_t *session_json(const td_session_info *session);
 
-/* What it has allocated, on all devices together. */
-uint64_t session_memory(const td_session_info *session);
-
 /* A cell that is empty for 0. */
 char *id_text(uint64_t id);

@@ -324,7 +324,7 @@ const command top_command = {
         "handles, and PINNED what it has mapped. DELETED is the part of PINNED whose handles "
         "are gone. The largest sessions come first.",
     .options =
-        (const option[]){{"interval", 'i', "TIME", "between frames (default 1s)", VALUE_SECONDS},
+        (const option[]){{"interval", 'i', "TIME", "between frames (default: 1s)", VALUE_SECONDS},
                          {"count", 'n', "N", "stop after N frames", VALUE_COUNT},
                          {0}},
     .run = run_top,

@@ -375,6 +375,8 @@ START_TEST(stats_has_every_documented_counter) {
     }
     ck_assert_int_eq(json_integer_value(json_object_get(counters, "names")), 1);
     ck_assert_str_eq(row_with(tensorctl("stats"), "memory_limit"), "memory_limit 64.0 MiB");
+    ck_assert_str_eq(row_with(tensorctl("stats"), "snapshot_microseconds"),
+                     "snapshot_microseconds 0");
 }
 
 START_TEST(devices_and_ops_are_listed) {

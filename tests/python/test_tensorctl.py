@@ -268,6 +268,8 @@ def test_run_feeds_fetches_stores_and_traces(ctl, session, tmp_path):
     assert session.get("out").numpy().tolist() == [[5, 11], [11, 25]]
     (entry,) = ctl.json("ls", "out")["entries"]
     assert entry["device"].endswith("CPU:1") and 3000 < entry["ttl_seconds"] <= 3600
+    failing = ["run", "-", "--feed", "x=[1]", "--trace", tmp_path / "trace"]
+    ctl(*failing, input=json.dumps(LAYER).encode(), code=1)
     assert "MatMul" in json.dumps(json.loads((tmp_path / "trace").read_text()))
 
 
@@ -330,8 +332,8 @@ def test_run_names_what_is_wrong_with_a_file(ctl):
         b'{"node": [{"attr": {"T": {"type": "float"}}}]}': "node[0]: attr: T: type: expected",
         node(op="Ad"): 'no op is called "Ad"',
         node(op="Neg", inputs=["absent"]): "absent",
-        node(op="MatMul", attrs={"transpose": True}): "it has: transpose_a",
-        node(op="MatMul", attrs={"transpose_a": 1}): "true or false",
+        node(op="MatMul", attributes={"transpose": True}): "it has: transpose_a",
+        node(op="MatMul", attributes={"transpose_a": 1}): "true or false",
         node(value=[[1], [2, 3]]): "differ in length",
         node(value=256, dtype="uint8"): "uint8, but found 256",
         node(value=1.5, dtype="int32"): "int32, but found 1.5",
