@@ -119,6 +119,13 @@ td_status td_graph_send(td_graph *graph) {
     return TD_OK;
 }
 
+td_status td_graph_flush(td_graph *graph) {
+    TD_TRY(td_graph_lock(graph));
+    td_status status = td_graph_send(graph);
+    td_graph_unlock(graph);
+    return status;
+}
+
 static td_status send_function(td_graph *graph, Td__Function *function) {
     Td__Extend extend = TD__EXTEND__INIT;
     extend.graph = graph->number;

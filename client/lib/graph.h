@@ -81,6 +81,9 @@ typedef struct td_node_plan {
 /* A builder. Takes the lock. */
 td_output *td_graph_add(td_graph *graph, const td_node_plan *plan);
 
+/* td_graph_send. Takes the lock. */
+TD_CHECKED td_status td_graph_flush(td_graph *graph);
+
 /* Of a placeholder, and otherwise TD_NO_DTYPE. */
 td_dtype td_declared_dtype(const Td__NodeDef *definition);
 

@@ -21,13 +21,6 @@ struct td_partial_run {
     uint32_t graph, number;
 };
 
-static td_status send_nodes(td_graph *graph) {
-    TD_TRY(td_graph_lock(graph));
-    td_status status = td_graph_send(graph);
-    td_graph_unlock(graph);
-    return status;
-}
-
 static td_status name_targets(const td_graph *graph, size_t count, td_output *const *targets,
                               td_scratch *scratch, char ***out_names) {
     TD_TRY(td_graph_name_outputs(graph, count, targets, "target", scratch, out_names));
@@ -59,7 +52,7 @@ static td_status send_step(td_upload *upload, td_graph *graph, const td_step *st
     if (partial && (partial->session != graph->session || partial->graph != graph->number)) {
         return td_invalid("the partial run belongs to another graph");
     }
-    TD_TRY(send_nodes(graph));
+    TD_TRY(td_graph_flush(graph));
 
     td_scratch *scratch = &upload->exchange.scratch;
     Td__Run run = TD__RUN__INIT;
@@ -197,7 +190,7 @@ static td_status open_partial(td_exchange *exchange, const td_graph *graph, Td__
 td_status td_partial_run_create(td_graph *graph, size_t feed_count, td_output *const *feeds,
                                 size_t fetch_count, td_output *const *fetches, size_t target_count,
                                 td_output *const *targets, td_partial_run **out_partial) {
-    TD_TRY(send_nodes(graph));
+    TD_TRY(td_graph_flush(graph));
     td_partial_run *partial = malloc(sizeof *partial);
     if (!partial) {
         return td_out_of_memory();

@@ -3,23 +3,6 @@
 
 #include "client/lib/fill.h"
 
-#include <stdlib.h>
-
-typedef struct allocation {
-    td_exchange exchange;
-    item *input;
-} allocation;
-
-static bool stays_on_gpu(const item *input) {
-    return input->on_gpu && !input->on_gpu->goes_through_host;
-}
-
-static td_status request_region(allocation *call) {
-    const item *input = call->input;
-    return td_region_request(&call->exchange, input->size, NULL,
-                             stays_on_gpu(input) ? input->on_gpu->gpu : NULL);
-}
-
 static td_status receive_region(allocation *call) {
     item *input = call->input;
     td_status status = td_region_receive(&call->exchange, input->size, TD_GPU_FILL, input->region);
@@ -30,7 +13,7 @@ static td_status receive_region(allocation *call) {
     td_session *session = call->exchange.session;
     td_exchange_deinit(&call->exchange);
     td_exchange_init(&call->exchange, session);
-    TD_TRY(request_region(call));
+    TD_TRY(td_allocation_request(call));
     return td_region_receive(&call->exchange, input->size, TD_GPU_FILL, input->region);
 }
 
@@ -40,7 +23,8 @@ static td_status download(td_pin *region, const device_array *array) {
     return td_gpu_download(array->gpu, region->writable, &array->layout, array->value);
 }
 
-static td_status fill_region(allocation *call) {
+static td_status fill_region(void *context, allocation *call) {
+    (void)context;
     item *input = call->input;
     TD_TRY(receive_region(call));
     refer_to_draft(input, input->region->number);
@@ -56,44 +40,6 @@ static td_status fill_region(allocation *call) {
                : td_gpu_range_fill(&input->region->on_gpu, &array->layout, array->value);
 }
 
-/* Fills the next few regions from `*link` on, and moves that past them. */
-static td_status fill_some_regions(td_upload *upload, allocation *calls, td_list **link) {
-    td_status status = TD_OK;
-    size_t count = 0;
-    for (; status == TD_OK && count < ALLOCATIONS_AHEAD && *link != &upload->items;
-         *link = (*link)->next) {
-        item *input = TD_CONTAINER(*link, item, link);
-        if (input->region) {
-            allocation *call = &calls[count++];
-            call->input = input;
-            td_exchange_init(&call->exchange, upload->exchange.session);
-            status = request_region(call);
-        }
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (status == TD_OK) {
-            status = fill_region(&calls[i]);
-        }
-        if (status == TD_CANCELLED) {
-            td_exchange_abandon(&calls[i].exchange);
-        }
-        td_exchange_deinit(&calls[i].exchange);
-    }
-    return status;
-}
-
-static td_status fill_regions(td_upload *upload) {
-    size_t most =
-        upload->region_count < ALLOCATIONS_AHEAD ? upload->region_count : ALLOCATIONS_AHEAD;
-    allocation *calls = malloc(most * sizeof *calls);
-    td_status status = calls ? TD_OK : td_out_of_memory();
-    for (td_list *link = upload->items.next; status == TD_OK && link != &upload->items;) {
-        status = fill_some_regions(upload, calls, &link);
-    }
-    free(calls);
-    return status;
-}
-
 /* Only now, so that the GPU copies one array while the next is reserved. */
 static td_status finish_device_copies(td_upload *upload) {
     TD_LIST_EACH (link, &upload->items) {
@@ -104,6 +50,6 @@ static td_status finish_device_copies(td_upload *upload) {
 }
 
 td_status td_upload_fill_regions(td_upload *upload) {
-    TD_TRY(fill_regions(upload));
+    TD_TRY(td_upload_allocate(upload, upload->region_count, fill_region, NULL));
     return finish_device_copies(upload);
 }

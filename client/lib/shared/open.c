@@ -1,23 +1,18 @@
-/* Opening and ending a td_shared, and building its graph. */
+/* Opening and ending a td_shared. */
 #include "client/lib/shared/shared.h"
 
+#include "client/lib/tensor.h"
 #include "proto/base/article.h"
 
-#include "client/lib/tensor.h"
-
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <tensord/run.h>
 
 /* The outputs of _DescribeResource, and the columns of the last. */
 enum { KIND, SERIAL, COMPONENTS, DESCRIPTION_SIZE };
 enum { DTYPE, RANK, DIMENSIONS, ROW_SIZE = DIMENSIONS + TD_MAX_RANK };
 
 enum { MOST_ATTRIBUTES = 8 };
-
-/* ---- Making or finding the resource ---- */
 
 static td_output *add_maker(td_graph *graph, const char *name, const td_shared_plan *plan) {
     td_attribute attributes[MOST_ATTRIBUTES] = {td_attribute_string("shared_name", name)};
@@ -100,11 +95,7 @@ static td_status build(td_shared *shared, td_session *session, const char *name,
     }
     TD_TRY(status);
     TD_TRY(plan->define(shared, plan->context));
-
-    TD_TRY(td_graph_lock(shared->graph));
-    status = td_graph_send(shared->graph);
-    td_graph_unlock(shared->graph);
-    return status;
+    return td_graph_flush(shared->graph);
 }
 
 td_status td_shared_open(td_session *session, const char *name, const td_shared_plan *plan,
@@ -159,55 +150,4 @@ size_t td_shared_component_count(const td_shared *shared) {
 
 const td_spec *td_shared_components(const td_shared *shared) {
     return shared->components;
-}
-
-/* ---- Methods ---- */
-
-td_status td_shared_reserve(td_shared *shared, size_t end) {
-    shared->methods = td_scratch_array(&shared->kept, end, sizeof *shared->methods);
-    return shared->methods ? TD_OK : td_out_of_memory();
-}
-
-void td_shared_define(td_shared *shared, size_t method, const td_method_plan *plan) {
-    size_t feed_count = plan->input_count - 1 - plan->fixed_count;
-    td_output **feeds =
-        td_scratch_array(&shared->kept, feed_count + plan->fetch_count, sizeof *feeds);
-    if (!feeds) {
-        td_graph_fail(shared->graph, td_out_of_memory());
-        return;
-    }
-    td_output *node = td_apply(shared->graph, plan->op, NULL, plan->input_count, plan->inputs,
-                               plan->attribute_count, plan->attributes);
-    td_output **fetches = feeds + feed_count;
-    memcpy(feeds, plan->inputs + 1, feed_count * sizeof *feeds);
-    for (size_t i = 0; i < plan->fetch_count; i++) {
-        fetches[i] = td_output_at(node, (int)(plan->first_fetch + i));
-    }
-    shared->methods[method] = (td_method){node, feed_count, plan->fetch_count, feeds, fetches};
-}
-
-void td_shared_define_all(td_shared *shared, size_t count, const td_method_plan *plans) {
-    for (size_t i = 0; i < count; i++) {
-        if (plans[i].op) {
-            td_shared_define(shared, i, &plans[i]);
-        }
-    }
-}
-
-void td_shared_define_closing(td_shared *shared, const char *op, td_output *handle) {
-    for (size_t method = TD_METHOD_CLOSE; method <= TD_METHOD_CANCEL; method++) {
-        td_attribute cancels =
-            td_attribute_bool("cancel_pending_enqueues", method == TD_METHOD_CANCEL);
-        td_shared_define(shared, method, &(td_method_plan){op, 1, &handle, 1, &cancels});
-    }
-}
-
-td_output *td_shared_input(td_shared *shared, const char *name, td_dtype dtype) {
-    return td_placeholder(shared->graph, name, dtype, TD_UNKNOWN_SIZE, NULL);
-}
-
-td_output *td_shared_component_input(td_shared *shared, size_t component) {
-    char name[40];
-    snprintf(name, sizeof name, "component_%zu", component);
-    return td_shared_input(shared, name, shared->components[component].dtype);
 }

@@ -5,6 +5,7 @@
 #include "client/lib/arguments.h"
 #include "client/lib/graph.h"
 
+#include <tensord/run.h>
 #include <tensord/shared.h>
 
 /* How one call runs its node. */
@@ -92,6 +93,7 @@ TD_CHECKED td_status td_shared_check_components(const td_shared *shared, const c
  * they are there. */
 TD_CHECKED td_status td_shared_explain(const char *kind, const char *name, td_status status);
 
+td_step td_method_step(const td_method *method, const td_feed *feeds, double timeout);
 TD_CHECKED td_status td_shared_call(td_shared *shared, const td_method_call *call,
                                     td_tensor **out_results);
 /* For a method that gives one integer. */
