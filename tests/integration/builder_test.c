@@ -38,8 +38,10 @@ static void assert_spoilt(td_output *built, td_status status, const char *phrase
     ck_assert_ptr_null(built);
     ck_assert_ptr_null(td_elu(td_add(built, number(1))));
     assert_fails(td_run(graph, TD_STEP(TD_FETCHES(built)), NULL), status, phrase);
+    assert_fails(td_graph_status(graph), status, phrase);
     td_graph_destroy(graph);
     assert_ok(td_graph_create(session, &graph));
+    assert_ok(td_graph_status(graph));
 }
 
 static td_output *named(const char *name) {

@@ -192,7 +192,9 @@ START_TEST(a_bundle_may_have_thousands_of_members) {
     }
     td_bundle *bundle;
     assert_ok(td_publish(session, "wide", MEMBERS, members, NULL, NULL));
-    assert_ok(td_get_bundle(session, "wide", &bundle));
+    assert_fails(td_wait_bundle(session, "wide", 1, TD_NO_WAIT, &bundle), TD_DEADLINE_EXCEEDED,
+                 "no version above 1");
+    assert_ok(td_wait_bundle(session, "wide", 0, TD_NO_WAIT, &bundle));
     for (int i = 0; i < MEMBERS; i++) {
         assert_pattern(td_bundle_find(bundle, keys[i]), COUNT, i);
     }

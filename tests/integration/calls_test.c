@@ -107,7 +107,7 @@ START_TEST(a_started_run_needs_none_of_its_feeds) {
     td_draft_destroy(draft);
     ck_assert(!td_call_wait(calls[0], TD_NO_WAIT) && !td_call_wait(calls[0], 0.01));
     process_resume(the_daemon.pid);
-    ck_assert(td_call_wait(calls[0], 60) && td_call_wait(calls[0], TD_NO_WAIT));
+    ck_assert(td_call_wait(calls[0], TD_FOREVER) && td_call_wait(calls[0], TD_NO_WAIT));
     for (int i = 0; i < 3; i++) {
         assert_gives(calls[i], LARGE, i + 2);
     }

@@ -63,6 +63,14 @@ START_TEST(a_missing_daemon_is_named_with_the_way_to_start_it) {
 }
 END_TEST
 
+START_TEST(options_from_later_headers_are_refused_before_connecting) {
+    td_session *session;
+    td_connect_options later = {.size = sizeof later + sizeof(void *)};
+    assert_fails(td_connect_with(address.sun_path, &later, &session), TD_INVALID_ARGUMENT,
+                 "make it with TD_CONNECT_OPTIONS");
+}
+END_TEST
+
 START_TEST(a_refusal_is_reported_in_the_daemons_words) {
     int peer;
     child stand_in = start_stand_in(&peer);
@@ -111,5 +119,6 @@ END_TEST
 Suite *test_suite(void) {
     return SUITE_OF(
         "faulty_daemon", setup, teardown, a_missing_daemon_is_named_with_the_way_to_start_it,
+        options_from_later_headers_are_refused_before_connecting,
         a_refusal_is_reported_in_the_daemons_words, a_wrong_reply_is_an_error_and_not_a_crash);
 }

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 class Bundle(Mapping[str, Tensor]):
     """Tensors by key, in the order of publishing. Later versions do not change it."""
 
+    name: str
+    version: int
+
     def __init__(self, name: str, version: int, members: dict[str, Tensor]) -> None:
         self.name = name
         self.version = version

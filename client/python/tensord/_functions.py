@@ -38,6 +38,8 @@ def _outside(scope: Scope, results: Sequence[Output]) -> tuple[list[Output], lis
 class Function:
     """A part of a graph that an op calls, with the declared arguments and then `captured`."""
 
+    graph: Graph
+
     def __init__(
         self, graph: Graph, name: str, scope: Scope, arguments: list[Output], results: list[object]
     ) -> None:

@@ -55,9 +55,12 @@ def constant_value(inputs: Sequence[object], attributes: Mapping[str, object]) -
 class Graph:
     """A computation. Any session may run it, and each has private variables of its own."""
 
+    ops: Ops[Output]
+    variables: list[Variable]
+
     def __init__(self) -> None:
         self.ops = Ops(self.apply)
-        self.variables: list[Variable] = []
+        self.variables = []
         self._numbers = itertools.count()
         self._checkpoint_names = _checkpoint.Names()
         self._thread = threading.local()
@@ -109,7 +112,9 @@ class Graph:
             after += tuple(map(self._usable, function._awaited))
         return Node(op, name, values, frozen, after, self._device, self._scope)
 
-    def apply(self, op: str, /, *inputs: object, name: str = "", **attributes: object) -> Output:
+    def apply(
+        self, op: str, /, *inputs: object, name: str | None = None, **attributes: object
+    ) -> Output:
         """Adds any op and returns its first output. A mistake fails the runs that need it."""
         if op_key(op) == "const":
             value = constant_value(inputs, attributes)
@@ -185,16 +190,16 @@ class Graph:
         return self._source("Placeholder", name, (), {"dtype": dtype_name(dtype), "shape": shape})
 
     def placeholder(
-        self, dtype: object, shape: Sequence[int | None] | None = None, name: str = "placeholder"
+        self, dtype: object, shape: Sequence[int | None] | None = None, name: str | None = None
     ) -> Output:
         """An input to feed. None, as the shape or as a size, accepts any."""
-        return Output(self, self._input(dtype, shape, name))
+        return Output(self, self._input(dtype, shape, name or "placeholder"))
 
     def persistent(
-        self, dtype: object, shape: Sequence[int | None] | None = None, name: str = "persistent"
+        self, dtype: object, shape: Sequence[int | None] | None = None, name: str | None = None
     ) -> Persistent:
         """An input that a session need feed only when its value changes."""
-        return Persistent(self, self._input(dtype, shape, name))
+        return Persistent(self, self._input(dtype, shape, name or "persistent"))
 
     def variable(
         self,

@@ -46,6 +46,8 @@ class Output(Operators["Output"]):
 
     __array_ufunc__ = None  # so that `array * output` comes here
 
+    graph: Graph
+
     def __init__(self, graph: Graph, node: Node, index: int = 0) -> None:
         self.graph = graph
         self._node = node
