@@ -82,8 +82,12 @@ static status_value read_status(pid_t pid, const char *field) {
     return value;
 }
 
+size_t process_number(pid_t pid, const char *field) {
+    return strtoull(read_status(pid, field).text, NULL, 10);
+}
+
 size_t process_memory(pid_t pid, const char *field) {
-    return strtoull(read_status(pid, field).text, NULL, 10) << 10;
+    return process_number(pid, field) << 10;
 }
 
 size_t process_descriptors(pid_t pid) {

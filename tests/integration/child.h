@@ -32,7 +32,9 @@ int child_wait(child *process);
 void child_join(child *process);
 void child_kill(child *process);
 
-/* A size from /proc/PID/status, such as "VmRSS", in bytes. */
+/* A number from /proc/PID/status, such as "Threads". */
+size_t process_number(pid_t pid, const char *field);
+/* A size from there, such as "VmRSS", in bytes. */
 size_t process_memory(pid_t pid, const char *field);
 size_t process_descriptors(pid_t pid);
 /* Counts the lines of /proc/PID/maps that contain the phrase. */

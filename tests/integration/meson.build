@@ -15,6 +15,8 @@ program_support = declare_dependency(
     dependencies: [check, base, libtensord])],
   dependencies: [libtensord, test_main])
 
+raw_client = declare_dependency(sources: files('raw_client.c'), dependencies: proto)
+
 # NAME_test.c, and what else it needs.
 foreach name, extra : {
   'blocking': [],
@@ -34,7 +36,7 @@ foreach name, extra : {
   'monitor': [],
   'on_demand': [],
   'partial': [],
-  'protocol': [proto],
+  'protocol': [raw_client],
   'rings': [proto],
   'scheduling': [],
   'shared': [],

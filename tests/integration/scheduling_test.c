@@ -1,4 +1,5 @@
 /* The order in which runs, and the steps of a run, get their turn. */
+#include "tests/integration/child.h"
 #include "tests/integration/tensors.h"
 
 enum {
@@ -109,6 +110,97 @@ START_TEST(the_daemon_stops_while_runs_wait_for_their_turn) {
 }
 END_TEST
 
+/* A session whose runs go round a loop for as long as they were fed true. */
+typedef struct spinner {
+    td_session *session;
+    td_graph *graph;
+    td_output *goes_on, *loop;
+    td_call *calls[16];
+    int count;
+} spinner;
+
+/* It has its plan, since that too needs a thread. */
+static spinner spinner_create(void) {
+    spinner made = {connect_again()};
+    assert_ok(td_graph_create(made.session, &made.graph));
+    made.goes_on = td_placeholder(made.graph, "goes_on", TD_BOOL, 0, NULL);
+    assert_ok(td_define_function(made.graph, "same", 1, &made.goes_on, 1, &made.goes_on, 0, NULL));
+    made.loop = td_apply(made.graph, "While", NULL, TD_OUTPUTS(made.goes_on),
+                         TD_ATTRIBUTES(td_attribute_function("cond", "same"),
+                                       td_attribute_function("body", "same")));
+    td_feed no = {made.goes_on, td_input_scalar(TD_BOOL, &(bool){false})};
+    assert_ok(td_run(made.graph, TD_STEP(TD_FEEDS(no), TD_FETCHES(made.loop)), NULL));
+    return made;
+}
+
+static void spinner_start(spinner *self, int count) {
+    td_feed yes = {self->goes_on, td_input_scalar(TD_BOOL, &(bool){true})};
+    while (self->count < count) {
+        assert_ok(td_run_start(self->graph, TD_STEP(TD_FEEDS(yes), TD_FETCHES(self->loop)),
+                               &self->calls[self->count++]));
+    }
+}
+
+static void spinners_destroy(spinner *all, int count) {
+    for (spinner *each = all; each < all + count; each++) {
+        for (int i = 0; i < each->count; i++) {
+            td_call_cancel(each->calls[i]);
+        }
+    }
+    for (spinner *each = all; each < all + count; each++) {
+        for (int i = 0; i < each->count; i++) {
+            assert_fails(td_call_finish(each->calls[i], NULL), TD_CANCELLED, "cancelled");
+        }
+        td_graph_destroy(each->graph);
+        td_disconnect(each->session);
+    }
+}
+
+START_TEST(more_endless_runs_than_threads_hold_up_no_other_session) {
+    enum { SESSIONS = 36, RUNS = 2 };
+    spinner spinners[SESSIONS];
+    for (int i = 0; i < SESSIONS; i++) {
+        spinners[i] = spinner_create();
+    }
+    process_pause(the_daemon.pid); /* so that this process does not compete with them */
+    for (int i = 0; i < SESSIONS; i++) {
+        spinner_start(&spinners[i], RUNS);
+    }
+    process_resume(the_daemon.pid);
+    await_stat("calls_under_way", (uint64_t)SESSIONS * RUNS);
+    ck_assert_int_eq(fetch_int(graph, TD_STEP(TD_FETCHES(repeat_products(1)))), 1);
+    spinners_destroy(spinners, SESSIONS);
+}
+END_TEST
+
+/* An interrupt that notes how often the loop thread has slept, at its first two checks. */
+static bool count_sleeps(void *context) {
+    size_t *sleeps = context;
+    bool is_second = sleeps[0] != 0;
+    sleeps[is_second] = process_number(the_daemon.pid, "voluntary_ctxt_switches");
+    return is_second;
+}
+
+START_TEST(a_call_that_is_past_its_timeout_sleeps_until_its_turn) {
+    static const int32_t batch[MEDIUM]; /* too long for the loop thread */
+    spinner busy = spinner_create();
+    td_shared *queue;
+    td_input rows = td_input_array(TD_INT32, TD_SHAPE(MEDIUM), batch);
+    assert_ok(
+        td_queue_open(busy.session, "work", TD_QUEUE_OPTIONS(TD_COMPONENTS({TD_INT32})), &queue));
+    assert_ok(td_queue_put_many(queue, TD_INPUTS(rows), 0));
+    spinner_start(&busy, 9); /* all the turns that a session has */
+
+    size_t sleeps[2] = {0};
+    td_set_interrupt((td_interrupt){count_sleeps, sleeps});
+    assert_fails(td_queue_put_many(queue, TD_INPUTS(rows), 1e-6), TD_CANCELLED, "");
+    td_set_interrupt((td_interrupt){0});
+    ck_assert_uint_lt(sleeps[1] - sleeps[0], 20);
+    td_shared_destroy(queue);
+    spinners_destroy(&busy, 1);
+}
+END_TEST
+
 static td_output *variable_of(int32_t number) {
     td_output *variable = td_variable(graph, NULL, TD_INT32, 0, NULL);
     td_output *assign = td_assign(variable, td_scalar(graph, TD_INT32, number));
@@ -138,6 +230,8 @@ Suite *test_suite(void) {
                     a_short_run_with_a_large_reply_does_not_wait_behind_a_crowd,
                     every_run_of_a_crowd_gets_its_turn,
                     the_daemon_stops_while_runs_wait_for_their_turn,
+                    more_endless_runs_than_threads_hold_up_no_other_session,
+                    a_call_that_is_past_its_timeout_sleeps_until_its_turn,
                     a_read_that_waits_for_one_update_still_comes_before_another,
                     a_copy_of_a_variable_is_taken_before_its_update);
 }
