@@ -102,7 +102,9 @@ td_status td_channel_add_rings(td_channel *channel) {
     }
     td_status status = td_ring_pair_map(descriptor, &channel->rings);
     close(descriptor);
-    TD_TRY(status);
+    if (status != TD_OK) {
+        return status == TD_RESOURCE_EXHAUSTED ? TD_OK : status; /* the socket alone will do */
+    }
     channel->requests.control = &channel->rings->requests;
     channel->requests.bytes = channel->rings->request_bytes;
     channel->replies.control = &channel->rings->replies;

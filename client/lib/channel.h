@@ -42,7 +42,8 @@ void td_channel_deinit(td_channel *channel);
 TD_CHECKED td_status td_channel_open(td_channel *channel);
 TD_CHECKED td_status td_channel_connect(td_channel *channel, int64_t patience);
 
-/* Maps the rings whose descriptor is the oldest received. No other thread may be using it. */
+/* Maps the rings whose descriptor is the oldest received, or goes on without them if the system
+ * refuses. No other thread may be using it. */
 TD_CHECKED td_status td_channel_add_rings(td_channel *channel);
 
 /* Ends the connection, and wakes the threads that wait on it. */

@@ -8,11 +8,16 @@
 #include "tests/integration/child.h"
 #include "tests/integration/tensors.h"
 
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* ---- A client that sends by its ring when it can, and takes replies by the socket ---- */
@@ -185,6 +190,35 @@ START_TEST(a_session_has_rings_unless_it_declines_them) {
     td_disconnect(plain);
 }
 
+/* For the rest of this process. */
+static void refuse_mappings_of(size_t size) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mmap, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, size, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOMEM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+    ck_assert_int_eq(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), 0);
+    ck_assert_int_eq(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &filter), 0);
+}
+
+START_TEST(a_session_that_cannot_map_its_rings_uses_the_socket) {
+    child cramped = child_fork();
+    if (cramped.pid == 0) {
+        refuse_mappings_of(sizeof(td_ring_pair));
+        increment adder = increment_create(connect_again());
+        ck_assert_int_eq(count_ring_mappings(getpid()), 0);
+        for (int32_t i = 0; i < 100; i++) {
+            ck_assert_int_eq(add_one(&adder, i), i + 1);
+        }
+        child_exit();
+    }
+    child_join(&cramped);
+}
+
 /* Small calls, among ones that are too large for a ring, pass a descriptor, or release a hold. */
 static void *mix_calls(void *first) {
     static const size_t counts[] = {SMALL, TD_RING_CAPACITY / sizeof(int32_t), MEDIUM};
@@ -261,6 +295,7 @@ Suite *test_suite(void) {
         a_client_that_takes_no_replies_is_not_read_until_it_does,
         an_idle_daemon_closes_the_ring_and_sleeps, an_impossible_count_ends_that_session_alone,
         garbage_in_the_rings_harms_no_other_session, a_session_has_rings_unless_it_declines_them,
+        a_session_that_cannot_map_its_rings_uses_the_socket,
         threads_mix_small_and_large_calls_in_one_session,
         a_busy_client_holds_up_no_other_and_its_death_frees_what_it_held,
         a_busy_client_hears_of_the_daemons_death);
