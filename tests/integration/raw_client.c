@@ -1,5 +1,6 @@
 #include "tests/integration/raw_client.h"
 
+#include "proto/base/error.h"
 #include "proto/message.h"
 #include "proto/remote/dialer.h"
 
@@ -8,15 +9,20 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-td_status raw_dial(const char *token, td_purpose purpose, td_stream **out_stream) {
+static td_status knock(const char *token, td_knock message, td_stream **out_stream,
+                       td_detail *out_answer) {
     td_address address;
     td_dialer *dialer;
     assert_ok(td_address_resolve(the_daemon.url, &address));
     assert_ok(td_dialer_create(&address, &(td_dialer_options){token}, &dialer));
     td_status status =
-        td_dialer_dial(dialer, &(td_knock){purpose}, &(td_patience){TD_NEVER}, out_stream, NULL);
+        td_dialer_dial(dialer, &message, &(td_patience){TD_NEVER}, out_stream, out_answer);
     td_dialer_release(dialer);
     return status;
+}
+
+td_status raw_dial(const char *token, td_purpose purpose, td_stream **out_stream) {
+    return knock(token, (td_knock){purpose}, out_stream, NULL);
 }
 
 void raw_open(raw_client *client) {
@@ -27,32 +33,42 @@ void raw_open(raw_client *client) {
         connect(client->socket, (struct sockaddr *)&address.local, sizeof address.local), 0);
 }
 
-td_status raw_open_remote(raw_client *client, const char *token) {
-    *client = (raw_client){0};
-    td_status status = raw_dial(token, TD_PURPOSE_SESSION, &client->stream);
-    if (status == TD_OK) {
-        client->socket = td_stream_socket(client->stream);
-        assert_ok(td_link_create(3600 * TD_SECOND, &client->link));
-        td_link_attach(client->link, client->stream);
-    }
-    return status;
+static td_status attach(raw_client *client, td_purpose purpose) {
+    td_stream *stream;
+    TD_TRY(knock(client->token, (td_knock){purpose, client->ticket}, &stream, &client->ticket));
+    td_link_attach(client->link, stream);
+    td_stream_destroy(client->stream);
+    client->stream = stream;
+    client->socket = td_stream_socket(stream);
+    return TD_OK;
+}
+
+void raw_open_remote(raw_client *client, const char *token) {
+    *client = (raw_client){.token = token};
+    assert_ok(td_link_create(3600 * TD_SECOND, &client->link));
+    assert_ok(attach(client, TD_PURPOSE_SESSION));
 }
 
 void raw_greet(raw_client *client) {
     raw_call(client, HELLO(TD_PROTOCOL_VERSION), TD_OK, "");
 }
 
-static void tend(const raw_client *client) {
-    if (client->link) {
+/* The link stays down only if the daemon has ended the session. */
+static void tend(raw_client *client) {
+    if (!client->link) {
+        return;
+    }
+    do {
         td_link_receive(client->link);
         td_link_send(client->link);
-    }
+    } while (td_link_state_of(client->link) == TD_LINK_DOWN &&
+             attach(client, TD_PURPOSE_RESUME) == TD_OK);
 }
 
 /* A link has to hear from the daemon to get further either way. */
-static void await(const raw_client *client, short events) {
+static void await(raw_client *client, short events) {
     if (client->link) {
-        ck_assert_int_eq(td_link_state_of(client->link), TD_LINK_UP);
+        ck_assert_msg(td_link_state_of(client->link) == TD_LINK_UP, "the session has ended");
         events = (short)(POLLIN | (td_link_has_unsent(client->link) ? POLLOUT : 0));
     }
     if (!client->link || !td_link_has_unreceived(client->link)) {
@@ -122,7 +138,7 @@ static void receive_bytes(raw_client *client, void *bytes, size_t size) {
             await(client, POLLIN);
         }
         got += td_link_read(client->link, (char *)bytes + got, size - got);
-        td_link_send(client->link);
+        tend(client);
     }
 }
 

@@ -10,8 +10,10 @@
 
 typedef struct raw_client {
     int socket;
-    td_stream *stream; /* these two if it is remote */
+    td_stream *stream; /* these four if it is remote */
     td_link *link;
+    const char *token;
+    td_detail ticket;
     td_scratch scratch; /* has the frames that it made, and the replies */
     uint32_t last_call; /* of the last reply */
     const uint8_t *last_payload;
@@ -20,9 +22,10 @@ typedef struct raw_client {
 /* Shakes hands at the daemon's `url`. */
 td_status raw_dial(const char *token, td_purpose purpose, td_stream **out_stream);
 
-/* Neither says Hello. A remote one sends no heartbeats, so it needs a long --listen-grace. */
+/* Neither says Hello. A remote one sends no heartbeats, and resumes its session when it is next
+ * used, so it needs a long --listen-grace. */
 void raw_open(raw_client *client);
-td_status raw_open_remote(raw_client *client, const char *token);
+void raw_open_remote(raw_client *client, const char *token);
 void raw_greet(raw_client *client);
 void raw_close(raw_client *client);
 

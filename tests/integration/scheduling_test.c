@@ -173,12 +173,13 @@ START_TEST(more_endless_runs_than_threads_hold_up_no_other_session) {
 }
 END_TEST
 
-/* An interrupt that notes how often the loop thread has slept, at its first two checks. */
+enum { CHECKS = 6 };
+
+/* An interrupt that notes how often the loop thread has slept, at each of its first checks. */
 static bool count_sleeps(void *context) {
-    size_t *sleeps = context;
-    bool is_second = sleeps[0] != 0;
-    sleeps[is_second] = process_number(the_daemon.pid, "voluntary_ctxt_switches");
-    return is_second;
+    size_t **next = context;
+    *(*next)++ = process_number(the_daemon.pid, "voluntary_ctxt_switches");
+    return **next == SIZE_MAX;
 }
 
 START_TEST(a_call_that_is_past_its_timeout_sleeps_until_its_turn) {
@@ -190,12 +191,13 @@ START_TEST(a_call_that_is_past_its_timeout_sleeps_until_its_turn) {
         td_queue_open(busy.session, "work", TD_QUEUE_OPTIONS(TD_COMPONENTS({TD_INT32})), &queue));
     assert_ok(td_queue_put_many(queue, TD_INPUTS(rows), 0));
     spinner_start(&busy, 9); /* all the turns that a session has */
+    await_stat("calls_under_way", 9);
 
-    size_t sleeps[2] = {0};
-    td_set_interrupt((td_interrupt){count_sleeps, sleeps});
+    size_t sleeps[CHECKS + 1] = {[CHECKS] = SIZE_MAX}, *next = sleeps;
+    td_set_interrupt((td_interrupt){count_sleeps, &next});
     assert_fails(td_queue_put_many(queue, TD_INPUTS(rows), 1e-6), TD_CANCELLED, "");
     td_set_interrupt((td_interrupt){0});
-    ck_assert_uint_lt(sleeps[1] - sleeps[0], 20);
+    ck_assert_uint_lt(sleeps[CHECKS - 1] - sleeps[0], 15);
     td_shared_destroy(queue);
     spinners_destroy(&busy, 1);
 }
