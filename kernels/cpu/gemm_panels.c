@@ -50,11 +50,11 @@ INLINE void prefetch_row(uintptr_t address) {
 }
 
 INLINE void multiply_step(int rows, source from, vector sums[][VECTORS], const float *const *a,
-                          int64_t step, const float *b, vector *panel) {
+                          int64_t step, const float *b, vector **panel) {
     vector left = ((const vector *)b)[0], right = ((const vector *)b)[1];
     if (from == MAKING_PANEL) {
-        panel[0] = left;
-        panel[1] = right;
+        *(*panel)++ = left;
+        *(*panel)++ = right;
     }
     UNROLLED for (int row = 0; row < rows; row++) {
         sums[row][0] += a[row][step] * left;
@@ -93,7 +93,7 @@ INLINE void multiply_strip(int rows, source from, int fetch_period, const layout
         TD_OPAQUE(ends[row]);
         sums[row][0] = sums[row][1] = (vector){0};
     }
-    for (; step <= -4; step += 4, panel += 4 * VECTORS) {
+    for (; step <= -4; step += 4) {
         TD_OPAQUE(step);
         UNROLLED for (int i = 0; i < 4; i++, b += from == FROM_PANEL ? WIDTH : b_step) {
             if (from != FROM_PANEL) {
@@ -104,12 +104,12 @@ INLINE void multiply_strip(int rows, source from, int fetch_period, const layout
                 ahead += b_step * sizeof(float);
                 TD_OPAQUE(ahead);
             }
-            multiply_step(rows, from, sums, ends, step + i, b, panel + i * VECTORS);
+            multiply_step(rows, from, sums, ends, step + i, b, &panel);
         }
     }
-    for (; step < 0; step++, b += from == FROM_PANEL ? WIDTH : b_step, panel += VECTORS) {
+    for (; step < 0; step++, b += from == FROM_PANEL ? WIDTH : b_step) {
         TD_OPAQUE(step);
-        multiply_step(rows, from, sums, ends, step, b, panel);
+        multiply_step(rows, from, sums, ends, step, b, &panel);
     }
     store_sums(rows, given, sums, c);
 }
