@@ -63,7 +63,7 @@ static bool is_dead(const td_frame *frame, const td_step *step, const td_value *
 static td_status invoke(td_execution *execution, td_frame *frame, const td_step *step,
                         double *budget) {
     td_station *station = &frame->stations[step->station];
-    td_kernel kernel = {.node = step->name,
+    td_kernel kernel = {.node = step->node->state_name,
                         .device = step->node->device,
                         .inputs = station->inputs,
                         .outputs = &frame->slots[step->first_output],

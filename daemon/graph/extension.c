@@ -89,6 +89,7 @@ td_status td_extension_add(td_extension *extension, const char *name, const char
     if (!node->name || !node->op_name || !node->inputs || !node->controls) {
         return td_out_of_memory();
     }
+    node->state_name = node->name;
     TD_TRY(td_map_insert(&program->nodes, &node->by_name, node->name, name_size));
     extension->nodes[extension->count++] = node;
     *out_node = node;
@@ -105,6 +106,21 @@ static void follow_variable(td_node *node) {
             return;
         }
     }
+}
+
+static td_status name_state(td_extension *extension, td_node *node) {
+    const char *function = extension->program->function_name;
+    if (!function || !td_node_has_flag(node, TD_OP_STATEFUL)) {
+        return TD_OK;
+    }
+    char *name = td_scratch_allocate(&extension->scratch,
+                                     strlen(node->name) + strlen(function) + sizeof "@");
+    if (!name) {
+        return td_out_of_memory();
+    }
+    stpcpy(stpcpy(stpcpy(name, node->name), "@"), function);
+    node->state_name = name;
+    return TD_OK;
 }
 
 td_status td_extension_bind(td_extension *extension, td_node *node, td_attrs attrs) {
@@ -124,10 +140,9 @@ td_status td_extension_bind(td_extension *extension, td_node *node, td_attrs att
                          &node->binding);
     }
     free(sources);
-    if (status == TD_OK) {
-        follow_variable(node);
-    }
-    return status;
+    TD_TRY(status);
+    follow_variable(node);
+    return name_state(extension, node);
 }
 
 td_status td_extension_add_constant(td_extension *extension, const char *name,

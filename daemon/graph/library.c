@@ -76,6 +76,7 @@ static td_status declare(td_program *body, const char *name, td_definition **out
         return td_out_of_memory();
     }
     *definition = (td_definition){{&interface, kept}, body->library, .body = body};
+    body->function_name = kept;
     *out_definition = definition;
     return td_map_insert(&body->library->definitions, &definition->by_name, kept, strlen(kept));
 }

@@ -8,6 +8,9 @@
 typedef struct td_node {
     td_map_entry by_name;
     const char *name, *op_name;
+    /* What it calls the state that it makes. Two functions may have nodes of one name, so in a
+     * FunctionDef this is "node@function". */
+    const char *state_name;
     td_edge *inputs;
     struct td_node **controls;
     size_t input_count, control_count;

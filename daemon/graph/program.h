@@ -38,6 +38,7 @@ typedef struct td_program {
     td_namespace private_names;
     td_library *library;
     bool is_body; /* of a function. It then borrows the library, and its caller's names. */
+    const char *function_name; /* of a body */
 
     /* These start as a native client has them. Set them before the first extension. */
     td_scope_rules rules;
