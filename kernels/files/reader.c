@@ -13,18 +13,24 @@ static void drop_file(td_reader *reader) {
     reader->record = (td_string){0};
 }
 
+static void drop_all(td_reader *reader) {
+    drop_file(reader);
+    td_string_list_deinit(&reader->batch_keys);
+    td_string_list_deinit(&reader->batch_records);
+}
+
 /* If an op has the lock, it comes here again when it unlocks. */
 static void retire(td_resource *resource) {
     td_reader *reader = (td_reader *)resource;
     if (pthread_mutex_trylock(&reader->mutex) == 0) {
-        drop_file(reader);
+        drop_all(reader);
         pthread_mutex_unlock(&reader->mutex);
     }
 }
 
 static void destroy(td_resource *resource) {
     td_reader *reader = (td_reader *)resource;
-    drop_file(reader);
+    drop_all(reader);
     pthread_mutex_destroy(&reader->mutex);
     free(reader);
 }
@@ -44,6 +50,7 @@ td_status td_reader_create(const char *name, const td_reader_rules *rules, td_me
         return td_out_of_memory();
     }
     *reader = (td_reader){.rules = *rules, .mutex = PTHREAD_MUTEX_INITIALIZER, .memory = memory};
+    reader->batch_keys = reader->batch_records = (td_string_list){memory};
     td_status status = td_resource_init(&reader->resource, &td_reader_type, name);
     if (status != TD_OK) {
         free(reader);
@@ -116,16 +123,39 @@ td_status td_reader_peek(td_reader *reader, const td_cancel *cancel, bool may_bl
     return TD_OK;
 }
 
-void td_reader_take(td_reader *reader) {
+static void pass_record(td_reader *reader) {
     reader->record = (td_string){0};
-    reader->record_count++;
     if (has_one_record(reader)) {
         finish_file(reader);
     }
 }
 
+void td_reader_take(td_reader *reader) {
+    pass_record(reader);
+    reader->record_count++;
+}
+
+td_status td_reader_gather(td_reader *reader, const td_reading *reading) {
+    TD_TRY(td_string_list_reserve(&reader->batch_records, reading->record.size));
+    TD_TRY(td_string_list_add(&reader->batch_keys, reading->key));
+    TD_TRY(td_string_list_add(&reader->batch_records, reading->record));
+    pass_record(reader);
+    return TD_OK;
+}
+
+td_status td_reader_take_batch(td_reader *reader, const td_shape *shape, td_value *out_keys,
+                               td_value *out_records) {
+    int64_t count = td_shape_count(shape);
+    TD_TRY(td_string_list_to_value(&reader->batch_keys, shape, out_keys));
+    TD_TRY(td_string_list_to_value(&reader->batch_records, shape, out_records));
+    td_string_list_drop(&reader->batch_keys, count);
+    td_string_list_drop(&reader->batch_records, count);
+    reader->record_count += count;
+    return TD_OK;
+}
+
 void td_reader_reset(td_reader *reader) {
-    drop_file(reader);
+    drop_all(reader);
     reader->record_count = 0;
     reader->file_count = 0;
 }

@@ -6,6 +6,7 @@
 
 #include "handles/resource.h"
 #include "kernels/files/records.h"
+#include "kernels/ops/string_list.h"
 
 #include <pthread.h>
 
@@ -26,6 +27,7 @@ typedef struct td_reader {
     td_memory *memory;
     td_records *records;
     td_string record; /* read, and not yet taken */
+    td_string_list batch_keys, batch_records;
 } td_reader;
 
 extern const td_resource_type td_reader_type;
@@ -49,5 +51,18 @@ typedef struct td_reading {
 TD_CHECKED td_status td_reader_peek(td_reader *reader, const td_cancel *cancel, bool may_block,
                                     td_reading *out_reading);
 void td_reader_take(td_reader *reader);
+
+/* A batch is gathered in the reader, so an op that is stopped halfway leaves it for the next. Its
+ * records come before all others. */
+static inline int64_t td_reader_batch_size(const td_reader *reader) {
+    return reader->batch_records.count;
+}
+/* Moves the record that td_reader_peek showed to the batch. */
+TD_CHECKED td_status td_reader_gather(td_reader *reader, const td_reading *reading);
+/* Takes the batch's first keys and records, as many as the shape holds, unless it fails. The caller
+ * deinitialises both values in either case. */
+TD_CHECKED td_status td_reader_take_batch(td_reader *reader, const td_shape *shape,
+                                          td_value *out_keys, td_value *out_records);
+
 /* Drops the current file, and zeroes the counts. */
 void td_reader_reset(td_reader *reader);

@@ -4,7 +4,6 @@
 #include "kernels/ops/families.h"
 #include "kernels/ops/queue.h"
 #include "kernels/ops/queue_order.h"
-#include "kernels/ops/string_list.h"
 
 #include <inttypes.h>
 
@@ -142,7 +141,14 @@ static td_status await_record(const td_kernel *kernel, td_reader *reader, td_rea
     return TD_OK;
 }
 
+static td_status take_batch(td_kernel *kernel, td_reader *reader, const td_shape *shape) {
+    return td_reader_take_batch(reader, shape, &kernel->outputs[KEYS], &kernel->outputs[RECORDS]);
+}
+
 static td_status read_one(td_kernel *kernel, td_reader *reader) {
+    if (td_reader_batch_size(reader) > 0) {
+        return kernel->scope->may_block ? take_batch(kernel, reader, &(td_shape){0}) : TD_DEFERRED;
+    }
     td_reading reading;
     TD_TRY(await_record(kernel, reader, &reading));
     for (int i = KEYS; i <= RECORDS; i++) {
@@ -154,11 +160,10 @@ static td_status read_one(td_kernel *kernel, td_reader *reader) {
 }
 
 /* As in TensorFlow, a batch stays within one file. So it never waits with records in hand. */
-static td_status gather(const td_kernel *kernel, td_reader *reader, td_string_list *lists) {
-    int64_t wanted = td_value_index(&kernel->inputs[NUM_RECORDS], 0);
+static td_status gather(const td_kernel *kernel, td_reader *reader, int64_t wanted) {
     td_reading reading;
-    while (lists[RECORDS].count < wanted) {
-        if (lists[RECORDS].count == 0) {
+    while (td_reader_batch_size(reader) < wanted) {
+        if (td_reader_batch_size(reader) == 0) {
             TD_TRY(await_record(kernel, reader, &reading));
         } else if (!td_value_is_empty(&reader->name)) {
             TD_TRY(td_reader_peek(reader, kernel->cancel, true, &reading));
@@ -166,27 +171,19 @@ static td_status gather(const td_kernel *kernel, td_reader *reader, td_string_li
         if (td_value_is_empty(&reader->name)) {
             break;
         }
-        TD_TRY(td_string_list_add(&lists[KEYS], reading.key));
-        TD_TRY(td_string_list_add(&lists[RECORDS], reading.record));
-        td_reader_take(reader);
+        TD_TRY(td_reader_gather(reader, &reading));
     }
     return TD_OK;
 }
 
 static td_status read_many(td_kernel *kernel, td_reader *reader) {
     TD_TRY(kernel->scope->may_block ? TD_OK : TD_DEFERRED);
-    td_string_list lists[] = {{kernel->device->host_memory}, {kernel->device->host_memory}};
-    td_status status = gather(kernel, reader, lists);
-    td_shape shape = {1, {lists[RECORDS].count}};
-    if (status == TD_DATA_LOSS && shape.dims[0] > 0) {
-        status = TD_OK; /* the records before the damage are good, and the next read reports it */
-    }
-    for (int i = KEYS; i <= RECORDS; i++) {
-        status = status == TD_OK ? td_string_list_to_value(&lists[i], &shape, &kernel->outputs[i])
-                                 : status;
-        td_string_list_deinit(&lists[i]);
-    }
-    return status;
+    int64_t wanted = td_value_index(&kernel->inputs[NUM_RECORDS], 0);
+    td_status status = gather(kernel, reader, wanted);
+    int64_t count = td_reader_batch_size(reader);
+    /* The records before any damage are good, and the next read reports it. */
+    TD_TRY(status == TD_DATA_LOSS && count > 0 ? TD_OK : status);
+    return take_batch(kernel, reader, &(td_shape){1, {count < wanted ? count : wanted}});
 }
 
 static td_status reset(td_kernel *kernel, td_reader *reader) {

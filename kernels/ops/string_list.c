@@ -14,7 +14,18 @@ static char *address(const td_string_list *list, size_t offset) {
     return (char *)list->buffer->data + offset;
 }
 
+/* Moves the strings into the room of those that were dropped. */
+static void close_up(td_string_list *list) {
+    list->used -= list->first;
+    list->last -= list->first;
+    memmove(address(list, 0), address(list, list->first), list->used);
+    list->first = 0;
+}
+
 static td_status reserve(td_string_list *list, size_t size) {
+    if (list->first > 0) {
+        close_up(list);
+    }
     if (list->buffer && size <= list->buffer->size - list->used) {
         return TD_OK;
     }
@@ -37,8 +48,12 @@ static void append(td_string_list *list, td_string text) {
     memcpy(address(list, list->last), &size, sizeof size);
 }
 
+td_status td_string_list_reserve(td_string_list *list, size_t size) {
+    return reserve(list, sizeof size + size);
+}
+
 td_status td_string_list_add(td_string_list *list, td_string text) {
-    TD_TRY(reserve(list, sizeof text.size + text.size));
+    TD_TRY(td_string_list_reserve(list, text.size));
     list->last = list->used;
     list->used += sizeof text.size;
     list->count++;
@@ -53,13 +68,27 @@ td_status td_string_list_extend(td_string_list *list, td_string text) {
 }
 
 bool td_string_list_next(const td_string_list *list, size_t *cursor, td_string *out_text) {
-    if (*cursor == list->used) {
+    size_t offset = list->first + *cursor;
+    if (offset == list->used) {
         return false;
     }
-    memcpy(&out_text->size, address(list, *cursor), sizeof out_text->size);
-    out_text->data = address(list, *cursor + sizeof out_text->size);
+    memcpy(&out_text->size, address(list, offset), sizeof out_text->size);
+    out_text->data = address(list, offset + sizeof out_text->size);
     *cursor += sizeof out_text->size + out_text->size;
     return true;
+}
+
+void td_string_list_drop(td_string_list *list, int64_t count) {
+    if (count == list->count) {
+        td_string_list_deinit(list);
+        return;
+    }
+    size_t cursor = 0;
+    for (int64_t i = 0; i < count; i++) {
+        td_string_list_next(list, &cursor, &(td_string){0});
+    }
+    list->first += cursor;
+    list->count -= count;
 }
 
 td_status td_string_list_to_value(const td_string_list *list, const td_shape *shape,
