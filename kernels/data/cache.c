@@ -18,7 +18,7 @@ td_status td_dataset_of(const td_device *device, td_ring *elements, td_value *ou
     td_dataset *dataset = (td_dataset *)out_value->resource;
     dataset->cardinality = elements->count;
     for (int64_t i = 0; i < elements->count; i++) {
-        td_dataset_note_held(dataset, td_element_view(td_ring_at(elements, i)));
+        dataset->keepers |= td_keepers_in(td_element_view(td_ring_at(elements, i)));
     }
     td_dataset_keep(dataset, elements);
     return TD_OK;
@@ -29,6 +29,7 @@ static td_status cache_configure(td_dataset *dataset, const td_attr *attrs) {
     if (filename->shape.rank != 0 || ((const td_string *)td_value_data(filename))->size > 0) {
         return td_fail(TD_UNIMPLEMENTED, "a cache is kept only in memory: give it no filename");
     }
+    dataset->keepers |= TD_KEEPER_CACHE;
     return td_dataset_keep_cardinality(dataset, attrs);
 }
 
@@ -49,6 +50,10 @@ static td_status cache_next(td_cursor *cursor, td_effort *effort, td_buffer **ou
     TD_TRY(td_cursor_gather(cursor, effort, cursor->position + 1));
     if (seen->count > cursor->position) {
         td_values values = td_element_view(td_ring_at(seen, cursor->position));
+        if (td_keepers_in(values)) {
+            return td_invalid("a cache cannot keep an element that holds another cache, or an "
+                              "anonymous iterator");
+        }
         TD_TRY(td_element_of(dataset->memory, values, out_element));
         cursor->position++;
     }

@@ -185,5 +185,11 @@ td_status td_site_call(const td_site *site, const td_dataset *dataset, int calle
     td_status status = td_element_call(&dataset->callees[callee], &scope, effort->cancel,
                                        dataset->memory, first, second, out_element);
     td_scope_deinit(&scope);
+    /* It could be the one that is pulling, whose buffers would then keep it. */
+    if (status == TD_OK && (td_keepers_in(td_element_view(*out_element)) & TD_KEEPER_ITERATOR)) {
+        td_element_clear(out_element);
+        return td_invalid("function \"%s\" cannot give a dataset an anonymous iterator",
+                          dataset->callees[callee].function->name);
+    }
     return td_effort_judge(effort, status);
 }

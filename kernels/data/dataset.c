@@ -51,19 +51,20 @@ td_status td_dataset_from(const td_value *value, td_dataset **out_dataset) {
     return TD_OK;
 }
 
-/* What has a name is deleted in the end, and lets go then. A table holds only tensors. */
-static bool may_hold_anonymous_iterator(const td_resource *resource) {
-    return resource->type == &td_dataset_type
-               ? ((const td_dataset *)resource)->may_hold_anonymous_iterator
-               : !*resource->name && resource->component_count == 0;
+/* A table holds only tensors. Any other resource with no name is an iterator, or a tape. */
+static unsigned keepers_of(const td_resource *resource) {
+    if (resource->type == &td_dataset_type) {
+        return ((const td_dataset *)resource)->keepers;
+    }
+    return !*resource->name && resource->component_count == 0 ? TD_KEEPER_ITERATOR : 0;
 }
 
-void td_dataset_note_held(td_dataset *dataset, td_values values) {
+unsigned td_keepers_in(td_values values) {
+    unsigned keepers = 0;
     for (int i = 0; i < values.count; i++) {
-        const td_value *value = &values.items[i];
-        dataset->may_hold_anonymous_iterator |=
-            value->dtype == TD_RESOURCE && may_hold_anonymous_iterator(value->resource);
+        keepers |= values.items[i].dtype == TD_RESOURCE ? keepers_of(values.items[i].resource) : 0;
     }
+    return keepers;
 }
 
 static td_status measure(td_dataset *dataset) {
@@ -112,7 +113,7 @@ td_status td_dataset_create(const td_stage *stage, const td_device *device, td_v
     for (int i = 0; i < arguments.count; i++) {
         dataset->arguments[i] = td_value_share(&arguments.items[i]);
     }
-    td_dataset_note_held(dataset, arguments);
+    dataset->keepers = td_keepers_in(arguments);
     td_status status = measure(dataset);
     if (status == TD_OK && stage->configure) {
         status = stage->configure(dataset, attrs);
@@ -161,8 +162,8 @@ td_status td_dataset_read_parallelism(const td_dataset *dataset, int argument, c
 
 void td_dataset_bind(td_dataset *dataset, int callee, const td_attr *function, int first) {
     dataset->callees[callee] =
-        (td_callee){td_function_retain(function[0].function),
-                    {dataset->arguments + first, (int)function[1].list.count}};
+        (td_closure){td_function_retain(function[0].function),
+                     {dataset->arguments + first, (int)function[1].list.count}};
 }
 
 td_status td_dataset_expect_result(const td_dataset *dataset, int callee, td_dtype dtype) {

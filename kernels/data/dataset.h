@@ -20,6 +20,14 @@ typedef struct td_effort td_effort;
 
 enum { TD_ALL_ARGUMENTS = -1 };
 
+/* References are counted, so a cycle of them would never be freed. A resource holds only older
+ * ones, and what has a name is deleted in the end. These are the exceptions: they have no name, and
+ * take on values later. So neither may be given a value that could lead back to it. */
+typedef enum td_keeper { TD_KEEPER_ITERATOR = 1 << 0, TD_KEEPER_CACHE = 1 << 1 } td_keeper;
+
+/* Those that the values may lead to. */
+unsigned td_keepers_in(td_values values);
+
 typedef struct td_stage {
     int input_count; /* how many of its first arguments are its inputs, or TD_ALL_ARGUMENTS */
     /* Checks the arguments and fills in the dataset. It does no long work. May be NULL. */
@@ -40,7 +48,7 @@ struct td_dataset {
     const td_device *device; /* a CPU */
     td_memory *memory;
     int depth, size;
-    bool may_hold_anonymous_iterator; /* see td_dataset_note_held */
+    unsigned keepers; /* the td_keepers that it is or may hold */
 
     /* What `configure` sets. */
     int64_t cardinality; /* unknown, until it does */
@@ -49,7 +57,7 @@ struct td_dataset {
     td_dtype dtype;      /* of a range */
     int64_t seeds[2];    /* of a shuffle */
     bool shares_passes;  /* every cursor counts its pass in `passes`: see td_site */
-    td_callee callees[TD_MAX_CALLEES];
+    td_closure callees[TD_MAX_CALLEES];
 
     /* Only these change afterwards. */
     _Atomic uint64_t passes;
@@ -99,9 +107,6 @@ static inline int64_t td_dataset_number(const td_dataset *dataset, int argument)
 
 /* A `configure`, and a part of others: it has as many elements as its input. */
 TD_CHECKED td_status td_dataset_keep_cardinality(td_dataset *dataset, const td_attr *attrs);
-
-/* Notes values that it holds from the start, which an anonymous iterator may be among. */
-void td_dataset_note_held(td_dataset *dataset, td_values values);
 
 /* Takes the elements, and leaves the ring empty, unless the dataset has kept some already. */
 void td_dataset_keep(td_dataset *dataset, td_ring *elements);

@@ -70,7 +70,7 @@ td_status td_element_check(const td_buffer *element, const td_attr *dtypes, cons
     return TD_OK;
 }
 
-td_status td_element_call(const td_callee *callee, td_scope *scope, const td_cancel *cancel,
+td_status td_element_call(const td_closure *callee, td_scope *scope, const td_cancel *cancel,
                           td_memory *memory, td_values first, td_values second,
                           td_buffer **out_element) {
     td_function *function = callee->function;

@@ -43,12 +43,12 @@ TD_CHECKED td_status td_element_check(const td_buffer *element, const td_attr *d
                                       const td_attr *shapes);
 
 /* A function, and the values that follow its other arguments. */
-typedef struct td_callee {
+typedef struct td_closure {
     td_function *function;
     td_values captured;
-} td_callee;
+} td_closure;
 
 /* Calls it with the values of `first` and `second`, which may be empty, and gives its results. */
-TD_CHECKED td_status td_element_call(const td_callee *callee, td_scope *scope,
+TD_CHECKED td_status td_element_call(const td_closure *callee, td_scope *scope,
                                      const td_cancel *cancel, td_memory *memory, td_values first,
                                      td_values second, td_buffer **out_element);

@@ -89,10 +89,8 @@ bool td_iterator_has_dataset(td_iterator *iterator) {
 
 td_status td_iterator_start(td_iterator *iterator, td_dataset *dataset, const td_scope *scope,
                             bool replaces) {
-    /* Nothing ever deletes one, so a cycle of them would never be freed. */
-    if (td_is_anonymous_iterator(&iterator->resource) && dataset->may_hold_anonymous_iterator) {
-        return td_invalid("the dataset of an anonymous iterator cannot capture another, or a "
-                          "list or an optional, which could hold one");
+    if (td_is_anonymous_iterator(&iterator->resource) && (dataset->keepers & TD_KEEPER_ITERATOR)) {
+        return td_invalid("the dataset of an anonymous iterator cannot capture another");
     }
     td_cursor *cursor;
     TD_TRY(td_cursor_open_root(dataset, scope, (td_wakeup){poke, iterator}, &cursor));

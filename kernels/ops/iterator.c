@@ -184,8 +184,8 @@ static td_status reduce(td_kernel *kernel, td_drain *drain, td_buffer **state) {
     td_memory *memory = kernel->device->host_memory;
     int captured_count = (int)kernel->attrs[CAPTURED_DTYPES].list.count;
     td_values initial = {kernel->inputs + 1, kernel->input_count - 1 - captured_count};
-    td_callee reducer = {kernel->attrs[REDUCER].function,
-                         {initial.items + initial.count, captured_count}};
+    td_closure reducer = {kernel->attrs[REDUCER].function,
+                          {initial.items + initial.count, captured_count}};
     TD_TRY(td_element_of(memory, initial, state));
     for (;;) {
         td_buffer *element, *next;
