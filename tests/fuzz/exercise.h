@@ -1,0 +1,15 @@
+/* What the targets `ops` and `graph` do with a graph. */
+#pragma once
+
+#include "proto/graph.pb-c.h"
+
+#include <stdbool.h>
+#include <tensord/status.h>
+
+/* Opens the sandbox with a small memory limit, and a files root in fuzz_folder. */
+void exercise_setup(void);
+
+/* Imports the graph. Runs, in turn, each node that no other needs, goes through the datasets that
+ * those give, and then adds and runs gradients. Aborts if an op gives a malformed tensor, or if
+ * anything is left afterwards. Returns the first failure, gradients aside. */
+td_status exercise(const Td__GraphDef *definition, bool has_deadline);
