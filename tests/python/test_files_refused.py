@@ -68,6 +68,7 @@ BAD_FILES = [
     ("truncated", npy_of("<f4", (1 << 50,))),
     ("too large", npy_of("<f4", (1 << 40, 0, 1 << 40))),
     ("over the limit of 1 GiB", npy_of("|S0", (1 << 50,))),
+    ("strings of width 0", npy_of("|S0", (1 << 20,))),
     ("expected a size", npy_of("<f4", (-1,))),
     ("1 bytes follow", SMALL + b"!"),
     ("lacks 'shape'", npy_bytes("{'descr': '<f4', 'fortran_order': True}")),

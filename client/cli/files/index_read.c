@@ -31,9 +31,9 @@ static td_status parse(const char *text, size_t size, json_t **out_index) {
 }
 
 static td_status read_document(source *from, json_t **out_index) {
-    char *text = allocate(LONGEST_JSON + 1);
-    size_t size;
-    td_status status = source_read_some(from, text, LONGEST_JSON + 1, &size);
+    size_t room = (from->size < LONGEST_JSON ? from->size : LONGEST_JSON) + 1, size;
+    char *text = allocate(room);
+    td_status status = source_read_some(from, text, room, &size);
     if (status == TD_OK) {
         status = parse(text, size, out_index);
     }

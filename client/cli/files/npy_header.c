@@ -186,7 +186,7 @@ static td_status read_length(source *from, uint32_t *out_length) {
         return REFUSE("its header claims %" PRIu32 " bytes, and the limit is %d", *out_length,
                       LONGEST_HEADER);
     }
-    return TD_OK;
+    return source_require(from, *out_length);
 }
 
 td_status npy_header_read(source *from, npy_header *out_header) {

@@ -12,6 +12,8 @@ enum {
     TILE_COLUMNS = 64,
     /* Strings travel in a message, and are held here until then. This is a payload's limit. */
     MOST_STRING_BYTES = 1 << 30,
+    /* Strings of no width take none of the file, so its size does not bound them. */
+    MOST_EMPTY_STRINGS = 4096,
 };
 
 static size_t smaller(size_t a, size_t b) {
@@ -204,7 +206,11 @@ static td_status read_strings(source *from, const npy_header *header, const char
         header->item_size > MOST_STRING_BYTES) {
         return refuse_strings();
     }
-    char *item = allocate(header->item_size);
+    if (header->item_size == 0 && header->layout.count > MOST_EMPTY_STRINGS) {
+        return REFUSE("it has %zu strings of width 0, and the limit is %d: save it with width 1",
+                      header->layout.count, MOST_EMPTY_STRINGS);
+    }
+    char *item = allocate(header->layout.count ? header->item_size : 0);
     uint32_t *sizes = allocate(header->layout.count * sizeof *sizes);
     builder joined;
     builder_start(&joined);
