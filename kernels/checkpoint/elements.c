@@ -109,12 +109,11 @@ static td_status read_strings(td_kernel *kernel, const td_file *shard,
     return TD_OK;
 }
 
-td_status td_elements_read(td_kernel *kernel, const td_file *shard,
-                           const Td__BundleEntryProto *record, td_value *out_value) {
+td_status td_elements_check(const td_file *shard, const Td__BundleEntryProto *record,
+                            td_shape *out_shape) {
     td_dtype dtype = (td_dtype)record->dtype;
-    td_shape shape;
-    TD_TRY(td_record_shape(record, &shape));
-    uint64_t offset = record->offset, size = record->size, count = td_shape_count(&shape);
+    TD_TRY(td_record_shape(record, out_shape));
+    uint64_t offset = record->offset, size = record->size, count = td_shape_count(out_shape);
     if (offset > shard->size || size > shard->size - offset) {
         return damaged(shard, "it is cut short");
     }
@@ -122,9 +121,17 @@ td_status td_elements_read(td_kernel *kernel, const td_file *shard,
                            : size != count * td_dtype_size(dtype)) {
         return td_fail(TD_DATA_LOSS, "its stored size does not fit its shape");
     }
+    return TD_OK;
+}
+
+td_status td_elements_read(td_kernel *kernel, const td_file *shard,
+                           const Td__BundleEntryProto *record, td_value *out_value) {
+    td_dtype dtype = (td_dtype)record->dtype;
+    td_shape shape;
+    TD_TRY(td_elements_check(shard, record, &shape));
     uint32_t crc = 0;
     TD_TRY(td_value_init(out_value, kernel->device->host_memory, dtype, &shape));
     TD_TRY(dtype == TD_STRING ? read_strings(kernel, shard, record, out_value, &crc)
-                              : read_numbers(kernel, shard, offset, out_value, &crc));
+                              : read_numbers(kernel, shard, record->offset, out_value, &crc));
     return td_crc32c_mask(crc) == record->crc32c ? TD_OK : damaged(shard, "a checksum is wrong");
 }

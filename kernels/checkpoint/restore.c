@@ -12,15 +12,20 @@ typedef struct reader {
     int shard_id;
 } reader;
 
+static td_status open_shard(reader *from, int id) {
+    if (from->shard.descriptor >= 0 && from->shard_id == id) {
+        return TD_OK;
+    }
+    td_path path;
+    td_file_close(&from->shard);
+    from->shard_id = id;
+    TD_TRY(td_shard_path(from->prefix, id, from->index.shard_count, &path));
+    return td_file_open(&from->shard, &path);
+}
+
 static td_status read_record(reader *from, const Td__BundleEntryProto *record,
                              td_value *out_value) {
-    if (from->shard.descriptor < 0 || from->shard_id != record->shard_id) {
-        td_path path;
-        td_file_close(&from->shard);
-        from->shard_id = record->shard_id;
-        TD_TRY(td_shard_path(from->prefix, record->shard_id, from->index.shard_count, &path));
-        TD_TRY(td_file_open(&from->shard, &path));
-    }
+    TD_TRY(open_shard(from, record->shard_id));
     return td_elements_read(from->kernel, &from->shard, record, out_value);
 }
 
@@ -37,62 +42,99 @@ static td_layout layout_within(const td_value *value, const td_slice *slice,
 
 /* An output that is put together from stored pieces. */
 typedef struct assembly {
-    td_value *output;
+    reader *from;
+    td_string name;
+    const Td__BundleEntryProto *record;
     const td_slice *wanted;
-    int64_t missing; /* elements */
+    td_value *output;
+    int64_t missing_count;
+    uint64_t missing_weight;
 } assembly;
 
-static td_status copy_piece(reader *from, const Td__BundleEntryProto *record,
-                            const td_slice *stored, assembly *into) {
-    td_slice common;
-    td_slice_intersect(stored, into->wanted, &common);
-    if (td_shape_count(&common.shape) == 0) {
-        return TD_OK;
-    }
+typedef struct piece {
+    const Td__BundleEntryProto *record; /* NULL if the index lacks it */
+    td_slice stored, common;            /* the second is what the output takes of it */
+} piece;
+
+static td_status overlap(void) {
+    return td_fail(TD_DATA_LOSS, "its stored slices overlap");
+}
+
+static td_status count_piece(assembly *into, const piece *part) {
+    const Td__BundleEntryProto *record = part->record;
     td_shape shape;
     if (!record || record->dtype != (int32_t)into->output->dtype ||
-        td_record_shape(record, &shape) != TD_OK || !td_shape_equal(&shape, &stored->shape)) {
+        td_record_shape(record, &shape) != TD_OK || !td_shape_equal(&shape, &part->stored.shape)) {
         return td_fail(TD_DATA_LOSS, "the index lists a slice that it does not have");
     }
-    into->missing -= td_shape_count(&common.shape);
-    if (into->missing < 0) {
-        return td_fail(TD_DATA_LOSS, "its stored slices overlap");
-    }
-    td_value piece = {0};
-    td_status status = read_record(from, record, &piece);
+    TD_TRY(open_shard(into->from, record->shard_id));
+    TD_TRY(td_elements_check(&into->from->shard, record, &shape));
+    into->missing_count -= td_shape_count(&part->common.shape);
+    into->missing_weight -= td_slice_weight(&part->common);
+    return into->missing_count < 0 ? overlap() : TD_OK;
+}
+
+static td_status copy_piece(assembly *into, const piece *part) {
+    td_value value = {0};
+    td_status status = read_record(into->from, part->record, &value);
     if (status == TD_OK) {
-        td_layout target = layout_within(into->output, into->wanted, &common);
-        td_layout source = layout_within(&piece, stored, &common);
-        status = td_strided_copy(from->kernel, td_dtype_size(piece.dtype), shape.rank,
-                                 common.shape.dims, &target, &source);
+        td_layout target = layout_within(into->output, into->wanted, &part->common);
+        td_layout source = layout_within(&value, &part->stored, &part->common);
+        status = td_strided_copy(into->from->kernel, td_dtype_size(value.dtype), value.shape.rank,
+                                 part->common.shape.dims, &target, &source);
     }
-    td_value_deinit(&piece);
+    td_value_deinit(&value);
     return status;
 }
 
+/* A tensor that was saved whole is its own only piece. */
+static td_status find_piece(const assembly *into, size_t number, piece *out_piece) {
+    if (into->record->n_slices == 0) {
+        out_piece->record = into->record;
+        td_slice_init_whole(&out_piece->stored, &into->wanted->whole);
+        return TD_OK;
+    }
+    td_scratch scratch = {0};
+    td_string key;
+    TD_TRY(td_slice_import(into->record->slices[number], &into->wanted->whole, &out_piece->stored));
+    TD_TRY(td_slice_key(&out_piece->stored, into->name, &scratch, &key));
+    out_piece->record = td_index_find(&into->from->index, key);
+    td_scratch_deinit(&scratch);
+    return TD_OK;
+}
+
+static td_status visit_pieces(assembly *into, td_status visit(assembly *, const piece *)) {
+    for (size_t i = 0; i == 0 || i < into->record->n_slices; i++) {
+        piece part;
+        TD_TRY(td_cancel_check(into->from->kernel->cancel));
+        TD_TRY(find_piece(into, i, &part));
+        td_slice_intersect(&part.stored, into->wanted, &part.common);
+        TD_TRY(td_shape_count(&part.common.shape) ? visit(into, &part) : TD_OK);
+    }
+    return TD_OK;
+}
+
+/* It allocates only once the shards are known to have every element. */
 static td_status assemble(reader *from, td_string name, const Td__BundleEntryProto *record,
                           const td_slice *wanted, int position) {
     td_kernel *kernel = from->kernel;
-    assembly into = {&kernel->outputs[position], wanted, td_shape_count(&wanted->shape)};
+    assembly into = {from,
+                     name,
+                     record,
+                     wanted,
+                     &kernel->outputs[position],
+                     td_shape_count(&wanted->shape),
+                     td_slice_weight(wanted)};
+    TD_TRY(visit_pieces(&into, count_piece));
+    if (into.missing_count > 0) {
+        return td_invalid("the saved slices do not cover what is asked for");
+    }
+    TD_TRY(into.missing_weight ? overlap() : TD_OK);
     TD_TRY(td_kernel_allocate(kernel, position, &wanted->shape));
-    /* Slices that overlap can hide a gap from the count, and it must not show old memory. */
+    /* Slices that were built to fool the weights could leave a gap, which must show no old memory.
+     */
     TD_TRY(td_fill_value(kernel, into.output, td_zero_element));
-    td_slice stored;
-    if (record->n_slices == 0) {
-        td_slice_init_whole(&stored, &wanted->whole);
-        return copy_piece(from, record, &stored, &into);
-    }
-    for (size_t i = 0; i < record->n_slices; i++) {
-        td_scratch scratch = {0};
-        td_string key;
-        TD_TRY(td_slice_import(record->slices[i], &wanted->whole, &stored));
-        TD_TRY(td_slice_key(&stored, name, &scratch, &key));
-        const Td__BundleEntryProto *piece = td_index_find(&from->index, key);
-        td_scratch_deinit(&scratch);
-        TD_TRY(td_cancel_check(kernel->cancel));
-        TD_TRY(copy_piece(from, piece, &stored, &into));
-    }
-    return into.missing ? td_invalid("the saved slices do not cover what is asked for") : TD_OK;
+    return visit_pieces(&into, copy_piece);
 }
 
 static td_status restore_tensor(reader *from, td_string name, int position) {

@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 enum { MAX_NUMBER_BYTES = 10 };
 
 void td_slice_init_whole(td_slice *slice, const td_shape *whole) {
@@ -144,6 +147,20 @@ td_status td_slice_key(const td_slice *slice, td_string name, td_scratch *scratc
     }
     *out_key = (td_string){(const char *)key, (size_t)(at - key)};
     return TD_OK;
+}
+
+/* Of all the positions before this one, along one axis. */
+static uint64_t weight_before(int axis, int64_t position) {
+    return XXH3_64bits_withSeed(&position, sizeof position, (uint64_t)axis);
+}
+
+uint64_t td_slice_weight(const td_slice *slice) {
+    uint64_t weight = 1;
+    for (int axis = 0; axis < slice->whole.rank; axis++) {
+        int64_t start = slice->starts[axis];
+        weight *= weight_before(axis, start + slice->shape.dims[axis]) - weight_before(axis, start);
+    }
+    return weight;
 }
 
 void td_slice_intersect(const td_slice *a, const td_slice *b, td_slice *out_common) {

@@ -24,5 +24,9 @@ TD_CHECKED td_status td_slice_export(const td_slice *slice, td_scratch *scratch,
 TD_CHECKED td_status td_slice_key(const td_slice *slice, td_string name, td_scratch *scratch,
                                   td_string *out_key);
 
+/* The sum of an arbitrary weight for each of its positions. So slices that cover another just once
+ * add up to its weight, and any others do so only by a chance of under 2^-40. */
+uint64_t td_slice_weight(const td_slice *slice);
+
 /* Of two slices of one whole. It may have no elements. */
 void td_slice_intersect(const td_slice *a, const td_slice *b, td_slice *out_common);

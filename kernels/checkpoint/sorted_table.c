@@ -120,8 +120,8 @@ static uint32_t word_at(const uint8_t *at) {
     return word;
 }
 
-/* Takes a location, and gives the rows of the block there. */
-static td_status open_block(span table, span *location, span *out_rows) {
+/* Takes a location, and gives the rows of the block there. It adds the block to `read_size`. */
+static td_status open_block(span table, span *location, size_t *read_size, span *out_rows) {
     uint64_t offset, size;
     if (!td_varint_read(&location->at, location->end, &offset) ||
         !td_varint_read(&location->at, location->end, &size) || offset > size_of(table) ||
@@ -135,6 +135,11 @@ static td_status open_block(span table, span *location, span *out_rows) {
     }
     if (*end != 0) {
         return td_fail(TD_UNIMPLEMENTED, "the index is compressed");
+    }
+    *read_size += size;
+    if (*read_size >
+        size_of(table)) { /* or one block could be summed for each row of the directory */
+        return damaged("its blocks overlap");
     }
     uint64_t tail = ((uint64_t)word_at(end - sizeof(uint32_t)) + 1) * sizeof(uint32_t);
     if (tail > size) {
@@ -182,12 +187,12 @@ static td_status collect_row(collector *found, const stored_row *row) {
 }
 
 static td_status collect(const td_kernel *kernel, span table, span directory, collector *found) {
-    while (directory.at < directory.end) {
+    for (size_t read_size = 0; directory.at < directory.end;) {
         stored_row row;
         span block;
         TD_TRY(td_cancel_check(kernel->cancel));
         TD_TRY(take_row(&directory, &row));
-        TD_TRY(open_block(table, &row.value, &block));
+        TD_TRY(open_block(table, &row.value, &read_size, &block));
         while (block.at < block.end) {
             TD_TRY(take_row(&block, &row));
             TD_TRY(collect_row(found, &row));
@@ -203,8 +208,8 @@ td_status td_sorted_table_decode(td_kernel *kernel, td_string bytes, td_table_ro
         return damaged("it is cut short, or is no checkpoint's");
     }
     span footer = {table.end - FOOTER_BYTES, table.end - sizeof magic}, metadata, directory;
-    TD_TRY(open_block(table, &footer, &metadata));
-    TD_TRY(open_block(table, &footer, &directory));
+    TD_TRY(open_block(table, &footer, &(size_t){0}, &metadata));
+    TD_TRY(open_block(table, &footer, &(size_t){0}, &directory));
     collector measured = {0}, found = {0};
     TD_TRY(collect(kernel, table, directory, &measured));
     TD_TRY(td_kernel_temporary(kernel, (int64_t)measured.count, sizeof *found.rows, &found.rows));

@@ -67,6 +67,20 @@ def test_a_restore_that_fails_changes_nothing(session, tmp_path):
     assert session.run(kept) == 5
 
 
+@pytest.mark.parametrize(
+    ("slices", "error", "message"),
+    [
+        (["4 0,2", "4 1,2"], tensord.DataLoss, "overlap"),  # as many elements as the whole has
+        ([f"{1 << 50} 0,2", f"{1 << 50} 2,2"], tensord.InvalidArgument, "do not cover"),
+    ],
+)
+def test_slices_that_leave_a_gap_are_refused_before_allocating(session, slices, error, message):
+    g = tensord.Graph()
+    session.run(g.ops.SaveV2("parts", ["x", "x"], slices, [np.int32([1, 2]), np.int32([3, 4])]))
+    with pytest.raises(error, match=message):
+        session.run(g.ops.RestoreV2("parts", ["x"], [""], dtypes=["int32"]))
+
+
 def test_what_cannot_be_saved_is_refused(session):
     g = tensord.Graph()
     with pytest.raises(tensord.InvalidArgument, match="no variable or table"):
