@@ -194,6 +194,12 @@ td_status td_persistence_start(td_service *service, const td_config *config) {
                "%" PRIu64 " tensor(s) are now on CPU:0, since their devices are absent or full",
                report.moved_tensors);
     }
+    if (report.raised_limit > 0) {
+        td_log(TD_LOG_WARNING,
+               "the snapshot takes more memory than when it was saved, so --memory-limit is %s "
+               "until the daemon restarts",
+               td_size_text(report.raised_limit).text);
+    }
     persistence->stats = (td_snapshot_stats){report, .confirmed = wall_clock()};
     persistence->due = td_deadline_after((uint64_t)persistence->interval);
     service->runtime.gate = &persistence->gate;

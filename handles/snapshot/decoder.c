@@ -210,6 +210,12 @@ static td_status fill_strings(td_reading *reading, const blob *source, const td_
     return status;
 }
 
+/* The host never held this tensor, so it may not have the room. */
+static void note_move(td_reading *reading) {
+    reading->moved_tensors++;
+    reading->site->host->quota->limit = reading->memory_limit;
+}
+
 /* What a GPU has no room for goes to the host. */
 static td_status fill(td_reading *reading, const blob *source, const td_component *type,
                       td_memory *memory, td_value *out_value) {
@@ -223,7 +229,7 @@ static td_status fill(td_reading *reading, const blob *source, const td_componen
     if (is_host || td_value_move(out_value, memory, NULL) == TD_OK) {
         return td_memory_finish(memory, NULL, true);
     }
-    reading->moved_tensors++;
+    note_move(reading);
     return td_value_move(out_value, reading->site->host, NULL);
 }
 
@@ -244,7 +250,7 @@ static td_status decode_elements(td_decoder *decoder, const td_component *type, 
     assert(source.file || source.bytes);
     td_contents_key key = {source.file ? source.file->digest
                                        : td_digest_of(source.bytes, source.size),
-                           memory, is_strings ? count : -1};
+                           source.size, memory, is_strings ? count : -1};
     td_buffer *original = td_originals_find(&reading->originals, &key);
     if (!original) {
         TD_TRY(fill(reading, &source, type, memory, out_value));
@@ -268,7 +274,7 @@ static td_status decode_device(td_decoder *decoder, bool needs_host, td_memory *
     *out_memory = is_gpu && needs_host ? NULL : site->find_memory(site->context, name);
     if (!*out_memory) {
         *out_memory = site->host;
-        decoder->reading->moved_tensors++;
+        note_move(decoder->reading);
     }
     return TD_OK;
 }
@@ -291,4 +297,19 @@ td_status td_decode_tensor(td_decoder *decoder, const td_component *pattern, uns
         td_value_deinit(out_value);
     }
     return status;
+}
+
+td_status td_measure_tensors(td_decoder decoder, uint64_t *out_size) {
+    size_t file_count = decoder.reading->files.count;
+    for (*out_size = 0; bytes_left(&decoder) > 0 && *out_size < TD_MAX_COUNT;) {
+        td_component type;
+        td_string device;
+        blob elements;
+        TD_TRY(td_decode_component(&decoder, &type));
+        TD_TRY(decode_string(&decoder, &device));
+        TD_TRY(locate(&decoder, &elements));
+        *out_size += elements.size;
+    }
+    decoder.reading->files.count = file_count; /* reading them will list them */
+    return TD_OK;
 }

@@ -13,6 +13,7 @@
 typedef struct td_reading {
     td_folder *folder;
     const td_snapshot_site *site;
+    size_t memory_limit;    /* of the host. It may have been lifted, until a tensor has to move. */
     td_file_list files;     /* that the object in hand refers to */
     uint64_t moved_tensors; /* that could not go back to their devices */
     td_originals originals;
@@ -55,6 +56,9 @@ typedef enum td_tensor_needs {
 /* It must match `pattern`, unless that is NULL. A failure leaves the value empty. */
 TD_CHECKED td_status td_decode_tensor(td_decoder *decoder, const td_component *pattern,
                                       unsigned needs, td_value *out_value);
+
+/* The stored size of the elements of all the tensors that fill the rest of `decoder`. */
+TD_CHECKED td_status td_measure_tensors(td_decoder decoder, uint64_t *out_size);
 
 /* Whether a shape has a known rank and sizes, and room for one more axis. */
 bool td_shape_is_a_row(const td_shape *shape);

@@ -109,8 +109,9 @@ static td_status build_index(td_gradient_sum *sum, td_memory *memory, td_value *
 }
 
 static td_status decode_sparse_sum(td_decoder *body, td_dtype dtype, td_gradient_sum *sum) {
-    enum { NEEDS = TD_NEEDS_HOST | TD_NEEDS_OWN_BUFFER, BRIEF = NEEDS | TD_NEEDS_STAGING };
-    TD_TRY(td_decode_tensor(body, &(td_component){dtype, {TD_UNKNOWN_SIZE}}, NEEDS, &sum->values));
+    enum { BRIEF = TD_NEEDS_HOST | TD_NEEDS_OWN_BUFFER | TD_NEEDS_STAGING };
+    TD_TRY(td_decode_tensor(body, &(td_component){dtype, {TD_UNKNOWN_SIZE}}, TD_NEEDS_HOST,
+                            &sum->values));
     if (sum->values.shape.rank == 0) {
         return td_damaged("its sum has no rows");
     }
@@ -129,7 +130,7 @@ static td_status decode(td_decoder *body, const char *name, bool is_sparse,
     td_accumulator_options options = {.is_sparse = is_sparse};
     TD_TRY(td_decode_component(body, &options.gradient));
     TD_TRY(td_decode_flag(body, &options.is_mean));
-    if (!td_dtype_in(options.gradient.dtype, TD_FLOATS)) {
+    if (!td_dtype_in(options.gradient.dtype, TD_FLOATS & ~TD_DTYPE_BIT(TD_BFLOAT16))) {
         return td_damaged("a gradient cannot be %s", td_dtype_name(options.gradient.dtype));
     }
     td_resource_recipe recipe = td_accumulator_recipe(&options);
@@ -140,8 +141,7 @@ static td_status decode(td_decoder *body, const char *name, bool is_sparse,
     TD_TRY(td_decode_number(body, 0, TD_MAX_COUNT, &sum->count));
     if (sum->count > 0) {
         TD_TRY(is_sparse ? decode_sparse_sum(body, options.gradient.dtype, sum)
-                         : td_decode_tensor(body, &options.gradient,
-                                            TD_NEEDS_HOST | TD_NEEDS_OWN_BUFFER, &sum->values));
+                         : td_decode_tensor(body, &options.gradient, TD_NEEDS_HOST, &sum->values));
     }
     td_accumulator_end_turn(accumulator); /* which publishes its count */
     return TD_OK;

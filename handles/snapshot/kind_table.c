@@ -131,6 +131,19 @@ static td_status decode_batch(td_decoder *body, td_table *table, td_value *keys,
                : td_damaged("a key is there twice, or it has more than it says");
 }
 
+/* Checks the sizes against the batches that follow, before they are allocated. */
+static td_status reserve(const td_decoder *body, td_table *table, int64_t count, size_t text_size) {
+    enum {
+        MOST_ROW_GROWTH = 4
+    }; /* from the disk to memory, where keys are wider and rows padded */
+    uint64_t stored;
+    TD_TRY(td_measure_tensors(*body, &stored));
+    if ((size_t)count * table->layout.row_size / MOST_ROW_GROWTH > stored || text_size > stored) {
+        return td_damaged("it does not hold what it says");
+    }
+    return td_entries_reserve(&table->entries, count, text_size);
+}
+
 /* It is made just large enough, so it takes no more memory than it did. */
 static td_status decode(td_decoder *body, const char *name, td_resource **out_resource) {
     TD_TRY(create(body, name, out_resource));
@@ -139,7 +152,7 @@ static td_status decode(td_decoder *body, const char *name, td_resource **out_re
     int64_t count, text_size, most = TD_MAX_COUNT / (int64_t)table->layout.row_size;
     TD_TRY(td_decode_number(body, 0, most < TD_MAX_ENTRIES ? most : TD_MAX_ENTRIES, &count));
     TD_TRY(td_decode_number(body, 0, TD_MAX_COUNT, &text_size));
-    TD_TRY(count ? td_entries_reserve(&table->entries, count, (size_t)text_size) : TD_OK);
+    TD_TRY(count ? reserve(body, table, count, (size_t)text_size) : TD_OK);
     while (table->entries.count < count) {
         td_value columns[TD_TABLE_COMPONENT_COUNT] = {0};
         td_status status =

@@ -139,7 +139,10 @@ static td_status restore_tensor(td_store *store, td_decoder *body, const char *n
 
 static td_status decode_members(td_decoder *body, td_object *object, td_scratch *scratch) {
     int64_t count;
-    TD_TRY(td_decode_number(body, 0, TD_MAX_MEMBERS, &count));
+    TD_TRY(td_decode_count(body, &count));
+    if (count > TD_MAX_MEMBERS) {
+        return td_damaged("it has over %d members", TD_MAX_MEMBERS);
+    }
     TD_TRY(td_object_allocate(object, (size_t)count, (size_t)count * sizeof(char *)));
     const char **keys = object->details;
     for (int64_t i = 0; keys && i < count; i++) {

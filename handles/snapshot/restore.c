@@ -72,19 +72,34 @@ static td_status open_envelope(td_decoder *manifest) {
 }
 
 static td_status restore_all(td_snapshots *snapshots, td_decoder *manifest) {
-    int64_t number, count;
+    int64_t number, memory_in_use, count;
     TD_TRY(
         td_folder_read(&snapshots->folder, TD_MANIFEST, manifest->owned, snapshots->manifest_size));
     TD_TRY(open_envelope(manifest));
     TD_TRY(td_decode_number(manifest, 0, INT64_MAX - 1, &number));
     TD_TRY(td_decode_number(manifest, 0, INT64_MAX, &snapshots->latest.time));
+    TD_TRY(td_decode_number(manifest, 0, INT64_MAX, &memory_in_use));
     TD_TRY(td_decode_count(manifest, &count));
+    /* What fitted must come back, though it may take more now: a barrier's rows, for one, no longer
+     * lie in the tensor that they came from. */
+    if ((size_t)memory_in_use <= snapshots->memory_limit) {
+        snapshots->site.host->quota->limit = INT64_MAX;
+    }
     snapshots->latest.number = (uint64_t)number;
     snapshots->latest.objects = (uint64_t)count;
     for (int64_t i = 0; i < count; i++) {
         TD_TRY(restore_record(snapshots, manifest));
     }
     return td_decoder_check_end(manifest);
+}
+
+/* A daemon over its limit could not even be read, so it is made just full. Returns the new limit,
+ * or 0. */
+static size_t raise_limit_if_passed(td_memory *host) {
+    if (td_memory_charge(host, 0) == TD_OK) {
+        return 0;
+    }
+    return host->quota->limit = host->quota->used + host->quota->records;
 }
 
 static td_status restore(td_snapshots *snapshots, td_snapshot_report *out_report) {
@@ -97,17 +112,19 @@ static td_status restore(td_snapshots *snapshots, td_snapshot_report *out_report
     if (!bytes) {
         return td_out_of_memory();
     }
-    td_reading reading = {&snapshots->folder, &snapshots->site};
+    td_reading reading = {&snapshots->folder, &snapshots->site, snapshots->memory_limit};
     td_decoder manifest = {&reading, bytes, bytes + snapshots->manifest_size, bytes};
     status = restore_all(snapshots, &manifest);
     td_decoder_deinit(&manifest);
     td_originals_deinit(&reading.originals);
     free(reading.files.items);
+    snapshots->site.host->quota->limit = snapshots->memory_limit;
     TD_TRY(status);
     TD_TRY(td_folder_sync(&snapshots->folder)); /* a daemon may have died just after its switch */
     td_snapshots_settle(snapshots, true);
     *out_report = snapshots->latest;
     out_report->moved_tensors = reading.moved_tensors;
+    out_report->raised_limit = raise_limit_if_passed(snapshots->site.host);
     return TD_OK;
 }
 
@@ -117,7 +134,7 @@ td_status td_snapshots_open(const char *path, const td_snapshot_site *site,
     if (!snapshots) {
         return td_out_of_memory();
     }
-    *snapshots = (td_snapshots){*site};
+    *snapshots = (td_snapshots){*site, .memory_limit = site->host->quota->limit};
     td_snapshots_set_clock(snapshots);
     td_status status = td_folder_open(&snapshots->folder, path);
     status = status == TD_OK ? restore(snapshots, out_report) : status;

@@ -64,12 +64,19 @@ static void encode_body(td_ledger *ledger, td_object *object, td_encoder *manife
     td_encoder_deinit(&blob);
 }
 
+static size_t memory_in_use(const td_snapshots *snapshots) {
+    const td_quota *quota = snapshots->site.host->quota;
+    size_t used = quota->used + quota->records;
+    return used < snapshots->memory_limit ? used : snapshots->memory_limit;
+}
+
 static td_status encode_manifest(td_snapshots *snapshots, const td_cut *cut,
                                  const td_snapshot_report *report, td_encoder *manifest) {
     td_encode_bytes(manifest, TD_SNAPSHOT_MAGIC, TD_SNAPSHOT_MAGIC_SIZE);
     td_encode_number(manifest, TD_SNAPSHOT_VERSION);
     td_encode_number(manifest, (int64_t)report->number);
     td_encode_number(manifest, report->time);
+    td_encode_number(manifest, (int64_t)memory_in_use(snapshots));
     td_encode_number(manifest, (int64_t)report->objects);
     for (td_object *object = cut->objects; object; object = object->next) {
         td_encode_byte(manifest, object->kind->code);

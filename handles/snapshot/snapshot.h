@@ -34,10 +34,12 @@ typedef struct td_snapshot_report {
     int64_t pause;           /* nanoseconds for which the gate was sealed */
     uint64_t skipped_queues; /* whose elements cannot be stored */
     uint64_t moved_tensors;  /* that a restore put on the host, for want of their device */
+    size_t raised_limit;     /* of the host's memory, if a restore had to raise it; or 0 */
 } td_snapshot_report;
 
 /* Locks the directory, and restores what it holds into the store, which has no names yet. If that
- * fails, no file has been changed, and the store may hold a part. */
+ * fails, no file has been changed, and the store may hold a part. It may change the limit of the
+ * host's memory, so no other thread may be using that. */
 TD_CHECKED td_status td_snapshots_open(const char *path, const td_snapshot_site *site,
                                        td_snapshots **out_snapshots,
                                        td_snapshot_report *out_report);

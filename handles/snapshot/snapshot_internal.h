@@ -9,6 +9,7 @@ struct td_snapshots {
     td_ledger ledger;
     td_snapshot_report latest;
     uint64_t manifest_size;
+    size_t memory_limit;   /* of the host, as it was set */
     td_digest fingerprint; /* of the stamps of all that the latest holds; zero if unknown */
     int64_t clock_offset;  /* from td_now to the time since 1970 */
 };

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -54,7 +55,7 @@ def test_files_are_named_by_their_digests_and_private(keeper):
     files = keeper.files()
     assert set(files) == {keeper.manifest, data}
     assert files[data] == state.WEIGHTS.tobytes()
-    assert saved == (1, 1, sum(map(len, files.values())), saved.bytes)
+    assert astuple(saved) == (1, 1, sum(map(len, files.values())), saved.bytes)
     assert all(path.stat().st_mode & 0o077 == 0 for path in [keeper.state, *files])
 
 
@@ -115,10 +116,10 @@ def test_each_change_is_noticed_and_reading_is_none(keeper):
         assert session.barrier("barrier").size() == session.queue("jobs").size() == 2
         assert session.snapshot().number == number
         for name, change in CHANGES.items():
-            records = keeper.manifest.read_bytes()[32:-16]
+            records = keeper.manifest.read_bytes()[40:-16]
             change(session)
             session.snapshot()
-            assert keeper.manifest.read_bytes()[32:-16] != records, name
+            assert keeper.manifest.read_bytes()[40:-16] != records, name
 
 
 def test_a_sparse_sum_comes_back_exactly_whether_its_gradients_wait_or_not(keeper):
@@ -174,6 +175,41 @@ def test_what_shared_memory_comes_back_under_the_same_limit(keeper, tie):
     with keeper.running("--memory-limit=4M") as session:
         assert session.stats()["bytes_in_use"] <= used
         assert session.get("tied/19").numpy().tolist() == last
+
+
+def test_what_fitted_comes_back_though_it_now_takes_more(keeper, capfd):
+    rows = np.stack([noise(i) for i in range(6)])
+    with keeper.running("--memory-limit=8M") as session:
+        barrier = session.barrier("barrier", ["float32"], [[LARGE]])
+        barrier.insert(0, list("abcdef"), session.put(rows, "rows"))
+        session.snapshot()
+    assert "--memory-limit" in keeper.refusal("--memory-limit=5M")
+    for _ in range(2):
+        with keeper.running("--memory-limit=8M") as session:
+            assert "until the daemon restarts" in capfd.readouterr().err
+            assert (session.get("rows").numpy() == rows).all()
+            with pytest.raises(tensord.ResourceExhausted):
+                session.put(noise(0))
+            session.snapshot()
+    with keeper.running("--memory-limit=8M") as session:
+        session.delete("rows")
+        assert (session.barrier("barrier").take()[1] == rows[:1]).all()
+        session.snapshot()
+    with keeper.running("--memory-limit=8M") as session:
+        assert session.stats()["memory_limit"] == 8 * MIB
+
+
+def test_the_tensors_of_an_absent_device_are_held_to_the_limit(keeper):
+    def move_to_a_gpu(contents):
+        host_memory_in_use = bytes(8)
+        return contents[:32] + host_memory_in_use + contents[40:].replace(b"CPU:0", b"GPU:9")
+
+    with keeper.running() as session:
+        for i in range(6):
+            session.put(noise(i), f"layer {i}")
+        session.snapshot()
+    keeper.rewrite_manifest(move_to_a_gpu)
+    assert "--memory-limit" in keeper.refusal("--memory-limit=4M")
 
 
 def test_equal_bytes_come_back_as_separate_tensors(keeper):

@@ -277,9 +277,9 @@ def test_a_manifest_that_breaks_the_format_is_refused_despite_its_checksum(keepe
         (shape, b"\x14" + shape[1:], "no dtype"),
         (shape, b"\x05" + np.int64([1, 1 << 50]).tobytes(), "4 bytes are not"),
         (shape, b"\x05" + np.int64([13, 2]).tobytes(), "not from -1 to 12"),
-        (good[32:41], good[32:40] + b"\x09", "no kind"),
-        (good[32:41], np.int64(3).tobytes() + b"\x01", "ends early"),
-        (good[32:41], np.int64(1).tobytes() + b"\x01", "left over"),
+        (good[40:49], good[40:48] + b"\x09", "no kind"),
+        (good[40:49], np.int64(3).tobytes() + b"\x01", "ends early"),
+        (good[40:49], np.int64(1).tobytes() + b"\x01", "left over"),
     ]:
         keeper.manifest.write_bytes(good)
         keeper.rewrite_manifest(lambda contents, old=old, new=new: contents.replace(old, new, 1))
