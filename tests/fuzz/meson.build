@@ -12,9 +12,21 @@ message_mutator = declare_dependency(
     dependencies: proto),
   dependencies: proto)
 
+allocation_watch = declare_dependency(sources: 'allocations.c')
+tensor_files = declare_dependency(
+  sources: 'tensor_files.c',
+  link_with: commands_library,
+  dependencies: [commands_dependencies, base, allocation_watch])
+local_ops = declare_dependency(sources: 'local_ops.c', dependencies: [sandbox, allocation_watch])
+snapshot_objects = declare_dependency(sources: 'snapshot_objects.c')
+
 # NAME_fuzzer.c, how many mutations its quick form runs, and what else it needs.
 fuzzers = {
+  'checkpoint': {'runs': 500, 'needs': [local_ops, message_mutator]},
+  'npy': {'runs': 1000, 'needs': tensor_files},
   'ring': {'runs': 5000, 'needs': message_mutator},
+  'safetensors': {'runs': 1000, 'needs': tensor_files},
+  'snapshot': {'runs': 500, 'needs': [local_ops, snapshot_objects]},
 }
 
 foreach name, fuzzer : fuzzers
