@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MEMORY_LIMIT = 8 << 20, MOST_RUNS = 8, MOST_ELEMENTS = 8, MOST_XS = 4 };
+enum { MEMORY_LIMIT = 8 << 20, MOST_RUNS = 16, MOST_ELEMENTS = 8, MOST_XS = 4 };
 
 #define TIMEOUT (100 * TD_MILLISECOND)
 
@@ -212,5 +212,13 @@ td_status exercise(const Td__GraphDef *definition, bool has_deadline) {
     nftw(files_root, remove_below_root, 16, FTW_DEPTH | FTW_PHYS); /* a path may be too long */
     status = td_error_raise(&failure);
     td_error_deinit(&failure);
+    return status;
+}
+
+td_status exercise_script(td_string text, bool has_deadline) {
+    td_scratch scratch = {0};
+    const Td__GraphDef *graph = script_parse(text, &scratch);
+    td_status status = graph ? exercise(graph, has_deadline) : td_invalid("it does not parse");
+    td_scratch_deinit(&scratch);
     return status;
 }

@@ -1,6 +1,7 @@
 /* What the targets `ops` and `graph` do with a graph. */
 #pragma once
 
+#include "proto/base/dtype.h"
 #include "proto/graph.pb-c.h"
 
 #include <stdbool.h>
@@ -13,3 +14,5 @@ void exercise_setup(void);
  * those give, and then adds and runs gradients. Aborts if an op gives a malformed tensor, or if
  * anything is left afterwards. Returns the first failure, gradients aside. */
 td_status exercise(const Td__GraphDef *definition, bool has_deadline);
+/* The same, for a graph as text. */
+td_status exercise_script(td_string text, bool has_deadline);

@@ -19,11 +19,17 @@ tensor_files = declare_dependency(
   dependencies: [commands_dependencies, base, allocation_watch])
 local_ops = declare_dependency(sources: 'local_ops.c', dependencies: [sandbox, allocation_watch])
 snapshot_objects = declare_dependency(sources: 'snapshot_objects.c')
+exercise = declare_dependency(
+  link_with: static_library('exercise', 'exercise.c', 'op_hints.c', 'op_scripts.c', 'programs.c',
+    '../fault/random_graph.c', 'script_mutator.c', dependencies: sandbox),
+  dependencies: [sandbox, allocation_watch])
 
 # NAME_fuzzer.c, how many mutations its quick form runs, and what else it needs.
 fuzzers = {
   'checkpoint': {'runs': 500, 'needs': [local_ops, message_mutator]},
+  'graph': {'runs': 3000, 'needs': [exercise, message_mutator]},
   'npy': {'runs': 1000, 'needs': tensor_files},
+  'ops': {'runs': 5000, 'needs': exercise},
   'ring': {'runs': 5000, 'needs': message_mutator},
   'safetensors': {'runs': 1000, 'needs': tensor_files},
   'snapshot': {'runs': 500, 'needs': [local_ops, snapshot_objects]},
