@@ -53,9 +53,12 @@ static void nudge(td_connection *connection) {
     }
 }
 
+static bool is_attentive(const td_connection *connection) {
+    return !connection->is_closed && !connection->is_paused;
+}
+
 static bool may_deliver(const td_connection *connection) {
-    return !connection->is_closed && !connection->is_paused &&
-           !td_connection_is_congested(connection);
+    return is_attentive(connection) && !td_connection_is_congested(connection);
 }
 
 static void deliver(td_connection *connection, td_frame_header header, const uint8_t *body) {
@@ -208,8 +211,10 @@ static void take_turn(td_connection *connection, bool is_readable) {
     if (connection->outbox.is_shut) {
         td_connection_close(connection);
     }
+    /* A worker's reply can swell the backlog and be gone again, with no nudge. So congestion is
+     * waited out only if there was a backlog to poll for. */
     bool has_backlog = connection->outbox.backlog > 0;
-    if (!is_starved && may_deliver(connection)) {
+    if (!is_starved && (has_backlog ? may_deliver(connection) : is_attentive(connection))) {
         nudge(connection);
     }
     int events = (is_starved ? UV_READABLE : 0) | (has_backlog ? UV_WRITABLE : 0);
