@@ -110,6 +110,7 @@ static td_status unpack_any(const ProtobufCMessageDescriptor *descriptor, const 
 
 td_status td_message_unpack(const ProtobufCMessageDescriptor *descriptor, const uint8_t *bytes,
                             size_t size, td_scratch *scratch, void *out_message) {
+    bytes = size ? bytes : (const uint8_t *)""; /* C has no arithmetic on NULL */
     ProtobufCMessage *message = td_brief_unpack(descriptor, bytes, size, scratch);
     TD_TRY(message ? TD_OK : unpack_any(descriptor, bytes, size, scratch, &message));
     memcpy(out_message, &message, sizeof message);

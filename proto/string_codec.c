@@ -26,6 +26,7 @@ void td_strings_encode(const td_string *strings, size_t count, uint8_t *out_byte
 
 td_status td_strings_decode(const uint8_t *bytes, size_t size, size_t count,
                             td_string *out_strings) {
+    bytes = size ? bytes : (const uint8_t *)""; /* protobuf-c gives NULL for no bytes */
     const uint8_t *end = bytes + size;
     bool sound = true;
     for (size_t i = 0; sound && i < count; i++) {

@@ -34,8 +34,8 @@ td_status td_record_allocate(td_kernel *kernel, const char *what, size_t size,
 td_status td_record_unpack(const ProtobufCMessageDescriptor *descriptor, td_string record,
                            td_scratch *scratch, void *out_message) {
     TD_TRY(check_size(descriptor->short_name, record.size));
-    return td_message_unpack(descriptor, (const uint8_t *)(record.size ? record.data : ""),
-                             record.size, scratch, out_message);
+    return td_message_unpack(descriptor, (const uint8_t *)record.data, record.size, scratch,
+                             out_message);
 }
 
 size_t td_record_total_size(const td_value *strings) {
