@@ -1,3 +1,5 @@
+# Archived upstream, but Debian 12 has no llhttp, and its other HTTP servers bring an event loop or a
+# TLS library of their own. It sees only the head of one request, for --metrics.
 http_parser = cc.find_library('http_parser', has_headers: 'http_parser.h')
 jansson = dependency('jansson', version: '>=2.11')
 libuv = dependency('libuv')
