@@ -24,10 +24,38 @@ exercise = declare_dependency(
     '../fault/random_graph.c', 'script_mutator.c', dependencies: sandbox),
   dependencies: [sandbox, allocation_watch])
 
+# The targets that follow scripts against a daemon in their own process.
+script_schema = custom_target('script.pb-c',
+  input: 'script.proto',
+  output: ['script.pb-c.c', 'script.pb-c.h'],
+  command: [protoc, '--proto_path=@SOURCE_ROOT@', '--c_out=@BUILD_ROOT@', '@INPUT@'])
+script_seeds = []
+foreach name, type : {'frames': 'FrameScripts', 'grpc': 'GrpcScripts'}
+  script_seeds += custom_target(name + '_seeds',
+    input: name + '_seeds.txtpb',
+    output: name + '_seeds',
+    command: [protoc, '--proto_path=@SOURCE_ROOT@', '--encode=fuzz.' + type, files('script.proto')],
+    feed: true, capture: true)
+endforeach
+inner_daemon = declare_dependency(
+  link_whole: static_library('inner-daemon', 'inner_daemon.c', 'script.c', script_schema,
+    dependencies: server),
+  sources: [script_schema[1], script_seeds],
+  compile_args: '-DSEEDS_FOLDER="@0@"'.format(meson.current_build_dir()),
+  link_args: '-Wl,--wrap=connect,--wrap=getaddrinfo,--wrap=kill,--wrap=td_carriers_add,' +
+    '--wrap=td_outbox_is_congested,--wrap=td_pool_submit',
+  dependencies: [message_mutator, server])
+native_clients = declare_dependency(
+  sources: ['mock_peer.c', 'native_line.c'],
+  link_args: '-Wl,--wrap=td_peers_check,--wrap=td_peers_dial',
+  dependencies: inner_daemon)
+
 # NAME_fuzzer.c, how many mutations its quick form runs, and what else it needs.
 fuzzers = {
   'checkpoint': {'runs': 500, 'needs': [local_ops, message_mutator]},
+  'frames': {'runs': 300, 'needs': native_clients},
   'graph': {'runs': 3000, 'needs': [exercise, message_mutator]},
+  'grpc': {'runs': 300, 'needs': inner_daemon},
   'npy': {'runs': 1000, 'needs': tensor_files},
   'ops': {'runs': 5000, 'needs': exercise},
   'ring': {'runs': 5000, 'needs': message_mutator},

@@ -138,8 +138,8 @@ static uint64_t make_integer(void) {
 }
 
 static void put_number(piece *to, const field_descriptor *field) {
-    static const double reals[] = {0,       -0.0,     0.5,       1,   -1,  2, FLT_MIN,
-                                   FLT_MAX, INFINITY, -INFINITY, NAN, 1e10};
+    static const double reals[] = {0,       -0.0,    0.5,      1,         -1,  2,
+                                   FLT_MIN, FLT_MAX, INFINITY, -INFINITY, NAN, 1e10};
     double real = reals[below(TD_LENGTH(reals))];
     uint64_t integer = field->type == PROTOBUF_C_TYPE_BOOL ? below(2) : make_integer();
     if (field->type == PROTOBUF_C_TYPE_DOUBLE) {

@@ -22,3 +22,16 @@ size_t message_mutate(const ProtobufCMessageDescriptor *type, const message_word
 size_t message_cross(const ProtobufCMessageDescriptor *type, const uint8_t *first,
                      size_t first_size, const uint8_t *second, size_t second_size, uint8_t *out,
                      size_t capacity, unsigned seed);
+
+/* Defines both of libFuzzer's hooks, for a target whose whole input is one message. */
+#define MESSAGE_MUTATORS(type, words)                                                              \
+    size_t LLVMFuzzerCustomCrossOver(const uint8_t *, size_t, const uint8_t *, size_t, uint8_t *,  \
+                                     size_t, unsigned);                                            \
+    size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size,                      \
+                                     const uint8_t *second, size_t second_size, uint8_t *out,      \
+                                     size_t capacity, unsigned seed) {                             \
+        return message_cross(type, first, first_size, second, second_size, out, capacity, seed);   \
+    }                                                                                              \
+    size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, unsigned seed) {  \
+        return message_mutate(type, words, bytes, size, capacity, seed);                           \
+    }
