@@ -153,7 +153,8 @@ static td_status load(const td_reading *reading, const blob *source, void *out_b
     td_data_path path = td_data_path_of(&source->file->digest);
     TD_TRY(td_folder_read(reading->folder, path.text, out_bytes, source->size));
     td_digest found = td_digest_of(out_bytes, source->size);
-    return memcmp(&found, &source->file->digest, sizeof found) == 0
+    source->file->witness = td_folder_witness(reading->folder, out_bytes, source->size);
+    return memcmp(&found, &source->file->digest, TD_CHECKED_DIGEST_SIZE) == 0
                ? TD_OK
                : td_damaged("%s does not match its checksum", path.text);
 }
@@ -248,8 +249,9 @@ static td_status decode_elements(td_decoder *decoder, const td_component *type, 
         return fill(reading, &source, type, memory, out_value);
     }
     assert(source.file || source.bytes);
-    td_contents_key key = {source.file ? source.file->digest
-                                       : td_digest_of(source.bytes, source.size),
+    td_contents_key key = {source.file
+                               ? source.file->digest
+                               : td_folder_witness(reading->folder, source.bytes, source.size),
                            source.size, memory, is_strings ? count : -1};
     td_buffer *original = td_originals_find(&reading->originals, &key);
     if (!original) {

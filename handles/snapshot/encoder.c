@@ -7,6 +7,7 @@ enum { MOST_BUFFERED = 1 << 20 };
 void td_encoder_deinit(td_encoder *encoder) {
     td_folder_discard(encoder->writing->folder, &encoder->draft);
     XXH3_freeState(encoder->hash);
+    XXH3_freeState(encoder->witness);
     free(encoder->buffer);
 }
 
@@ -20,12 +21,15 @@ bool td_encoder_check(td_encoder *encoder, td_status status) {
 static td_status pass_on(td_encoder *encoder, const void *bytes, size_t size) {
     if (!encoder->hash) {
         encoder->hash = XXH3_createState();
-        if (!encoder->hash) {
+        encoder->witness = XXH3_createState();
+        if (!encoder->hash || !encoder->witness) {
             return td_out_of_memory();
         }
         XXH3_128bits_reset(encoder->hash);
+        td_folder_begin_witness(encoder->writing->folder, encoder->witness);
     }
     XXH3_128bits_update(encoder->hash, bytes, size);
+    XXH3_128bits_update(encoder->witness, bytes, size);
     encoder->flushed += size;
     return td_folder_write(encoder->writing->folder, &encoder->draft, bytes, size);
 }
@@ -87,27 +91,45 @@ void td_encode_components(td_encoder *encoder, const td_resource *resource) {
 
 /* ---- Blobs ---- */
 
-/* `draft` holds the blob's first bytes, if any, and `rest` the others. */
-static td_status store(td_writing *writing, const td_digest *digest, uint64_t size,
-                       td_draft_file *draft, td_string rest) {
-    if (!td_folder_find(writing->folder, digest)) {
-        TD_TRY(td_folder_write(writing->folder, draft, rest.data, rest.size));
-        TD_TRY(td_folder_make_data_file(writing->folder, draft, digest));
+typedef struct large_blob {
+    uint64_t size;
+    td_digest digest, witness;
+    td_draft_file *draft; /* has its first bytes, if any */
+    td_string rest;
+} large_blob;
+
+/* Leaves its file's name in its `digest`. */
+static td_status store(td_writing *writing, large_blob *blob) {
+    td_folder *folder = writing->folder;
+    if (!td_folder_choose_name(folder, &blob->witness, blob->size, &blob->digest)) {
+        TD_TRY(td_folder_write(folder, blob->draft, blob->rest.data, blob->rest.size));
+        TD_TRY(td_folder_make_data_file(folder, blob->draft, &blob->digest));
     }
-    return td_folder_use(writing->folder, digest, size, &writing->files);
+    TD_TRY(td_folder_use(folder, &blob->digest, blob->size, &writing->files));
+    td_folder_find(folder, &blob->digest)->witness = blob->witness;
+    return TD_OK;
+}
+
+static void encode_large_blob(td_encoder *encoder, large_blob *blob) {
+    td_encoder_check(encoder, store(encoder->writing, blob));
+    td_encode_number(encoder, (int64_t)blob->size);
+    td_encode_bytes(encoder, &blob->digest, sizeof blob->digest);
 }
 
 static void encode_blob(td_encoder *encoder, const void *bytes, size_t size) {
-    td_encode_number(encoder, (int64_t)size);
     if (size <= TD_MAX_INLINE_BLOB) {
+        td_encode_number(encoder, (int64_t)size);
         td_encode_bytes(encoder, bytes, size);
     } else if (td_encoder_is_ok(encoder)) {
-        td_digest digest = td_digest_of(bytes, size);
+        td_folder *folder = encoder->writing->folder;
         td_draft_file draft = {0};
-        td_encoder_check(encoder,
-                         store(encoder->writing, &digest, size, &draft, (td_string){bytes, size}));
-        td_folder_discard(encoder->writing->folder, &draft);
-        td_encode_bytes(encoder, &digest, sizeof digest);
+        large_blob blob = {size,
+                           td_digest_of(bytes, size),
+                           td_folder_witness(folder, bytes, size),
+                           &draft,
+                           {bytes, size}};
+        encode_large_blob(encoder, &blob);
+        td_folder_discard(folder, &draft);
     }
 }
 
@@ -115,11 +137,9 @@ void td_encode_blob_from(td_encoder *encoder, td_encoder *inner) {
     if (!inner->hash) {
         encode_blob(encoder, inner->buffer, inner->buffered);
     } else if (td_encoder_is_ok(inner) && td_encoder_check(inner, flush(inner))) {
-        td_digest digest = td_digest_from(XXH3_128bits_digest(inner->hash));
-        td_encoder_check(encoder, store(encoder->writing, &digest, inner->flushed, &inner->draft,
-                                        (td_string){0}));
-        td_encode_number(encoder, (int64_t)inner->flushed);
-        td_encode_bytes(encoder, &digest, sizeof digest);
+        large_blob blob = {inner->flushed, td_digest_from(XXH3_128bits_digest(inner->hash)),
+                           td_digest_from(XXH3_128bits_digest(inner->witness)), &inner->draft};
+        encode_large_blob(encoder, &blob);
     }
     td_encoder_deinit(inner);
 }

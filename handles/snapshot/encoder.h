@@ -20,7 +20,7 @@ typedef struct td_encoder {
     uint8_t *buffer;
     size_t buffered, capacity;
     uint64_t flushed;
-    XXH3_state_t *hash; /* of what was flushed */
+    XXH3_state_t *hash, *witness; /* of what was flushed */
     td_draft_file draft;
 } td_encoder;
 

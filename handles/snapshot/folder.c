@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -64,6 +65,9 @@ static td_status open_directory(int at, const char *path, int *out_descriptor) {
 
 td_status td_folder_open(td_folder *folder, const char *path) {
     *folder = (td_folder){-1, -1};
+    if (getrandom(folder->secret, sizeof folder->secret, 0) != sizeof folder->secret) {
+        return td_fail_errno(TD_INTERNAL, "cannot pick a random secret");
+    }
     TD_TRY(open_directory(AT_FDCWD, path, &folder->root));
     TD_TRY(lock(folder->root));
     TD_TRY(open_directory(folder->root, DATA, &folder->data));
@@ -125,6 +129,32 @@ static bool parse_digest(const char *name, td_digest *out_digest) {
 
 td_data_file *td_folder_find(const td_folder *folder, const td_digest *digest) {
     return file_of(td_map_find(&folder->files, digest, sizeof *digest));
+}
+
+td_digest td_folder_witness(const td_folder *folder, const void *bytes, size_t size) {
+    return td_digest_from(
+        XXH3_128bits_withSecret(bytes, size, folder->secret, sizeof folder->secret));
+}
+
+void td_folder_begin_witness(const td_folder *folder, XXH3_state_t *state) {
+    XXH3_128bits_reset_withSecret(state, folder->secret, sizeof folder->secret);
+}
+
+/* Each blob steps through the names by a stride of its own, so no search is long. */
+bool td_folder_choose_name(const td_folder *folder, const td_digest *witness, uint64_t size,
+                           td_digest *digest) {
+    uint32_t tail, stride;
+    static_assert(TD_CHECKED_DIGEST_SIZE + sizeof tail == sizeof *digest, "the tail is the rest");
+    memcpy(&tail, digest->digest + TD_CHECKED_DIGEST_SIZE, sizeof tail);
+    memcpy(&stride, witness, sizeof stride);
+    for (const td_data_file *file; (file = td_folder_find(folder, digest));) {
+        if (file->size == size && memcmp(&file->witness, witness, sizeof *witness) == 0) {
+            return true;
+        }
+        tail += stride | 1;
+        memcpy(digest->digest + TD_CHECKED_DIGEST_SIZE, &tail, sizeof tail);
+    }
+    return false;
 }
 
 td_status td_folder_use(td_folder *folder, const td_digest *digest, uint64_t size,

@@ -14,8 +14,9 @@ typedef struct td_data_file {
     td_map_entry by_digest;
     td_digest digest;
     uint64_t size;
-    bool is_kept; /* a manifest that may be on the disk refers to it, so it is synced */
-    bool is_used; /* by the snapshot that is being written or read */
+    td_digest witness; /* set by whoever writes or reads its bytes */
+    bool is_kept;      /* a manifest that may be on the disk refers to it, so it is synced */
+    bool is_used;      /* by the snapshot that is being written or read */
 } td_data_file;
 
 /* Zeroed is empty. */
@@ -29,6 +30,7 @@ typedef struct td_folder {
     td_map files;
     uint64_t bytes_written; /* the caller may reset it */
     unsigned last_draft;
+    uint8_t secret[XXH3_SECRET_DEFAULT_SIZE]; /* random, and never stored */
 } td_folder;
 
 /* A file that is being written, under a name that no manifest refers to. Zeroed is none. */
@@ -46,6 +48,16 @@ typedef struct td_data_path {
 } td_data_path;
 
 td_data_path td_data_path_of(const td_digest *digest);
+
+/* Anyone can build bytes that have a given digest. So two blobs are taken as equal only by this
+ * second hash, which no client can predict. It means nothing to the next daemon. */
+td_digest td_folder_witness(const td_folder *folder, const void *bytes, size_t size);
+void td_folder_begin_witness(const td_folder *folder, XXH3_state_t *state);
+
+/* Turns a blob's digest into its file's name, which differs if other bytes have that digest.
+ * Returns whether the file is there already. */
+bool td_folder_choose_name(const td_folder *folder, const td_digest *witness, uint64_t size,
+                           td_digest *digest);
 
 td_data_file *td_folder_find(const td_folder *folder, const td_digest *digest);
 /* Notes that the snapshot in hand refers to a file that is on the disk, and adds it to `list`. */

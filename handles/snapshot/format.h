@@ -16,6 +16,8 @@ enum {
     TD_SNAPSHOT_MAGIC_SIZE = sizeof TD_SNAPSHOT_MAGIC - 1,
     TD_SNAPSHOT_VERSION = 1,
     TD_MAX_INLINE_BLOB = 4096, /* a larger one is a file, and a file takes a block anyway */
+    /* Of a data file's name, this many bytes are its checksum. The rest tell collisions apart. */
+    TD_CHECKED_DIGEST_SIZE = 12,
 };
 
 typedef enum td_record_code {

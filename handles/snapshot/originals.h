@@ -8,7 +8,7 @@
 
 /* It has no padding, since its bytes are a key. */
 typedef struct td_contents_key {
-    td_digest digest;        /* of the blob */
+    td_digest digest;        /* the name of the blob's file, or the witness of one with none */
     size_t size;             /* so that not even a collision gives a buffer that is too short */
     const td_memory *memory; /* that the tensor is meant for */
     int64_t string_count;    /* that the blob is read as, or -1 for numbers */

@@ -34,7 +34,7 @@ static int64_t stored_expiry(const td_snapshots *snapshots, const td_object *obj
 static td_digest fingerprint(const td_snapshots *snapshots, const td_cut *cut) {
     XXH3_state_t state;
     XXH3_INITSTATE(&state);
-    XXH3_128bits_reset(&state);
+    td_folder_begin_witness(&snapshots->folder, &state);
     for (const td_object *object = cut->objects; object; object = object->next) {
         int64_t expiry = stored_expiry(snapshots, object);
         XXH3_128bits_update(&state, object->name, strlen(object->name) + 1);

@@ -225,6 +225,26 @@ def test_equal_bytes_come_back_as_separate_tensors(keeper):
         assert found == [1, 0, [b""]]
 
 
+def colliding(count, size):
+    """Tensors with one digest. XXH3 only adds up a word whose low half equals that of its key."""
+    tensors = np.zeros((count, size // 4), "uint32")
+    tensors[:, [0, 16]] = 0x396CFEB8, 0x2C81017C
+    tensors[:, 1], tensors[:, 17] = range(count), range(count, 0, -1)
+    assert len({state.digest(tensor.tobytes()) for tensor in tensors}) == 1
+    return tensors
+
+
+@pytest.mark.parametrize("size", [SMALL // 2, SMALL * 2])
+def test_tensors_that_were_built_to_share_a_digest_stay_apart(keeper, size):
+    tensors = colliding(4, size)
+    for count in (2, 4):
+        with keeper.running() as session:
+            session.publish("all", {str(i): tensors[i] for i in reversed(range(count))})
+            session.snapshot()
+    with keeper.running() as session:
+        assert (np.stack([session.get(f"all/{i}").numpy() for i in range(4)]) == tensors).all()
+
+
 def test_time_to_live_runs_on_while_no_daemon_does(keeper):
     with keeper.running() as session:
         session.put(noise(0), "brief", ttl=1000)
