@@ -16,6 +16,7 @@ subdir('unit')
 subdir('ops')
 subdir('integration')
 subdir('fault')
+subdir('fault/doors')
 subdir('fuzz')
 if has_cuda
   subdir('cuda')
