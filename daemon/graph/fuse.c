@@ -100,6 +100,7 @@ static bool find_summed(const td_rewriter *state, product *found) {
     td_operand dims = reshape->inputs[1];
     return source(state, found->shape->step, 0, "BatchMatMulV2") == found->multiply &&
            uses_of(state, found->sum->step->inputs[0]) == 2 && !found->multiply->is_awaited &&
+           reshape->control_count + found->sum->step->control_count == 0 && /* they may be dead */
            uses_of(state, td_output_of(axes, 1).operand) == 0 &&
            axes->inputs[0].constant == dims.constant && axes->inputs[0].slot == dims.slot &&
            reshape->binding->inputs[1].dtype == TD_INT64;
@@ -285,15 +286,13 @@ static td_status fuse_zeros(const td_rewriter *state, td_step *step, const char 
         return TD_OK;
     }
     td_step *maker = (fill ? fill : like)->step;
-    td_new_input inputs[] = {td_input_of(step, 0), td_input_of(maker, 0)};
-    if (like) {
-        TD_TRY(td_rewrite(state, maker, "Shape", TD_ATTRS({"out_type", TD_TYPE_ATTR(TD_INT64)}),
-                          &inputs[1], 1));
-        inputs[1] = td_output_of(maker, 0);
-    }
+    /* It stays, and gives just the dimensions. So it fails as before if the assignment is dead. */
+    td_new_input source = td_input_of(maker, 0);
+    TD_TRY(td_rewrite(state, maker, fill ? "_CheckDims" : "Shape",
+                      TD_ATTRS({"out_type", TD_TYPE_ATTR(TD_INT64)}), &source, 1));
+    td_new_input inputs[] = {td_input_of(step, 0), td_output_of(maker, 0)};
     TD_TRY(td_rewrite(state, step, fused, TD_ATTRS({"T", TD_TYPE_ATTR(dtype)}), inputs, 2));
-    TD_TRY(td_rewrite_name(state, step, maker->name, step->name));
-    return fill ? td_rewrite_drop(state, fill, step) : TD_OK;
+    return td_rewrite_name(state, step, maker->name, step->name);
 }
 
 /* ---- The pass ---- */

@@ -94,11 +94,20 @@ static void owe(const td_kernel *kernel, td_arrears *arrears) {
 
 enum { VALIDATE_SHAPE, CLEARED_DTYPE };
 
+static td_status read_dims(const td_kernel *kernel, int input, td_shape *out_shape) {
+    TD_TRY(td_array_read_sizes(kernel, input, "dims", out_shape));
+    return td_shape_check(out_shape);
+}
+
+static td_status check_dims(td_kernel *kernel) {
+    TD_TRY(read_dims(kernel, 0, &(td_shape){0}));
+    return td_shape_identity(kernel);
+}
+
 static td_status clear(td_kernel *kernel, opened *target) {
     td_value *value = &target->value;
     td_shape shape;
-    TD_TRY(td_array_read_sizes(kernel, 1, "dims", &shape));
-    TD_TRY(td_shape_check(&shape));
+    TD_TRY(read_dims(kernel, 1, &shape));
     if (kernel->attrs[VALIDATE_SHAPE].flag && !td_shape_matches(&shape, &value->shape)) {
         return td_invalid("Assign requires shapes of both tensors to match: the variable is %s, "
                           "the value %s",
@@ -276,6 +285,8 @@ static td_status read_run(td_kernel *kernel) {
     .shape = read_shape, .run = {read_run}, .cost = td_cost_constant
 
 static const td_op ops[] = {
+    {"_CheckDims", "Hands on the dimensions of a Fill, if they are those of a tensor.",
+     "dims: host index_type", "output: host index_type", "index_type: index", .shape = check_dims},
     {"_Clear", "Assigns zeros to a ref variable.", "ref: ref T, dims: host index_type",
      "output_ref: ref T", CLEAR},
     {"_ResourceClear", "_Clear for a resource variable.",
