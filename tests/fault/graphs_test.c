@@ -66,6 +66,44 @@ START_TEST(nodes_of_one_name_in_two_functions_have_their_own_queues) {
 }
 END_TEST
 
+START_TEST(a_fill_fails_though_the_assignment_that_it_is_fused_with_is_dead) {
+    assert_ok(load("v = VariableV2 dtype=int32 shape=<2>\nfork = Switch int32{1} $bool{1}\n"
+                   "dead = Neg fork\nzeros = Fill $int32<1>{-1} int32{0}\n"
+                   "clear = Assign v zeros ^dead\n"));
+    assert_fails(run("clear"), TD_INVALID_ARGUMENT, "negative");
+}
+END_TEST
+
+/* A loop over any of these sizes would never end. */
+#define VAST "1099511627776"
+
+START_TEST(a_tiny_node_that_asks_for_a_vast_tensor_is_refused) {
+    static const char *const scripts[] = {
+        "x = Identity float32<" VAST ">",
+        "x = Identity string<" VAST ">",
+        "x = Fill int64<1>{" VAST "} string{\"a\"}",
+        "x = Range int64{0} int64{" VAST "} int64{1}",
+        "x = Tile float32<1> int64<1>{" VAST "}",
+        "x = BroadcastTo float32{1} int64<1>{" VAST "}",
+        "x = Pad float32<1> int64<1,2>{" VAST "}",
+        "x = RandomUniform int64<1>{" VAST "} dtype=float32",
+        "x = Sum float32<" VAST ",0> int32{1}",
+        "x = MatMul float32<1048576,0> float32<0,1048576>",
+        "x = UnsortedSegmentSum float32<1> int32<1>{0} int64{" VAST "}",
+        "x = TensorListFromTensor float32<2000000000,0> int32{-1}",
+        "l = TensorListReserve int32<1>{1024} int32{2000000000} element_dtype=float32\n"
+        "x = TensorListStack l int32{-1} element_dtype=float32",
+        "q = FIFOQueueV2 component_types=[float32]\nx = QueueEnqueueManyV2 q float32<" VAST ",0>",
+    };
+    for (size_t i = 0; i < TD_LENGTH(scripts); i++) {
+        td_status status = load(scripts[i]);
+        status = status == TD_OK ? run("x") : status;
+        ck_assert_msg(status == TD_RESOURCE_EXHAUSTED && strstr(td_error_message(), "memory limit"),
+                      "%s: %s", scripts[i], td_error_message());
+    }
+}
+END_TEST
+
 /* ---- Readers ---- */
 
 enum { LINE_COUNT = 60000, LINE_SIZE = 100 }; /* more than the memory limit */
@@ -162,6 +200,8 @@ END_TEST
 Suite *test_suite(void) {
     return SUITE_OF("graphs", setup, teardown,
                     nodes_of_one_name_in_two_functions_have_their_own_queues,
+                    a_fill_fails_though_the_assignment_that_it_is_fused_with_is_dead,
+                    a_tiny_node_that_asks_for_a_vast_tensor_is_refused,
                     a_batch_that_is_stopped_halfway_loses_no_record,
                     a_cache_cannot_keep_the_iterator_that_goes_through_it,
                     a_cache_cannot_keep_itself, an_iterator_cannot_get_into_its_own_buffer);

@@ -157,7 +157,7 @@ static void require(const trial *state, bool holds, const char *what,
 /* Each must hold what it did in the plain run, at its end or, if `may_lag`, at any time. */
 static void compare_variables(trial *state, const sandbox_request *cause, bool may_lag) {
     for (int i = 0; i < RANDOM_VARIABLES; i++) {
-        char text[16], *name = text;
+        char text[32], *name = text;
         snprintf(text, sizeof text, "value%d", i);
         td_value value;
         td_status status = sandbox_run(&state->planned, &(sandbox_request){{&name, 1}}, &value);

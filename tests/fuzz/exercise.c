@@ -3,6 +3,7 @@
 #include "daemon/graph/gradients.h"
 #include "kernels/data/drain.h"
 #include "kernels/files/root.h"
+#include "tests/fuzz/allocations.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/script.h"
@@ -13,6 +14,9 @@
 #include <sys/stat.h>
 
 enum { MEMORY_LIMIT = 8 << 20, MOST_RUNS = 16, MOST_ELEMENTS = 8, MOST_XS = 4 };
+
+/* The limit leaves out the working memory of planning, which a node of 65,536 outputs needs. */
+enum { LARGEST_ALLOCATION = 4 * MEMORY_LIMIT };
 
 #define TIMEOUT (100 * TD_MILLISECOND)
 
@@ -43,6 +47,7 @@ static void check_value(const td_value *value) {
     fuzz_require(value->shape.rank >= 0 && value->shape.rank <= TD_MAX_RANK);
     fuzz_require_ok(td_shape_check(&value->shape));
     fuzz_require(td_value_size(value) <= value->buffer->size);
+    fuzz_require(!sandbox_is_unwritten(value));
     const td_string *strings = td_value_data(value);
     const char *begin = td_value_data(value), *end = begin + value->buffer->size;
     for (int64_t i = value->dtype == TD_STRING ? td_value_count(value) : 0; i-- > 0;) {
@@ -199,6 +204,7 @@ static int remove_below_root(const char *path, const struct stat *facts, int kin
 td_status exercise(const Td__GraphDef *definition, bool has_deadline) {
     trial state = {{observe}, .has_deadline = has_deadline};
     td_error failure = {0};
+    take_largest_allocation();
     td_status status = sandbox_graph_init(&state.graph, definition);
     if (status != TD_OK) {
         td_error_keep(&failure, status);
@@ -209,6 +215,7 @@ td_status exercise(const Td__GraphDef *definition, bool has_deadline) {
     }
     sandbox_graph_deinit(&state.graph);
     fuzz_require(sandbox_sweep());
+    fuzz_require(take_largest_allocation() <= LARGEST_ALLOCATION);
     nftw(files_root, remove_below_root, 16, FTW_DEPTH | FTW_PHYS); /* a path may be too long */
     status = td_error_raise(&failure);
     td_error_deinit(&failure);

@@ -300,6 +300,13 @@ static void add_control(mutator *state, td_string old) {
     copy_any(state, LABEL);
 }
 
+/* A client may feed any node, and a node with an unknown op may be fed anything. */
+static void add_feed(mutator *state, td_string old) {
+    copy(state, below(state, 2) ? old : (td_string){"Unknown", strlen("Unknown")});
+    script_write(&state->piece, " " SCRIPT_FEED_ATTR "=");
+    write_one_of(state, "float32<2,3>|string<>|string<2>|int32<>|bool<>|");
+}
+
 /* Mostly to a neighbour in the registry, which takes much the same. */
 static void change_op(mutator *state, td_string old) {
     size_t count = state->registry->count, index = below(state, count);
@@ -390,6 +397,7 @@ static const struct change {
     {WORD, rewire, 1},
     {EDGE, rewire, 2},
     {OP, change_op, 3},
+    {OP, add_feed, 2},
 };
 
 static const struct change *choose_change(mutator *state) {

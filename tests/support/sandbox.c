@@ -24,6 +24,30 @@ static sem_t wakeups;
 
 /* ---- Memory ---- */
 
+#define POISON UINT64_C(0xe9c3a75be9c3a75b)
+
+/* A fuzzer must not see the comparison, or it would learn to supply these bytes. */
+#ifdef __clang__
+#define UNTRACED __attribute__((no_sanitize("coverage")))
+#else
+#define UNTRACED
+#endif
+
+UNTRACED static void poison(uint64_t *words, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        words[i] = POISON;
+    }
+}
+
+UNTRACED bool sandbox_is_unwritten(const td_value *value) {
+    const uint64_t *words = td_value_data(value);
+    bool is = false;
+    for (size_t i = td_value_size(value) / sizeof *words; i-- > 0;) {
+        is |= words[i] == POISON;
+    }
+    return is;
+}
+
 static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buffer **out_buffer) {
     (void)memory, (void)shareable;
     td_buffer *buffer = malloc(sizeof *buffer);
@@ -31,6 +55,7 @@ static td_status allocate(td_memory *memory, size_t size, bool shareable, td_buf
     if (!buffer || !data) {
         abort();
     }
+    poison(data, size / sizeof(uint64_t));
     *buffer = (td_buffer){.data = data};
     *out_buffer = buffer;
     return TD_OK;

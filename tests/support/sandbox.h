@@ -9,6 +9,9 @@
  * as many as its attribute `arguments` says, are the arguments, and the rest the results. */
 #define SANDBOX_OUTLINE_OP "Outline"
 
+/* Whether eight bytes of it are still as they were allocated, and so were never written. */
+bool sandbox_is_unwritten(const td_value *value);
+
 TD_CHECKED td_status sandbox_open(size_t memory_limit);
 void sandbox_close(void);
 td_runtime *sandbox_runtime(void);
