@@ -100,14 +100,10 @@ static td_status run_node(interpreter *state, interpreted *record) {
     return status;
 }
 
-static unsigned bit_for(td_status status) {
-    return status == TD_OK ? 0 : 1U << status;
-}
-
 static unsigned fetch(const interpreter *state, const char *name, td_value *out_result) {
     *out_result = td_value_share(record_of(state, node_named(state, name))->outputs);
-    return bit_for(td_value_is_empty(out_result) ? TD_INVALID_ARGUMENT
-                                                 : td_value_dereference(out_result, true));
+    return failure_bit(td_value_is_empty(out_result) ? TD_INVALID_ARGUMENT
+                                                     : td_value_dereference(out_result, true));
 }
 
 unsigned interpreter_run(interpreter *state, const sandbox_request *request,
@@ -124,7 +120,7 @@ unsigned interpreter_run(interpreter *state, const sandbox_request *request,
         if (record->is_needed && !record->is_dead && !record->is_spoilt) {
             td_status status = run_node(state, record);
             record->is_spoilt = status != TD_OK;
-            failures |= bit_for(status);
+            failures |= failure_bit(status);
         }
     }
     for (size_t i = 0; !failures && i < request->fetches.count; i++) {

@@ -24,6 +24,10 @@ typedef struct interpreter {
 void interpreter_init(interpreter *state, const Td__GraphDef *definition);
 void interpreter_deinit(interpreter *state);
 
-/* Runs all that the request needs and that no failure is in the way of. Returns the statuses that
- * it met, a bit for each, and gives results if there are none. */
+static inline unsigned failure_bit(td_status status) {
+    return status == TD_OK ? 0 : 1U << (unsigned)status % 32;
+}
+
+/* Runs all that the request needs and that no failure is in the way of. Returns the failures that
+ * it met, as their bits, and gives results if there are none. */
 unsigned interpreter_run(interpreter *state, const sandbox_request *request, td_value *out_results);

@@ -175,10 +175,11 @@ static bool compare_run(trial *state, sandbox_request *request, bool reads_varia
     td_value expected[RANDOM_MOST_NODES] = {0}, actual[RANDOM_MOST_NODES];
     unsigned failures = interpreter_run(&state->plain, request, expected);
     record_state(state);
-    request->observer = rand_r(state->seed) % 2 ? &(td_observer){observe} : NULL;
+    static td_observer observer = {observe};
+    request->observer = rand_r(state->seed) % 2 ? &observer : NULL;
     td_status status = sandbox_run(&state->planned, request, actual);
     if (!state->is_inexact) {
-        require(state, status == TD_OK ? !failures : failures >> status & 1,
+        require(state, status == TD_OK ? !failures : failures & failure_bit(status),
                 status == TD_OK ? "only the plain run fails" : "the plan fails otherwise", request);
         for (size_t i = 0; !failures && i < request->fetches.count; i++) {
             require(state, is_same(state, &actual[i], &expected[i]), request->fetches.items[i],
@@ -237,7 +238,7 @@ static void compare_graph(trial *state) {
 START_TEST(plans_equal_their_nodes_run_one_by_one) {
     static trial state;
     unsigned seed = effort_seed();
-    long graph_count = effort(300, 100000);
+    long graph_count = effort(300, 200000);
     assert_ok(sandbox_open((size_t)1 << 30));
     for (long i = 0; i < graph_count; i++) {
         state = (trial){.seed = &seed};

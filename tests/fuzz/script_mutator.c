@@ -113,7 +113,7 @@ static void scan(mutator *state) {
 /* ---- Choices ---- */
 
 static size_t below(mutator *state, size_t bound) {
-    return (size_t)rand_r(&state->seed) % bound;
+    return bound ? (size_t)rand_r(&state->seed) % bound : 0;
 }
 
 /* NULL if the script has none. */
