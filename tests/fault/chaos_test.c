@@ -5,6 +5,7 @@
 #include "tests/fault/chaos/activities.h"
 #include "tests/integration/child.h"
 #include "tests/support/effort.h"
+#include "tests/support/folder.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -19,7 +20,7 @@ enum {
     READERS = 2,
     /* One victim in each of these. They share no factor, so all activities meet every kind. */
     REMOTE = 5,
-    WITHOUT_RINGS = 7,
+    WITHOUT_RINGS = 9,
     KILLED_EARLY = 11,
     /* For the stacks of the pool's further threads, and the heap's own growth. */
     SPARE_MAPPINGS = 400,
@@ -237,11 +238,19 @@ START_TEST(killed_clients_leave_nothing_and_tear_nothing) {
 }
 END_TEST
 
+static char state_directory[] = "/tmp/tensord-chaos-XXXXXX";
+
 static void setup(void) {
-    daemon_setup_listening(
-        (const char *const[]){"--listen-grace", "1", "--log-level", "warning", NULL});
+    ck_assert(mkdtemp(state_directory));
+    daemon_setup_listening((const char *const[]){"--listen-grace", "1", "--state-dir", state_directory,
+                                                 "--log-level", "warning", NULL});
+}
+
+static void teardown(void) {
+    daemon_teardown();
+    ck_assert(folder_remove(state_directory));
 }
 
 Suite *test_suite(void) {
-    return SUITE_OF("chaos", setup, daemon_teardown, killed_clients_leave_nothing_and_tear_nothing);
+    return SUITE_OF("chaos", setup, teardown, killed_clients_leave_nothing_and_tear_nothing);
 }

@@ -283,7 +283,9 @@ START_TEST(a_large_element_passes_between_processes_with_no_copy) {
     child_join(&producer);
     td_view view = map_view(element);
     assert_view(view, COUNT, 3);
-    ck_assert_uint_lt(process_memory(getpid(), "RssAnon"), before + BYTES / 2);
+    if (!IS_SANITIZED) { /* whose shadow of what was read is private memory */
+        ck_assert_uint_lt(process_memory(getpid(), "RssAnon"), before + BYTES / 2);
+    }
     td_view_unmap(&view);
     td_tensor_release(element);
     td_shared_destroy(queue);

@@ -248,6 +248,40 @@ td_status client_read(client *self) {
     return read_bundle(self);
 }
 
+/* ---- Looking on ---- */
+
+static td_status save_snapshot(client *self) {
+    return td_save_snapshot(self->session, NULL, NULL);
+}
+
+static td_status skip_entry(void *context, const td_entry_info *entry) {
+    (void)context, (void)entry;
+    return TD_OK;
+}
+
+static td_status skip_session(void *context, const td_session_info *other) {
+    (void)context, (void)other;
+    return TD_OK;
+}
+
+static td_status skip_event(void *context, const td_event_info *event) {
+    (void)context, (void)event;
+    return TD_OK;
+}
+
+static td_status monitor(client *self) {
+    TD_TRY(td_start_watching(self->session, true));
+    TD_TRY(td_list_entries(self->session, skip_entry, NULL));
+    TD_TRY(td_list_sessions(self->session, skip_session, NULL));
+    td_status status = td_next_events(self->session, BRIEF_WAIT, skip_event, NULL, NULL);
+    TD_TRY(status == TD_DEADLINE_EXCEEDED ? TD_OK : status);
+    td_trace *trace = NULL;
+    status = td_trace_record(self->session, 0, BRIEF_WAIT, &trace);
+    td_trace_destroy(trace);
+    TD_TRY(status == TD_RESOURCE_EXHAUSTED ? TD_OK : status); /* the dead may still be recording */
+    return td_stop_watching(self->session);
+}
+
 const activity activities[ACTIVITY_COUNT] = {
     {"putting arrays", put_array},
     {"filling drafts", put_draft},
@@ -258,6 +292,8 @@ const activity activities[ACTIVITY_COUNT] = {
     {"making small calls", call_briefly},
     {"holding views", client_read},
     {"using a queue", pass_element},
+    {"saving snapshots", save_snapshot},
+    {"monitoring", monitor},
     {"blocked in a take", take_from_empty_queue, .never_returns = true},
     {"blocked in a put", put_in_full_queue, .never_returns = true},
     {"waiting for a bundle", wait_for_absent_bundle, .never_returns = true},

@@ -37,7 +37,7 @@ typedef struct activity {
     bool never_returns;
 } activity;
 
-enum { ACTIVITY_COUNT = 12 };
+enum { ACTIVITY_COUNT = 14 };
 extern const activity activities[ACTIVITY_COUNT];
 
 TD_CHECKED td_status client_connect(client *self, const char *address);
