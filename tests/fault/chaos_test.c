@@ -90,7 +90,7 @@ static void start_victim(long number) {
         _exit(STARVED);
     }
     fprintf(stderr, "victim %ld, %s: %s: %s\n", number, activities[number % ACTIVITY_COUNT].name,
-            td_status_name(status), td_error_message());
+            td_status_name(status), client_complaint(&self));
     _exit(EXIT_FAILURE);
 }
 
@@ -108,6 +108,10 @@ static bool await_victim(void) {
 
 /* ---- Readers ---- */
 
+static void assert_whole(const client *reader, td_status status) {
+    ck_assert_msg(status == TD_OK, "TENSORD_SEED=%u: %s", effort_seed(), client_complaint(reader));
+}
+
 /* It reads once for each byte that it is sent, so that it takes no more than its share. */
 static child start_reader(int index) {
     child reader = child_fork();
@@ -118,10 +122,10 @@ static child start_reader(int index) {
     self.random = ~effort_seed() + (unsigned)index;
     assert_ok(client_connect(&self, the_daemon.socket));
     for (char byte; read(reader.socket, &byte, 1) == 1;) {
-        assert_ok(client_read(&self));
+        assert_whole(&self, client_read(&self));
         child_tell(&reader);
     }
-    assert_ok(client_finish(&self));
+    assert_whole(&self, client_finish(&self));
     say("a reader checked %ld tensors, %ld bundles, %ld variables, %ld look-ups, and %ld views "
         "again\n",
         self.checked.tensors, self.checked.bundles, self.checked.variables, self.checked.rows,
@@ -242,8 +246,8 @@ static char state_directory[] = "/tmp/tensord-chaos-XXXXXX";
 
 static void setup(void) {
     ck_assert(mkdtemp(state_directory));
-    daemon_setup_listening((const char *const[]){"--listen-grace", "1", "--state-dir", state_directory,
-                                                 "--log-level", "warning", NULL});
+    daemon_setup_listening((const char *const[]){"--listen-grace", "1", "--state-dir",
+                                                 state_directory, "--log-level", "warning", NULL});
 }
 
 static void teardown(void) {

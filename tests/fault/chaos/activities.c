@@ -54,15 +54,15 @@ static td_status draft_of(client *self, size_t count, int32_t seed, td_draft **o
     return TD_OK;
 }
 
-static td_status require(bool holds, const char *what, const char *fault) {
+static td_status require(client *self, bool holds, const char *what, const char *fault) {
     if (!holds) {
-        fprintf(stderr, "%s %s\n", what, fault);
+        snprintf(self->fault, sizeof self->fault, "%s %s", what, fault);
     }
     return holds ? TD_OK : TD_DATA_LOSS;
 }
 
 static td_status let_go(client *self, kept_view *kept) {
-    TD_TRY(require(has_pattern(kept->view.data, kept->view.count, kept->seed), "a view",
+    TD_TRY(require(self, has_pattern(kept->view.data, kept->view.count, kept->seed), "a view",
                    "changed while it was mapped"));
     self->checked.kept_views += kept->view.count != 0;
     td_view_unmap(&kept->view);
@@ -75,7 +75,7 @@ static td_status check(client *self, td_tensor *tensor, const char *what, int32_
     td_view view;
     TD_TRY(pick(self, 4) ? td_tensor_map(tensor, &view) : td_tensor_map_private(tensor, &view));
     *out_seed = *(const int32_t *)view.data;
-    TD_TRY(require(has_pattern(view.data, view.count, *out_seed), what, "is torn"));
+    TD_TRY(require(self, has_pattern(view.data, view.count, *out_seed), what, "is torn"));
     kept_view *kept = &self->views[__builtin_ctz(rand_r(&self->random) | 1 << (KEPT_VIEWS - 1))];
     TD_TRY(let_go(self, kept));
     *kept = (kept_view){view, *out_seed};
@@ -216,13 +216,14 @@ static td_status wait_for_absent_bundle(client *self) {
 static td_status read_bundle(client *self) {
     td_bundle *bundle;
     TD_TRY(td_get_bundle(self->session, "bundle", &bundle));
-    TD_TRY(require(td_bundle_count(bundle) == MEMBERS, "a bundle", "lacks members"));
-    TD_TRY(require(td_bundle_version(bundle) >= self->latest_version, "a bundle", "went back"));
+    TD_TRY(require(self, td_bundle_count(bundle) == MEMBERS, "a bundle", "lacks members"));
+    TD_TRY(
+        require(self, td_bundle_version(bundle) >= self->latest_version, "a bundle", "went back"));
     self->latest_version = td_bundle_version(bundle);
     int32_t seeds[MEMBERS];
     for (int i = 0; i < MEMBERS; i++) {
         TD_TRY(check(self, td_bundle_find(bundle, keys[i]), "a bundle's member", &seeds[i]));
-        TD_TRY(require(seeds[i] == seeds[0], "a bundle", "mixes versions"));
+        TD_TRY(require(self, seeds[i] == seeds[0], "a bundle", "mixes versions"));
     }
     td_bundle_destroy(bundle);
     self->checked.bundles++;
@@ -332,6 +333,10 @@ td_status client_connect(client *self, const char *address) {
                          TD_TABLE_OPTIONS(.key = TD_INT32, .value = {TD_INT32, TD_SHAPE(ROW_SIZE)}),
                          &self->table));
     return build_graph(self);
+}
+
+const char *client_complaint(const client *self) {
+    return self->fault[0] ? self->fault : td_error_message();
 }
 
 td_status client_finish(client *self) {

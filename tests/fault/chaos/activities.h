@@ -28,6 +28,7 @@ typedef struct client {
     td_shared *busy_queue, *empty_queue, *full_queue, *table;
     kept_view views[KEPT_VIEWS];
     uint64_t latest_version;
+    char fault[64];
 } client;
 
 typedef struct activity {
@@ -41,6 +42,8 @@ enum { ACTIVITY_COUNT = 14 };
 extern const activity activities[ACTIVITY_COUNT];
 
 TD_CHECKED td_status client_connect(client *self, const char *address);
+/* Why its last call failed. */
+const char *client_complaint(const client *self);
 /* Checks the views that it still has. */
 TD_CHECKED td_status client_finish(client *self);
 
