@@ -120,9 +120,15 @@ static td_status run_step(td_execution *execution, td_frame *frame, const td_ste
     return TD_OK;
 }
 
+/* A step may have thousands of outputs, each of which is allocated though it has no elements. */
+static double step_cost(const td_binding *binding) {
+    return STEP_COST *
+           (binding->input_count + (binding->output_count > 1 ? binding->output_count : 1));
+}
+
 static td_status advance(td_execution *execution, td_activation *activation, double *budget) {
     td_step *step = activation->agenda.steps[activation->agenda.next_step];
-    TD_TRY(td_execution_spend(execution, budget, STEP_COST * (1.0 + step->binding->input_count)));
+    TD_TRY(td_execution_spend(execution, budget, step_cost(step->binding)));
     bool has_run = false;
     if (step->group) {
         TD_TRY(td_change_begin_group(execution, step->group));

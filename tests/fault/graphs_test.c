@@ -104,6 +104,17 @@ START_TEST(a_tiny_node_that_asks_for_a_vast_tensor_is_refused) {
 }
 END_TEST
 
+START_TEST(a_node_with_thousands_of_empty_outputs_leaves_the_loop_thread) {
+    assert_ok(load("x = Split int32{0} float32<0> num_split=4000 ^wait\nwait = Timestamp\n"));
+    td_plan_request request = {.targets = {(char *[]){"x"}, 1}};
+    td_execution execution;
+    assert_ok(td_execution_init(&execution, graph.program, &request, &graph.holder, NULL, true));
+    ck_assert(td_execution_continue(&execution, &(double){60 * 1000}) == TD_DEFERRED);
+    assert_ok(td_execution_continue(&execution, NULL));
+    td_execution_deinit(&execution);
+}
+END_TEST
+
 /* ---- Readers ---- */
 
 enum { LINE_COUNT = 60000, LINE_SIZE = 100 }; /* more than the memory limit */
@@ -202,6 +213,7 @@ Suite *test_suite(void) {
                     nodes_of_one_name_in_two_functions_have_their_own_queues,
                     a_fill_fails_though_the_assignment_that_it_is_fused_with_is_dead,
                     a_tiny_node_that_asks_for_a_vast_tensor_is_refused,
+                    a_node_with_thousands_of_empty_outputs_leaves_the_loop_thread,
                     a_batch_that_is_stopped_halfway_loses_no_record,
                     a_cache_cannot_keep_the_iterator_that_goes_through_it,
                     a_cache_cannot_keep_itself, an_iterator_cannot_get_into_its_own_buffer);
