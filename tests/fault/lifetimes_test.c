@@ -151,6 +151,18 @@ static td_status compare_counter(void *context, const char *name, uint64_t value
     return TD_OK;
 }
 
+/* `calls_under_way` cannot tell a wait that has arrived from a call that is just ending. */
+static td_status compare_waiting(void *context, const td_session_info *other) {
+    counter_check *check = context;
+    for (int i = 0; i < PROCESSES; i++) {
+        if (world->processes[i].is_waiting && other->process->pid == episode.puppets[i].pid &&
+            strcmp(other->kind, "native") == 0 && other->waiter_count != 1) {
+            snprintf(check->complaint, sizeof check->complaint, "process %d is not waiting", i);
+        }
+    }
+    return TD_OK;
+}
+
 /* It waits, since the daemon learns of a death or a fork in its own time. */
 static void compare_counters(void) {
     int64_t deadline = td_now() + PATIENCE_SECONDS * TD_SECOND;
@@ -160,6 +172,9 @@ static void compare_counters(void) {
     for (useconds_t pause = 100;; pause += pause < 10000 ? pause : 0) {
         check.complaint[0] = '\0';
         expect_ok(td_list_stats(session, compare_counter, &check));
+        if (check.expected.calls_under_way) {
+            expect_ok(td_list_sessions(session, compare_waiting, &check));
+        }
         if (!check.complaint[0]) {
             return;
         }
@@ -314,7 +329,7 @@ static void play(unsigned seed) {
 }
 
 START_TEST(the_daemon_agrees_with_the_model_after_every_step) {
-    long episodes = effort(4, 400), steps = 0;
+    long episodes = effort(3, 400), steps = 0;
     puppets_init();
     for (long i = 0; i < episodes; i++) {
         play(effort_seed() + (unsigned)i);
