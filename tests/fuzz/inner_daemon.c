@@ -3,6 +3,7 @@
 #include "daemon/net/outbox.h"
 #include "daemon/service/counters.h"
 #include "kernels/files/root.h"
+#include "proto/remote/link.h"
 #include "tests/fuzz/fuzzer.h"
 
 #include <poll.h>
@@ -133,6 +134,14 @@ void inner_daemon_flicker(uint32_t looks) {
 
 /* ---- Time ---- */
 
+void tend_without_clock(td_link *link) IN_PLACE_OF(td_link_tend);
+
+/* The clients send no heartbeats, and must not be given up because the machine is slow. */
+void tend_without_clock(td_link *link) {
+    td_link_receive(link);
+    td_link_send(link);
+}
+
 static bool loop_has_work(void) {
     return uv_backend_timeout(&loop.uv) == 0 || is_ready(uv_backend_fd(&loop.uv), POLLIN);
 }
@@ -180,6 +189,7 @@ td_service *inner_daemon_start(bool (*exchange)(void)) {
     static char *const arguments[] = {"tensord",
                                       "--threads=1",
                                       "--cpu-devices=2",
+                                      "--listen-grace=3600",
                                       "--memory-limit=6M",
                                       "--session-memory-limit=4M",
                                       "--session-handle-limit=16",

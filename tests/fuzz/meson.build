@@ -43,7 +43,7 @@ inner_daemon = declare_dependency(
   sources: [script_schema[1], script_seeds],
   compile_args: '-DSEEDS_FOLDER="@0@"'.format(meson.current_build_dir()),
   link_args: '-Wl,--wrap=connect,--wrap=getaddrinfo,--wrap=kill,--wrap=td_carriers_add,' +
-    '--wrap=td_outbox_is_congested,--wrap=td_pool_submit',
+    '--wrap=td_link_tend,--wrap=td_outbox_is_congested,--wrap=td_pool_submit',
   dependencies: [message_mutator, server])
 native_clients = declare_dependency(
   sources: ['mock_peer.c', 'native_line.c'],
