@@ -7,6 +7,7 @@
 #include "proto/tensord.pb-c.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -27,6 +28,11 @@ struct td_lease_socket {
 
     pthread_mutex_t mutex; /* held while reading, so that packets apply in order */
     atomic_bool has_ended;
+    /* A forked child that has yet to get its lease, for want of memory. Until it has, no more is
+     * read, so that its parent's pins stand in. */
+    bool has_heir;
+    int heir_socket;
+    uint64_t heir_through;
 
     /* The loop thread's, or the worker's that it was sent to. */
     td_list link;
@@ -72,7 +78,6 @@ static td_status create(td_lease_sockets *set, int socket, td_process process,
                         td_lease_socket **out_socket) {
     td_lease_socket *self = malloc(sizeof *self);
     if (!self) {
-        close(socket);
         return td_out_of_memory();
     }
     *self = (td_lease_socket){.references = 1,
@@ -81,25 +86,52 @@ static td_status create(td_lease_sockets *set, int socket, td_process process,
                               .mutex = PTHREAD_MUTEX_INITIALIZER,
                               .task.run = watch};
     td_lease_init(&self->lease, set->pins, process);
-    td_loop_hold(set->loop);
     *out_socket = self;
     return TD_OK;
 }
 
-/* A `socket` of -1 was lost on the way. Keeping the pins for good is then the only safe course. */
-static td_status inherit(td_lease_socket *parent, int socket, uint64_t through) {
+static void start(td_lease_socket *self) {
+    td_loop_hold(self->set->loop);
+    td_loop_post(self->set->loop, &self->task);
+}
+
+static td_status give_heir_its_lease(td_lease_socket *parent) {
     td_process process = parent->lease.process;
     snprintf(process.command, sizeof process.command, "%.16s (forked child)",
              parent->lease.process.command);
     td_lease_socket *child;
-    TD_TRY(create(parent->set, socket, process, &child));
-    td_status status = td_lease_inherit(&child->lease, &parent->lease, through);
-    td_loop_post(parent->set->loop, &child->task);
+    TD_TRY(create(parent->set, parent->heir_socket, process, &child));
+    td_status status = td_lease_inherit(&child->lease, &parent->lease, parent->heir_through);
+    if (status == TD_OK) {
+        start(child);
+    } else {
+        child->socket = -1;
+        td_lease_socket_release(child);
+    }
     return status;
 }
 
+/* False if there is still one. */
+static bool settle_heir(td_lease_socket *self) {
+    if (self->has_heir && poll(&(struct pollfd){self->heir_socket, POLLRDHUP}, 1, 0) > 0) {
+        close(self->heir_socket); /* it has gone already */
+        self->has_heir = false;
+    }
+    self->has_heir = self->has_heir && give_heir_its_lease(self) != TD_OK;
+    return !self->has_heir;
+}
+
+/* A `socket` of -1 was lost on the way. Keeping the pins for good is then the only safe course. */
+static void note_heir(td_lease_socket *self, int socket, uint64_t through) {
+    self->has_heir = true;
+    self->heir_socket = socket;
+    self->heir_through = through;
+}
+
 static td_status apply(td_lease_socket *self, const uint8_t *bytes, size_t size, int descriptor) {
-    td_scratch scratch = {0};
+    max_align_t space[TD_MAX_LEASE_PACKET / sizeof(max_align_t)]; /* unpinning needs no heap */
+    td_scratch scratch;
+    td_scratch_init(&scratch, space, sizeof space);
     Td__LeaseRequest *request;
     td_status status =
         td_message_unpack(&td__lease_request__descriptor, bytes, size, &scratch, &request);
@@ -107,7 +139,7 @@ static td_status apply(td_lease_socket *self, const uint8_t *bytes, size_t size,
         td_lease_unpin(&self->lease, request->unpin, request->n_unpin);
     }
     if (descriptor >= 0) {
-        status = inherit(self, descriptor, status == TD_OK ? request->inherit_through : UINT64_MAX);
+        note_heir(self, descriptor, status == TD_OK ? request->inherit_through : UINT64_MAX);
     }
     td_scratch_deinit(&scratch);
     return status;
@@ -115,7 +147,7 @@ static td_status apply(td_lease_socket *self, const uint8_t *bytes, size_t size,
 
 /* False if it stopped at `most` bytes. */
 static bool read_packets(td_lease_socket *self, size_t most) {
-    for (size_t total = 0; !self->has_ended;) {
+    for (size_t total = 0; !self->has_ended && settle_heir(self);) {
         if (total >= most) {
             return false;
         }
@@ -126,7 +158,7 @@ static bool read_packets(td_lease_socket *self, size_t most) {
         if (size > 0 || descriptor >= 0) {
             status = apply(self, bytes, (size_t)size, descriptor);
         } else if (size < 0 && errno == EMFILE) {
-            status = inherit(self, -1, UINT64_MAX);
+            note_heir(self, -1, UINT64_MAX);
         } else if (size < 0 && errno == EAGAIN) {
             break;
         } else {
@@ -183,9 +215,12 @@ td_status td_lease_socket_open(td_lease_sockets *set, int socket, td_process pro
         close(socket);
         return td_invalid("a lease must be a SOCK_SEQPACKET socket");
     }
-    TD_TRY(create(set, socket, process, out_socket));
+    if (create(set, socket, process, out_socket) != TD_OK) {
+        close(socket);
+        return TD_RESOURCE_EXHAUSTED;
+    }
     (*out_socket)->references++;
-    td_loop_post(set->loop, &(*out_socket)->task);
+    start(*out_socket);
     return TD_OK;
 }
 
@@ -193,6 +228,9 @@ void td_lease_socket_release(td_lease_socket *self) {
     if (self && --self->references == 0) {
         td_lease_end(&self->lease);
         close(self->socket);
+        if (self->has_heir) {
+            close(self->heir_socket);
+        }
         pthread_mutex_destroy(&self->mutex);
         free(self);
     }
