@@ -97,7 +97,7 @@ static void take_turn(td_grpc_connection *connection, bool is_readable, bool may
         td_grpc_dispatch_next(connection);
         may_dispatch = td_now() < end;
     }
-    is_sound = is_sound && write_until(connection, end) &&
+    is_sound = is_sound && write_until(connection, end) && !connection->is_broken &&
                nghttp2_session_get_outbound_queue_size(connection->http2) <= MAX_QUEUED_FRAMES;
     connection->is_busy = false;
     /* Waiting to write is also the way to get another turn soon. */

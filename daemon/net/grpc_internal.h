@@ -19,6 +19,7 @@ typedef struct td_grpc_connection {
     td_error refusal;
     td_alarm *eviction; /* of a peer that was refused */
     bool is_closed, is_busy;
+    bool is_broken; /* a call cannot be answered, so only hanging up ends its wait */
 
     nghttp2_session *http2;
     td_list streams;

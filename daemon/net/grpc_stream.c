@@ -91,7 +91,7 @@ static void respond(stream *self, td_status status) {
     /* A failure has its status in the headers; a success, in trailers after the message. */
     if (nghttp2_submit_response(http2, self->id, headers, status == TD_OK ? 2 : TD_LENGTH(headers),
                                 status == TD_OK ? &body : NULL) != 0) {
-        nghttp2_session_terminate_session(http2, NGHTTP2_INTERNAL_ERROR);
+        self->connection->is_broken = true;
     }
 }
 

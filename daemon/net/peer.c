@@ -85,7 +85,9 @@ td_status td_peer_of_tcp(int socket, td_tcp_peer *out_peer) {
     if (getpeername(socket, &theirs.any, &(socklen_t){sizeof theirs}) != 0 ||
         getsockname(socket, &ours.any, &(socklen_t){sizeof ours}) != 0 ||
         !diagnose(&theirs, &ours, &facts)) {
-        return td_fail_errno(TD_PERMISSION_DENIED, "sock_diag cannot tell the peer's user");
+        bool is_short = errno == ENOMEM || errno == ENOBUFS || errno == EMFILE || errno == ENFILE;
+        return td_fail_errno(is_short ? TD_RESOURCE_EXHAUSTED : TD_PERMISSION_DENIED,
+                             "sock_diag cannot tell the peer's user");
     }
     /* What is left of a socket that was closed is reported as root's. */
     if (facts.idiag_state != TCP_ESTABLISHED || facts.idiag_inode == 0) {

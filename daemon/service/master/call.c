@@ -9,6 +9,9 @@
 
 /* Most of a request this large is a feed's bytes, which are quick to unpack. */
 enum { MAX_REQUEST_ON_LOOP = 64 << 10 };
+/* A response up to this size has its packet from the start, so a call that has made a session or
+ * extended one cannot then fail. */
+enum { SMALL_RESPONSE = 256 };
 
 struct td_master_method {
     const char *name;
@@ -49,6 +52,10 @@ td_status td_master_call_open(td_master_call *call, const char *session, int64_t
 
 static td_status dispatch(td_job *job) {
     td_master_call *call = (td_master_call *)job;
+    if (!call->packet) {
+        TD_TRY(
+            td_packet_create(NULL, TD_GRPC_PREFIX_SIZE + SMALL_RESPONSE, SIZE_MAX, &call->packet));
+    }
     if (!call->request) {
         td_packet *bytes = call->stream->request;
         TD_TRY(bytes->size > MAX_REQUEST_ON_LOOP ? td_job_leave_loop(job) : TD_OK);
@@ -77,9 +84,15 @@ td_status td_master_check_response_size(size_t size) {
 static td_status pack(td_master_call *call) {
     size_t size = protobuf_c_message_get_packed_size(call->response);
     TD_TRY(td_master_check_response_size(size));
-    TD_TRY(td_annotate(td_packet_create(call->master->server.memory, TD_GRPC_PREFIX_SIZE + size,
-                                        TD_GRPC_LARGE_MESSAGE, &call->packet),
-                       "the response"));
+    if (size > SMALL_RESPONSE) {
+        td_packet *larger;
+        TD_TRY(td_annotate(td_packet_create(call->master->server.memory, TD_GRPC_PREFIX_SIZE + size,
+                                            TD_GRPC_LARGE_MESSAGE, &larger),
+                           "the response"));
+        td_packet_destroy(call->packet);
+        call->packet = larger;
+    }
+    call->packet->size = TD_GRPC_PREFIX_SIZE + size;
     protobuf_c_message_pack(call->response, call->packet->bytes + TD_GRPC_PREFIX_SIZE);
     return TD_OK;
 }
