@@ -46,13 +46,22 @@ td_status td_packet_reserve(td_memory *memory, size_t size, size_t large, td_pac
     return wrap(buffer, size, out_packet);
 }
 
+td_packet *td_spare_packet_use(td_spare_packet *spare, size_t size) {
+    if (!spare || size > sizeof spare->bytes) {
+        return NULL;
+    }
+    spare->packet =
+        (td_packet){.bytes = spare->bytes, .size = size, .descriptor = -1, .is_spare = true};
+    return &spare->packet;
+}
+
 void td_packet_destroy(td_packet *packet) {
     if (packet) {
         if (packet->owns_descriptor) {
             close(packet->descriptor);
         }
         td_buffer_release(packet->buffer);
-        free(packet);
+        free(packet->is_spare ? NULL : packet);
     }
 }
 
@@ -161,10 +170,15 @@ void td_outbox_dismiss_reader(td_outbox *outbox) {
 }
 
 bool td_outbox_send(td_outbox *outbox, td_packet *packet) {
+    bool can_wait = !packet->is_spare;
     pthread_mutex_lock(&outbox->mutex);
     td_list_append(&outbox->packets, &packet->link);
     outbox->backlog += packet->size;
     flush(outbox);
+    if (!can_wait && !td_list_is_empty(&outbox->packets)) {
+        outbox->is_shut = true;
+        flush(outbox);
+    }
     if (!td_list_is_empty(&outbox->packets)) {
         weigh(outbox, TD_CONTAINER(outbox->packets.previous, td_packet, link));
     }

@@ -16,7 +16,8 @@ typedef struct td_packet {
     size_t weight;        /* what it has added to its outbox's */
     int descriptor;       /* -1, or one to pass along */
     bool owns_descriptor; /* otherwise it stays open */
-    td_buffer *buffer;    /* the storage of a large packet, or what keeps `descriptor` open */
+    bool is_spare;
+    td_buffer *buffer; /* the storage of a large packet, or what keeps `descriptor` open */
 } td_packet;
 
 /* A packet of `large` bytes or more counts against `memory`'s limit. */
@@ -25,6 +26,17 @@ TD_CHECKED td_status td_packet_create(td_memory *memory, size_t size, size_t lar
 /* The same for bytes that a peer has only announced: no pages are made before they come. */
 TD_CHECKED td_status td_packet_reserve(td_memory *memory, size_t size, size_t large,
                                        td_packet **out_packet);
+
+/* Room on a sender's stack, so that a small reply needs no heap: a call that has taken effect must
+ * not be reported as failed. Such a packet cannot wait, and shuts an outbox that would make it. */
+typedef struct td_spare_packet {
+    td_packet packet;
+    uint8_t bytes[20 << 10]; /* any one tensor that is copied for being small, and its message */
+} td_spare_packet;
+
+/* NULL if it is too small, or `spare` is NULL. */
+td_packet *td_spare_packet_use(td_spare_packet *spare, size_t size);
+
 /* Accepts NULL. */
 void td_packet_destroy(td_packet *packet);
 

@@ -83,6 +83,7 @@ static void park(td_job *job) {
     job->task.run = continue_on_loop;
     if (!job->may_block && deadline != TD_NEVER &&
         td_alarm_create(loop, deadline, wake_job, job, &job->alarm) != TD_OK) {
+        job->lacks_alarm = true;
         td_job_cancel(job);
     }
     if (job->may_block || !atomic_compare_exchange_strong(&job->sleep, &(int){AWAKE}, ASLEEP)) {
@@ -107,6 +108,7 @@ static void attempt(td_job *job) {
         }
         park(job);
     } else {
+        status = status == TD_CANCELLED && job->lacks_alarm ? td_out_of_memory() : status;
         td_outcomes_note(&job->service->outcomes, status, job->is_run, job->began);
         job->type->finish(job, status);
     }

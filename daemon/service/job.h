@@ -60,6 +60,7 @@ struct td_job {
     int64_t began;
     bool is_run;
     td_alarm *alarm;
+    bool lacks_alarm; /* and so was cancelled */
     atomic_int sleep;
     td_error refusal; /* on its way to a worker, which will explain it */
     td_shortage shortage;

@@ -11,6 +11,14 @@
 /* Unpacking a message this large takes about as long as handing it to a worker. */
 enum { MAX_MESSAGE_ON_LOOP = 16 << 10 };
 
+/* With no heap left, a call still gets this: it may be one that frees memory, or carry releases
+ * that would never come again. It is not lent to one that may wait. */
+static struct spare {
+    atomic_flag is_taken;
+    td_request request;
+    max_align_t space[(16 << 10) / sizeof(max_align_t)]; /* for the largest batch of releases */
+} spare = {ATOMIC_FLAG_INIT};
+
 static td_command *const commands[] = {
     [TD__REQUEST__CALL_HELLO] = td_command_hello,
     [TD__REQUEST__CALL_PING] = td_command_ping,
@@ -79,6 +87,9 @@ static td_status dispatch(td_job *job) {
 }
 
 td_status td_request_detach(td_request *request) {
+    if (request == &spare.request) {
+        return td_out_of_memory();
+    }
     TD_TRY(td_job_join(&request->job, &request->client->jobs));
     if (request->has_paused) {
         request->has_paused = false;
@@ -119,14 +130,20 @@ static void finish(td_job *job, td_status status) {
         td_connection_resume(client->connection);
     }
     td_scratch_deinit(&request->scratch);
-    free(request);
+    if (request == &spare.request) {
+        atomic_flag_clear(&spare.is_taken);
+    } else {
+        free(request);
+    }
     td_client_release(client);
 }
 
 void td_request_begin(td_client *client, const td_incoming *frame) {
     static const td_job_type type = {attempt, finish};
     td_request *request = malloc(sizeof *request);
-    if (!request) {
+    if (!request && !atomic_flag_test_and_set(&spare.is_taken)) {
+        request = &spare.request;
+    } else if (!request) {
         td_client_send_failure(client, frame->header.call, td_out_of_memory());
         return;
     }
@@ -134,7 +151,11 @@ void td_request_begin(td_client *client, const td_incoming *frame) {
     td_job_init(&request->job, &type, client->service, frame->header.call);
     request->client = client;
     request->frame = *frame;
-    td_scratch_init(&request->scratch, request->space, sizeof request->space);
+    if (request == &spare.request) {
+        td_scratch_init(&request->scratch, spare.space, sizeof spare.space);
+    } else {
+        td_scratch_init(&request->scratch, request->space, sizeof request->space);
+    }
     td__reply__init(&request->reply);
     client->references++;
     td_job_start(&request->job);

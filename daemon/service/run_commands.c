@@ -32,6 +32,7 @@ static td_status start(td_request *request, td_execution *execution, const size_
     for (size_t i = 0; i < run->n_feeds; i++) {
         TD_TRY(td_execution_feed(execution, positions ? positions[i] : i, &request->inputs[i]));
     }
+    TD_TRY(td_request_reserve_tensors(request, run->n_fetches));
     if (run->timeout_is_for_waits) {
         td_job_set_patience(&request->job, run->timeout);
     } else {

@@ -38,10 +38,12 @@ struct td_cargo_offer {
     td_packet *packet; /* NULL once it is sent */
 };
 
-static td_status create_packet(td_client *client, size_t size, td_packet **out_packet) {
+static td_status create_packet(td_client *client, size_t size, td_spare_packet *spare,
+                               td_packet **out_packet) {
     td_memory *memory = td_service_host_memory(client->service);
     if (!td_connection_is_congested(client->connection)) {
-        return td_packet_create(memory, size, LARGE_PACKET, out_packet);
+        td_status status = td_packet_create(memory, size, LARGE_PACKET, out_packet);
+        return status == TD_OK || (*out_packet = td_spare_packet_use(spare, size)) ? TD_OK : status;
     }
     td_account *previous = td_account_enter(client->account);
     td_status status = td_packet_create(memory, size, LARGE_UNREAD_PACKET, out_packet);
@@ -49,14 +51,15 @@ static td_status create_packet(td_client *client, size_t size, td_packet **out_p
     return td_annotate(status, "the client is not reading its replies");
 }
 
+/* `spare` may be NULL. */
 static td_status pack(td_client *client, uint32_t call, const Td__Reply *reply,
-                      const td_cargo *cargo, td_packet **out_packet) {
+                      const td_cargo *cargo, td_spare_packet *spare, td_packet **out_packet) {
     uint8_t brief[TD_BRIEF_SIZE];
     size_t message_size;
     bool is_brief = td_brief_pack(&reply->base, brief, &message_size);
     message_size = is_brief ? message_size : td__reply__get_packed_size(reply);
     TD_TRY(td_annotate(td_frame_check(message_size, cargo->payload_size), "the reply"));
-    TD_TRY(create_packet(client, TD_FRAME_HEADER_SIZE + message_size + cargo->payload_size,
+    TD_TRY(create_packet(client, TD_FRAME_HEADER_SIZE + message_size + cargo->payload_size, spare,
                          out_packet));
     uint8_t *bytes = (*out_packet)->bytes, *payload = bytes + TD_FRAME_HEADER_SIZE + message_size;
     td_frame_header_write(&(td_frame_header){(uint32_t)message_size, call, cargo->payload_size},
@@ -81,9 +84,11 @@ static td_status pack(td_client *client, uint32_t call, const Td__Reply *reply,
 void td_client_send_failure(td_client *client, uint32_t call, td_status status) {
     Td__Reply reply = TD__REPLY__INIT;
     reply.status = status;
-    reply.message = (char *)td_error_message();
+    char message[TD_ERROR_SIZE]; /* which a failure to allocate must not replace */
+    reply.message = strcpy(message, td_error_message());
+    td_spare_packet spare;
     td_packet *packet;
-    bool is_packed = pack(client, call, &reply, &(td_cargo){0}, &packet) == TD_OK;
+    bool is_packed = pack(client, call, &reply, &(td_cargo){0}, &spare, &packet) == TD_OK;
     if (is_packed) {
         td_connection_send(client->connection, packet);
     }
@@ -102,8 +107,9 @@ static td_status announce_arena(td_client *client, uint32_t id) {
     Td__Reply reply = TD__REPLY__INIT;
     reply.result_case = TD__REPLY__RESULT_ARENA;
     reply.arena = &notice;
+    td_spare_packet spare;
     td_packet *packet;
-    TD_TRY(pack(client, 0, &reply, &(td_cargo){0}, &packet));
+    TD_TRY(pack(client, 0, &reply, &(td_cargo){0}, &spare, &packet));
     packet->descriptor = arena.descriptor;
     td_connection_send(client->connection, packet);
     return TD_OK;
@@ -115,7 +121,7 @@ static td_status pack_offer(td_client *client, uint64_t pin, td_packet **out_pac
     Td__Reply reply = TD__REPLY__INIT;
     reply.result_case = TD__REPLY__RESULT_OFFER;
     reply.offer = &notice;
-    return pack(client, 0, &reply, &(td_cargo){0}, out_packet);
+    return pack(client, 0, &reply, &(td_cargo){0}, NULL, out_packet);
 }
 
 static void send_offers(td_client *client, const td_cargo *cargo) {
@@ -190,8 +196,11 @@ static struct td_cargo_item *add_item(td_request *request) {
     return item;
 }
 
-static td_status give_copy(td_request *request, const td_value *value, struct td_cargo_item *item) {
+static td_status give_copy(td_request *request, const td_value *value, struct td_cargo_item *item,
+                           Td__Tensor *tensor) {
     td_cargo *cargo = &request->cargo;
+    tensor->contents_case = TD__TENSOR__CONTENTS_SPAN;
+    tensor->span = &item->span;
     if (cargo->payload_size + value->buffer->size > TD_MAX_COPY_ON_LOOP) {
         TD_TRY(td_job_leave_loop(&request->job));
     }
@@ -229,13 +238,15 @@ static td_status give_contents(td_request *request, td_found *found, struct td_c
     td_region place;
     if (!client->lease || found->value.dtype == TD_STRING || buffer->size < TD_SHARED_MINIMUM ||
         !td_buffer_export(buffer, &place)) {
-        tensor->contents_case = TD__TENSOR__CONTENTS_SPAN;
-        tensor->span = &item->span;
-        return give_copy(request, &found->value, item);
+        return give_copy(request, &found->value, item, tensor);
     }
+    td_status status = td_lease_pin(td_lease_socket_lease(client->lease), found, &item->pin);
+    if (status == TD_RESOURCE_EXHAUSTED && request->job.is_run) { /* it cannot be asked for again */
+        return give_copy(request, &found->value, item, tensor);
+    }
+    TD_TRY(status);
     tensor->contents_case = TD__TENSOR__CONTENTS_REGION;
     tensor->region = &item->region;
-    TD_TRY(td_lease_pin(td_lease_socket_lease(client->lease), found, &item->pin));
     return describe_region(client, buffer, place, item->pin, &item->region);
 }
 
@@ -252,6 +263,23 @@ static td_status describe_tensor(td_request *request, const td_found *found, Td_
             &request->scratch, td_store_handle_text(td_request_store(request), found).text);
     }
     return tensor->shape && tensor->handle ? TD_OK : td_out_of_memory();
+}
+
+td_status td_request_reserve_tensors(td_request *request, size_t count) {
+    size_t each = sizeof(Td__Tensor) + sizeof(struct td_cargo_item) + sizeof(td_shape) +
+                  4 * alignof(max_align_t);
+    size_t size = sizeof(Td__Tensors) + count * each;
+    if (size <= request->scratch.left) {
+        return TD_OK;
+    }
+    void *room = td_scratch_allocate(&request->scratch, size);
+    if (!room) {
+        return td_out_of_memory();
+    }
+    td_scratch earlier = request->scratch;
+    td_scratch_init(&request->scratch, room, size);
+    td_scratch_adopt(&request->scratch, &earlier);
+    return TD_OK;
 }
 
 td_status td_request_result_tensors(td_request *request, size_t count, Td__Tensor ***out_tensors) {
@@ -372,9 +400,10 @@ void td_request_undo_reply(td_request *request) {
 void td_request_reply(td_request *request, td_status status) {
     td_client *client = request->client;
     uint32_t call = request->frame.header.call;
+    td_spare_packet spare;
     td_packet *packet = NULL;
     if (status == TD_OK && call != 0) {
-        status = pack(client, call, &request->reply, &request->cargo, &packet);
+        status = pack(client, call, &request->reply, &request->cargo, &spare, &packet);
     }
     drop_copies(&request->cargo);
     if (packet && request->cargo.has_descriptor) {

@@ -18,6 +18,10 @@ TD_CHECKED td_status td_request_find_lease(const td_request *request, td_lease *
 TD_CHECKED td_status td_request_find_memory(td_request *request, const char *device,
                                             td_memory **out_memory);
 
+/* Before work that cannot be taken back, such as a dequeue: sets aside the scratch that a reply of
+ * this many tensors needs. */
+TD_CHECKED td_status td_request_reserve_tensors(td_request *request, size_t count);
+
 /* Makes the reply a list of tensors, for td_request_give_tensor to fill. */
 TD_CHECKED td_status td_request_result_tensors(td_request *request, size_t count,
                                                Td__Tensor ***out_tensors);
