@@ -126,6 +126,13 @@ static td_status from_span(const td_exchange *exchange, const td_layout *layout,
     return conclude(index_strings(contents, span->size), contents, out_contents);
 }
 
+void td_contents_give_back(td_contents *contents, Td__Region *region) {
+    if (contents && contents->pin.lease) {
+        region->pin = contents->pin.number;
+        contents->pin.number = 0;
+    }
+}
+
 static td_status from_region(td_lease *lease, const td_layout *layout, Td__Region *region,
                              td_contents **out_contents) {
     td_contents *contents;
@@ -133,6 +140,9 @@ static td_status from_region(td_lease *lease, const td_layout *layout, Td__Regio
     td_status status = td_pin_init(&contents->pin, lease, region, layout->size);
     if (status == TD_OK) {
         status = td_range_locate(&contents->pin.range, &contents->data);
+    }
+    if (status != TD_OK) {
+        td_contents_give_back(contents, region);
     }
     return conclude(status, contents, out_contents);
 }

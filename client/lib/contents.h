@@ -36,6 +36,9 @@ td_view td_contents_view(td_contents *contents);
 td_contents *td_contents_retain(td_contents *contents);
 /* Accepts NULL. */
 void td_contents_release(td_contents *contents);
+/* Before the only release: returns any pin to the reply's region that it came from. Accepts NULL.
+ */
+void td_contents_give_back(td_contents *contents, Td__Region *region);
 
 /* Checks the dtype and shape of a tensor in a reply. */
 TD_CHECKED td_status td_layout_from_reply(td_layout *layout, const Td__Tensor *message);

@@ -6,10 +6,13 @@
 #include "proto/brief.h"
 #include "proto/message.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* The connection's, then the packed request. */
 enum { LEADING_PARTS = TD_FRAME_HEAD_PARTS + 1 };
+
+enum { MAX_NOTICE_SIZE = 64 }; /* each is only a number or two */
 
 void td_exchange_init(td_exchange *exchange, td_session *session) {
     exchange->session = session;
@@ -160,11 +163,8 @@ td_status td_session_call(td_session *session, const Td__Request *request) {
 }
 
 void td_session_notify(td_session *session, const Td__Request *request) {
-    td_scratch scratch = {0};
-    uint8_t space[TD_BRIEF_SIZE];
-    struct iovec message = pack(request, space, &scratch);
-    if (message.iov_base) {
-        td_connection_post(&session->connection, message);
-    }
-    td_scratch_deinit(&scratch);
+    uint8_t bytes[MAX_NOTICE_SIZE];
+    assert(td__request__get_packed_size(request) <= sizeof bytes);
+    td_connection_post(&session->connection,
+                       (struct iovec){bytes, td__request__pack(request, bytes)});
 }

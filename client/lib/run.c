@@ -151,6 +151,16 @@ td_status td_call_settle(td_call *call) {
     return td_exchange_wait(&call->upload.exchange, TD_NEVER);
 }
 
+td_status td_call_collect(td_call **call, td_tensor **out_results) {
+    td_exchange *exchange = &(*call)->upload.exchange;
+    td_status status = td_tensors_receive(exchange, (*call)->fetch_count, out_results);
+    if (status != TD_RESOURCE_EXHAUSTED || !exchange->reply || exchange->reply->status != TD_OK) {
+        td_call_abandon(*call);
+        *call = NULL;
+    }
+    return status;
+}
+
 void td_call_abandon(td_call *call) {
     td_session *session = call->upload.exchange.session;
     td_exchange_abandon(&call->upload.exchange);

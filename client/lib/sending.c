@@ -79,18 +79,21 @@ static struct iovec fill_head(td_connection *connection, frame_head *head, bool 
     return (struct iovec){head, sizeof head->header + size};
 }
 
+/* With the lock held, and no backlog. Only what the socket does not take needs memory. */
+static int send_releases(td_connection *connection) {
+    frame_head head;
+    struct iovec part = fill_head(connection, &head, true), *rest = &part;
+    int error = td_channel_send(&connection->channel, &rest, &(size_t){1}, &(int){-1});
+    return error == EAGAIN && !td_backlog_append(&connection->backlog, rest, 1) ? ENOMEM : error;
+}
+
 /* Sends the backlog, then all but `spared` of the releases. False if the socket fills first. */
 static bool catch_up(td_connection *connection, size_t spared) {
-    int error = 0;
     lock(connection);
-    while (!has_ended(connection)) {
-        error = td_backlog_send(&connection->backlog, &connection->channel);
-        if (error || connection->releases.count <= spared) {
-            break;
-        }
-        frame_head head;
-        struct iovec part = fill_head(connection, &head, true);
-        td_backlog_append(&connection->backlog, &part, 1); /* failing, as td_batch_add does */
+    int error =
+        has_ended(connection) ? 0 : td_backlog_send(&connection->backlog, &connection->channel);
+    while (!error && !has_ended(connection) && connection->releases.count > spared) {
+        error = send_releases(connection);
     }
     unlock(connection);
     if (error && error != EAGAIN) {
@@ -156,14 +159,29 @@ void td_connection_catch_up_soon(td_connection *connection) {
     pthread_mutex_unlock(&connection->send_lock);
 }
 
+/* For a frame that there is no memory to keep. False if that would mean waiting for the lock, which
+ * this very thread may have. */
+static bool send_at_once(td_connection *connection, struct iovec *parts, size_t count) {
+    if (pthread_mutex_trylock(&connection->send_lock) != 0) {
+        return false;
+    }
+    bool is_sent = catch_up(connection, 0) && write_frame(connection, parts, count, -1) == 0;
+    pthread_mutex_unlock(&connection->send_lock);
+    return is_sent;
+}
+
 void td_connection_post(td_connection *connection, struct iovec message) {
     td_frame_header header = {.message_size = message.iov_len};
-    const struct iovec parts[] = {{&header, sizeof header}, message};
+    struct iovec parts[] = {{&header, sizeof header}, message};
     lock(connection);
-    bool is_kept = !has_ended(connection) && td_backlog_append(&connection->backlog, parts, 2);
+    bool is_open = !has_ended(connection);
+    bool is_kept = is_open && td_backlog_append(&connection->backlog, parts, 2);
     unlock(connection);
     if (is_kept) {
         td_connection_catch_up_soon(connection);
+    } else if (is_open && !send_at_once(connection, parts, 2)) {
+        /* Only this frees what the frame was to free. */
+        td_connection_end(connection, "the session ran out of memory");
     }
 }
 

@@ -62,7 +62,9 @@ td_status td_tensors_from_reply(td_exchange *exchange, Td__Tensor *const *messag
         }
         td_contents_release(parcels[i]);
     }
-    for (size_t i = 0; status != TD_OK && i < count; i++) {
+    for (size_t i = 0; status != TD_OK && i < count && tensors[i]; i++) {
+        messages[i]->hold = atomic_exchange(&tensors[i]->hold, 0);
+        td_contents_give_back(tensors[i]->contents, messages[i]->region);
         td_tensor_release(tensors[i]);
     }
     *out_tensors = tensors;

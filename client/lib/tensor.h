@@ -16,7 +16,7 @@ struct td_tensor {
 };
 
 /* Makes tensors from those in the exchange's reply, all or none, and takes their holds and pins.
- * The array is in its scratch. */
+ * A failure leaves those with the reply. The array is in its scratch. */
 TD_CHECKED td_status td_tensors_from_reply(td_exchange *exchange, Td__Tensor *const *messages,
                                            size_t count, td_tensor ***out_tensors);
 

@@ -5,8 +5,9 @@
  * its name, after which calls on the objects that were open fail with NotFound.
  *
  * A call that is still waiting after its `timeout` fails with DeadlineExceeded. A take that fails
- * has taken nothing. If one is interrupted too late to stop it, the object keeps what it took for
- * its next take with the same arguments. The caller releases the tensors that it gets. */
+ * has taken nothing, unless the daemon could not allocate its reply. If one is interrupted too late
+ * to stop it, or this process has no memory for its results, the object keeps what it took for its
+ * next take with the same arguments. The caller releases the tensors that it gets. */
 #ifndef TENSORD_SHARED_H
 #define TENSORD_SHARED_H
 

@@ -32,25 +32,34 @@ static take *resume(td_shared *shared, size_t method, int32_t count) {
     return found;
 }
 
-static void keep(td_shared *shared, take *interrupted) {
-    td_call_cancel(interrupted->call);
+static void keep(td_shared *shared, take *unfinished) {
     pthread_mutex_lock(&shared->lock);
-    td_list_append(&shared->interrupted, &interrupted->link);
+    td_list_append(&shared->interrupted, &unfinished->link);
     pthread_mutex_unlock(&shared->lock);
+}
+
+static void interrupt(td_shared *shared, take *pending) {
+    td_call_cancel(pending->call);
+    keep(shared, pending);
 }
 
 /* Fails, and gives the take to the object, if it is interrupted. */
 static td_status await(td_shared *shared, take *pending) {
     td_status status = td_call_settle(pending->call);
     if (status != TD_OK) {
-        keep(shared, pending);
+        interrupt(shared, pending);
     }
     return status;
 }
 
-static td_status finish(take *answered, td_tensor **out_results) {
-    td_status status = td_call_finish(answered->call, out_results);
-    free(answered);
+/* One whose results there is no memory for is kept too. */
+static td_status finish(td_shared *shared, take *answered, td_tensor **out_results) {
+    td_status status = td_call_collect(&answered->call, out_results);
+    if (answered->call) {
+        keep(shared, answered);
+    } else {
+        free(answered);
+    }
     return status;
 }
 
@@ -68,14 +77,14 @@ static td_status take_anew(td_shared *shared, size_t position, int32_t count, do
     td_status status = td_call_start(shared->graph, &step, &pending->call);
     if (status != TD_OK) {
         if (pending->call) {
-            keep(shared, pending);
+            interrupt(shared, pending);
         } else {
             free(pending);
         }
         return status;
     }
     TD_TRY(await(shared, pending));
-    return finish(pending, out_results);
+    return finish(shared, pending, out_results);
 }
 
 static td_status take_once(td_shared *shared, size_t method, int64_t count, double timeout,
@@ -89,8 +98,9 @@ static td_status take_once(td_shared *shared, size_t method, int64_t count, doub
     }
     for (take *earlier; (earlier = resume(shared, method, (int32_t)count));) {
         TD_TRY(await(shared, earlier));
-        if (finish(earlier, out_results) == TD_OK) {
-            return TD_OK;
+        td_status status = finish(shared, earlier, out_results);
+        if (status == TD_OK || status == TD_RESOURCE_EXHAUSTED) {
+            return status;
         }
     }
     return take_anew(shared, method, (int32_t)count, timeout, out_results);
