@@ -24,3 +24,12 @@ foreach name, extra : {
   test(name, executable(name + '_test', name + '_test.c', dependencies: [program_support, extra]),
     depends: [programs, preloaded_injector], env: cpu_environment, suite: 'fault', timeout: 600)
 endforeach
+
+# These run the daemon's code in their own process, so they must not link the client's library too.
+foreach name, sources : {
+  'graphs': [],
+  'plans': ['interpreter.c', 'random_graph.c'],
+}
+  test(name, executable(name + '_test', name + '_test.c', sources, dependencies: [test_main, sandbox]),
+    env: cpu_environment, suite: 'fault', timeout: 600)
+endforeach
