@@ -127,6 +127,8 @@ static void check(const outcome *result) {
     }
     if (calls[calls_made] == create_session) {
         await_stat("sessions", result->victim ? 2 : 1);
+        grpc_disconnect(client); /* it may be the connection that was refused */
+        client = grpc_connect(sweep_grpc_port);
     } else if (calls[calls_made] == run_step) {
         await_stat("handles", 0);
     }
