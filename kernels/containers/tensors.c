@@ -72,8 +72,13 @@ td_status td_selection_read(const td_kernel *kernel, int input, td_selection *ou
 
 td_status td_items_find_shape(const td_kernel *kernel, const td_container *container,
                               const td_selection *selection, td_shape *pattern) {
+    int64_t begin = 0, end = selection->count;
+    if (!selection->indices) { /* of billions of items, only those in the window can be set */
+        begin = container->first;
+        end = td_container_end(container) < end ? td_container_end(container) : end;
+    }
     TD_TRY(td_state_afford(kernel, (double)selection->count * TD_ITEM_COST));
-    for (int64_t position = 0; position < selection->count; position++) {
+    for (int64_t position = begin; position < end; position++) {
         const td_value *item = td_container_get(container, td_selected(selection, position));
         TD_TRY(td_item_is_set(item) ? td_pattern_merge(pattern, &item->shape) : TD_OK);
         TD_TRY(check_cancel(kernel, position));
