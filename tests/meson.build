@@ -16,7 +16,6 @@ subdir('unit')
 subdir('ops')
 subdir('integration')
 subdir('fault')
-subdir('fault/doors')
 subdir('fuzz')
 if has_cuda
   subdir('cuda')

@@ -9,17 +9,24 @@ history = declare_dependency(link_with: static_library('history',
   'history.c', 'state_folder.c', dependencies: program_support))
 sweep = declare_dependency(sources: 'sweep.c', link_whole: injector,
   dependencies: [history, cc.find_library('dl')])
+doors = declare_dependency(
+  link_with: static_library('doors', 'doors/doors.c', 'doors/grpc_client.c', 'doors/peers.c',
+    dependencies: [program_support, raw_client, nghttp2]),
+  dependencies: [proto, nghttp2])
 
 # NAME_test.c, and what else it needs. Each has a quick form and a long one: support/effort.h.
 foreach name, extra : {
   'failed_changes': [sweep],
-  'failed_grpc': [sweep, nghttp2, proto, declare_dependency(sources: 'grpc_client.c')],
+  'failed_grpc': [sweep, doors],
   'failed_runs': [sweep],
   'failed_snapshots': [sweep],
   'snapshot_kills': [history],
   'chaos': [declare_dependency(sources: 'chaos/activities.c')],
   'lifetimes': [declare_dependency(sources: ['lifetimes/model.c', 'lifetimes/order.c',
     'lifetimes/puppet.c'])],
+  'limits': [doors],
+  'load': [doors],
+  'soak': [doors],
 }
   test(name, executable(name + '_test', name + '_test.c', dependencies: [program_support, extra]),
     depends: [programs, preloaded_injector], env: cpu_environment, suite: 'fault', timeout: 600)

@@ -2,8 +2,8 @@
  * form does a few rounds, and checks what can be counted exactly. */
 #include "tests/fault/doors/doors.h"
 #include "tests/integration/child.h"
-#include "tests/integration/program.h"
 #include "tests/support/effort.h"
+#include "tests/support/folder.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -309,11 +309,8 @@ static void setup(void) {
 }
 
 static void teardown(void) {
-    td_disconnect(session);
-    session = NULL;
-    daemon_kill(&the_daemon);
-    program_run(0, COMMAND("/bin/rm", "-r", state_directory));
     daemon_teardown();
+    ck_assert(folder_remove(state_directory));
 }
 
 Suite *test_suite(void) {

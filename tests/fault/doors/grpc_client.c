@@ -33,7 +33,6 @@ static int on_header(nghttp2_session *http2, const nghttp2_frame *frame, const u
         client->message[0] = '\0';
     } else if (strcmp((const char *)name, "grpc-status") == 0) {
         client->status = (td_status)strtol((const char *)value, NULL, 10);
-        client->unanswered--;
     } else if (strcmp((const char *)name, "grpc-message") == 0) {
         percent_decode((const char *)value, client->message, sizeof client->message);
     }
@@ -47,6 +46,12 @@ static int on_data(nghttp2_session *http2, uint8_t flags, int32_t id, const uint
     assert_ok(td_grow(&client->body, &client->body_capacity, client->body_size + size));
     memcpy(client->body + client->body_size, bytes, size);
     client->body_size += size;
+    return 0;
+}
+
+static int on_stream_closed(nghttp2_session *http2, int32_t id, uint32_t error, void *client) {
+    (void)http2, (void)id, (void)error;
+    ((grpc_client *)client)->unanswered--;
     return 0;
 }
 
@@ -66,16 +71,17 @@ static td_string take_output(grpc_client *client) {
     return kept;
 }
 
+/* The next read finds out if this failed. */
 static void send_all(const grpc_client *client, td_string bytes) {
-    ck_assert_int_eq(send(client->socket, bytes.data, bytes.size, MSG_NOSIGNAL), bytes.size);
+    send(client->socket, bytes.data, bytes.size, MSG_NOSIGNAL);
 }
 
-static void exchange(grpc_client *client) {
+/* False if the daemon has hung up. */
+static bool exchange(grpc_client *client) {
     uint8_t bytes[1 << 16];
     send_all(client, take_output(client));
     ssize_t size = recv(client->socket, bytes, sizeof bytes, 0);
-    ck_assert_msg(size > 0, "the daemon hung up");
-    ck_assert_int_eq(nghttp2_session_mem_recv(client->http2, bytes, size), size);
+    return size > 0 && nghttp2_session_mem_recv(client->http2, bytes, size) == size;
 }
 
 void grpc_open(grpc_client *client, uint16_t port) {
@@ -85,13 +91,14 @@ void grpc_open(grpc_client *client, uint16_t port) {
     ck_assert_int_eq(nghttp2_session_callbacks_new(&callbacks), 0);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
+    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
     ck_assert_int_eq(nghttp2_session_client_new(&client->http2, callbacks, client), 0);
     nghttp2_session_callbacks_del(callbacks);
     nghttp2_settings_entry window = {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, NGHTTP2_MAX_WINDOW_SIZE};
     nghttp2_submit_settings(client->http2, 0, &window, 1);
     nghttp2_session_set_local_window_size(client->http2, 0, 0, NGHTTP2_MAX_WINDOW_SIZE);
-    while (nghttp2_session_get_local_settings(client->http2, window.settings_id) != window.value) {
-        exchange(client);
+    while (nghttp2_session_get_local_settings(client->http2, window.settings_id) != window.value &&
+           exchange(client)) {
     }
 }
 
@@ -139,16 +146,19 @@ td_string grpc_frames(grpc_client *client, const char *method, const void *reque
     nghttp2_nv headers[] = {HEADER(":method", "POST"), HEADER(":scheme", "http"),
                             HEADER(":authority", "tensord"), HEADER(":path", path)};
     nghttp2_data_provider provider = {{.ptr = body}, read_upload};
-    ck_assert_int_gt(nghttp2_submit_request(client->http2, NULL, headers,
-                                            sizeof headers / sizeof *headers, &provider, NULL),
-                     0);
+    nghttp2_submit_request(client->http2, NULL, headers, sizeof headers / sizeof *headers,
+                           &provider, NULL);
+    client->status = TD_UNAVAILABLE;
     client->unanswered++;
     return take_output(client);
 }
 
 void grpc_hear_out(grpc_client *client) {
     while (client->unanswered > 0) {
-        exchange(client);
+        if (!exchange(client)) {
+            client->status = TD_UNAVAILABLE;
+            return;
+        }
     }
 }
 

@@ -9,7 +9,7 @@ typedef struct grpc_client {
     struct nghttp2_session *http2;
     td_scratch scratch; /* has what the functions below return; to be emptied between calls only */
 
-    /* Of the last call that ended. */
+    /* Of the last call that ended. One that got no status has Unavailable. */
     td_status status;
     char message[1024];
 
