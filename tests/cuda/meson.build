@@ -6,11 +6,16 @@ gpu_harness = declare_dependency(
     dependencies: op_harness)],
   dependencies: op_harness)
 
-test('sharing',
-  executable('sharing_test', 'sharing_test.c', 'gpu_client.c',
-    dependencies: [program_support, cuda_headers, cc.find_library('dl', required: false)]),
-  env: standin_environment + program_environment, depends: [programs, standin_libraries],
-  suite: 'cuda', timeout: 600)
+sharing_dependencies = [program_support, cuda_headers, cc.find_library('dl', required: false)]
+sharing_support = static_library('gpu-sharing', 'gpu_client.c', 'sharing.c',
+  dependencies: sharing_dependencies)
+foreach name : ['lifetimes', 'mapping', 'sending']
+  test(name + ' on a GPU',
+    executable(name + '_test', name + '_test.c',
+      link_with: sharing_support, dependencies: sharing_dependencies),
+    env: standin_environment + program_environment, depends: [programs, standin_libraries],
+    suite: 'cuda', timeout: 600)
+endforeach
 
 # Each is cases/NAME.c, and a test of its own.
 conformance_families = [
