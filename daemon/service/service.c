@@ -1,5 +1,6 @@
 #include "daemon/service/service.h"
 
+#include "daemon/log.h"
 #include "daemon/service/client.h"
 #include "daemon/service/fresh_pages.h"
 #include "daemon/service/master/master.h"
@@ -33,6 +34,10 @@ static void mark_loop_thread(td_task *task) {
     td_mark_loop_thread();
 }
 
+static void log_gpu_trouble(const td_device *device, const char *trouble) {
+    td_log(TD_LOG_WARNING, "GPU:%d %s: %s", device->index, trouble, td_error_message());
+}
+
 td_status td_service_init(td_service *service, td_loop *loop, const td_config *config) {
     *service = (td_service){.loop = loop, .started = td_now()};
     service->session_limits = (td_session_limits){
@@ -64,7 +69,8 @@ td_status td_service_init(td_service *service, td_loop *loop, const td_config *c
     TD_TRY(td_registry_init(&service->runtime.registry));
     td_devices_add_cpus(&service->runtime.devices, config->cpu_devices, &service->host,
                         service->pool);
-    TD_TRY(td_devices_add_gpus(&service->runtime.devices, config->gpu_memory_fraction, wakeup));
+    td_gpu_options gpus = {config->gpu_memory_fraction, wakeup, log_gpu_trouble};
+    TD_TRY(td_devices_add_gpus(&service->runtime.devices, gpus));
     TD_TRY(td_pulls_init(&service->pulls, config->peers, service->runtime.store,
                          td_service_host_memory(service), wakeup));
     TD_TRY(td_master_create(service, config, &service->master));

@@ -3,9 +3,8 @@
 
 #include <stdio.h>
 
-td_status td_devices_add_gpus(td_devices *devices, double memory_fraction, td_wakeup wakeup) {
-    (void)memory_fraction;
-    (void)wakeup;
+td_status td_devices_add_gpus(td_devices *devices, td_gpu_options options) {
+    (void)options;
     snprintf(devices->gpu_absence, sizeof devices->gpu_absence,
              "this tensord was built without CUDA; put nvcc on the PATH and build it again");
     return TD_OK;

@@ -72,21 +72,23 @@ static td_status count_gpus(int *out_count) {
     return *out_count ? TD_OK : td_fail(TD_NOT_FOUND, "the NVIDIA driver finds no GPU");
 }
 
-static td_status add_gpu(td_devices *devices, const facts *known, int index, double memory_fraction,
-                         td_wakeup wakeup) {
+static td_status add_gpu(td_devices *devices, const facts *known, int index,
+                         td_gpu_options options) {
     td_gpu *gpu = malloc(sizeof *gpu);
     if (!gpu) {
         return td_out_of_memory();
     }
     td_device *device = &devices->all[devices->count], *host = &devices->all[0];
-    *gpu = (td_gpu){device,
-                    known->handle,
-                    known->uuid,
-                    known->major * 10 + known->minor,
-                    known->multiprocessors,
-                    {(size_t)((double)known->memory * memory_fraction), "--gpu-memory-fraction"},
-                    .mutex = PTHREAD_MUTEX_INITIALIZER,
-                    .has_failed = ATOMIC_FLAG_INIT};
+    *gpu = (td_gpu){
+        device,
+        known->handle,
+        known->uuid,
+        known->major * 10 + known->minor,
+        known->multiprocessors,
+        {(size_t)((double)known->memory * options.memory_fraction), "--gpu-memory-fraction"},
+        .warn = options.warn,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .has_failed = ATOMIC_FLAG_INIT};
     *device =
         (td_device){TD_BACKEND_CUDA,
                     "GPU",
@@ -99,7 +101,7 @@ static td_status add_gpu(td_devices *devices, const facts *known, int index, dou
     snprintf(device->name, sizeof device->name, TD_TASK_NAME "/device:GPU:%d", index);
     snprintf(device->description, sizeof device->description, "%s, sm_%d", known->name,
              gpu->architecture);
-    td_status status = td_cuda_pool_create(gpu, wakeup, &gpu->pool);
+    td_status status = td_cuda_pool_create(gpu, options.wakeup, &gpu->pool);
     if (status != TD_OK) {
         free(gpu);
         return status;
@@ -112,7 +114,7 @@ static void note_absence(td_devices *devices) {
     snprintf(devices->gpu_absence, sizeof devices->gpu_absence, "%s", td_error_message());
 }
 
-td_status td_devices_add_gpus(td_devices *devices, double memory_fraction, td_wakeup wakeup) {
+td_status td_devices_add_gpus(td_devices *devices, td_gpu_options options) {
     int count;
     if (count_gpus(&count) != TD_OK) {
         note_absence(devices);
@@ -123,7 +125,7 @@ td_status td_devices_add_gpus(td_devices *devices, double memory_fraction, td_wa
         if (learn(ordinal, &known) != TD_OK || check_usable(&known) != TD_OK) {
             note_absence(devices);
         } else {
-            TD_TRY(add_gpu(devices, &known, index++, memory_fraction, wakeup));
+            TD_TRY(add_gpu(devices, &known, index++, options));
         }
     }
     return TD_OK;

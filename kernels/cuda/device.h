@@ -5,10 +5,15 @@
 #include "handles/host_pool.h"
 #include "kernels/device.h"
 
-/* After the first CPU. Each GPU may use `memory_fraction` of its memory. Finding none is no
- * failure: `devices->gpu_absence` then says why. `wakeup` asks for td_devices_trim_gpus. */
-TD_CHECKED td_status td_devices_add_gpus(td_devices *devices, double memory_fraction,
-                                         td_wakeup wakeup);
+typedef struct td_gpu_options {
+    double memory_fraction; /* that each GPU may use of its memory */
+    td_wakeup wakeup;       /* asks for td_devices_trim_gpus */
+    /* Told once of each trouble that lasts, on any thread. The cause is td_error_message. */
+    void (*warn)(const td_device *device, const char *trouble);
+} td_gpu_options;
+
+/* After the first CPU. Finding none is no failure: `devices->gpu_absence` then says why. */
+TD_CHECKED td_status td_devices_add_gpus(td_devices *devices, td_gpu_options options);
 
 /* Returns idle memory to the driver. Returns when to call it next, or TD_NEVER. */
 int64_t td_devices_trim_gpus(td_devices *devices, int64_t now);

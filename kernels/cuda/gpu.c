@@ -22,6 +22,7 @@ td_status td_gpu_health(const td_gpu *gpu) {
 td_status td_gpu_fail(td_gpu *gpu) {
     if (!atomic_flag_test_and_set(&gpu->has_failed)) {
         snprintf(gpu->fault, sizeof gpu->fault, "%s", td_error_message());
+        gpu->warn(gpu->device, "has failed, and its tensors are lost");
         gpu->device->fault = gpu->fault;
     }
     const char *fault = gpu->device->fault; /* another thread may still be writing it */

@@ -18,6 +18,7 @@ typedef struct td_gpu {
     int multiprocessors;
     td_quota quota;
     struct td_cuda_pool *pool;
+    void (*warn)(const td_device *device, const char *trouble); /* see td_gpu_options */
 
     /* A context takes hundreds of megabytes, so these are made at the first td_gpu_enter. */
     pthread_mutex_t mutex;

@@ -120,7 +120,11 @@ td_cuda_function *td_kernel_cache_acquire(td_gpu *gpu, const td_recipe *recipe) 
     if (compiles) {
         td_device_counters *counters = &gpu->device->counters;
         found->is_compiled = compile(found, gpu->architecture) == TD_OK;
-        ++*(found->is_compiled ? &counters->compilations : &counters->failed_compilations);
+        if (found->is_compiled) {
+            counters->compilations++;
+        } else if (counters->failed_compilations++ == 0) {
+            gpu->warn(gpu->device, "runs ops one by one that it could have fused");
+        }
     }
     if (!found->is_compiled) {
         found->users--;

@@ -6,6 +6,7 @@
 #include "kernels/cuda/transfer.h"
 #include "tests/ops/harness.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { GUARD_SIZE = TD_CUDA_ALIGNMENT, GUARD = 0x5a, POISON = 0xfe };
@@ -17,11 +18,18 @@ static void ignore(void *context) {
     (void)context;
 }
 
+char gpu_warning[2 * TD_ERROR_SIZE];
+
+static void keep_warning(const td_device *device, const char *trouble) {
+    snprintf(gpu_warning, sizeof gpu_warning, "GPU:%d %s: %s", device->index, trouble,
+             td_error_message());
+}
+
 void gpus_setup(void) {
     ops_setup();
     devices.all[0] = *ops_device();
     devices.count = 1;
-    assert_ok(td_devices_add_gpus(&devices, 0.5, (td_wakeup){ignore}));
+    assert_ok(td_devices_add_gpus(&devices, (td_gpu_options){0.5, {ignore}, keep_warning}));
     ck_assert_msg(gpu_device(0), "there is no GPU: %s", devices.gpu_absence);
 }
 

@@ -8,6 +8,9 @@ void gpus_setup(void);
 /* Fails the test if a buffer leaked. */
 void gpus_teardown(void);
 
+/* The latest that a GPU gave, with its cause. */
+extern char gpu_warning[2 * TD_ERROR_SIZE];
+
 /* NULL if there are not that many. */
 td_device *gpu_device(int index);
 

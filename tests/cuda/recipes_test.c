@@ -145,6 +145,7 @@ START_TEST(without_nvrtc_a_fusion_declines_and_keeps_its_inputs) {
     }
     assert_same(x, floats(SHAPE(2), 1, 2));
     ck_assert_uint_eq(kernel.device->counters.failed_compilations, 1);
+    ck_assert_ptr_nonnull(strstr(gpu_warning, "could have fused: libnvrtc"));
 }
 END_TEST
 
