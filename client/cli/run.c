@@ -328,6 +328,9 @@ static exit_code run_run(const invocation *call) {
         (option_given(call, "device") || option_given(call, "ttl"))) {
         return refuse(call, "--device and --ttl go only with --store");
     }
+    if (option_given(call, "trace") && strcmp(option_text(call, "trace"), "-") == 0) {
+        return refuse(call, "--trace needs a file, since the results go to standard output");
+    }
     job work = {call, .stores = json_object()};
     json_t *step = NULL;
     exit_code code = conclude(call, run_fragment(&work, &step));

@@ -271,6 +271,7 @@ def test_run_feeds_fetches_stores_and_traces(ctl, session, tmp_path):
     failing = ["run", "-", "--feed", "x=[1]", "--trace", tmp_path / "trace"]
     ctl(*failing, input=json.dumps(LAYER).encode(), code=1)
     assert "MatMul" in json.dumps(json.loads((tmp_path / "trace").read_text()))
+    ctl("run", "-", "--trace", "-", input=json.dumps(LAYER).encode(), code=2)
 
 
 def test_run_checks_where_it_is_to_store_before_it_has_any_effect(ctl, session):
