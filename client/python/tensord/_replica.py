@@ -301,4 +301,7 @@ class Replica:
         }
         inputs = [*self._inputs(initial, dtypes, link), *unchanged]
         first = self._apply(node, "While", inputs, self._registry["While"].attributes(attributes))
-        return [Built(_native.output_at(self.graph, first, index), dtype) for index, dtype in enumerate(dtypes)]
+        return [
+            Built(_native.output_at(self.graph, first, index), dtype)
+            for index, dtype in enumerate(dtypes)
+        ]
