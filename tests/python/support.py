@@ -4,11 +4,10 @@ import os
 import subprocess
 import sys
 import textwrap
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.tools.private_daemon import PATIENCE_SECONDS, is_listening
+from tests.tools.private_daemon import PATIENCE_SECONDS, is_listening, wait_until
 
 BUILD = Path(os.environ.get("TENSORD_BUILD", "build/test")).resolve()
 PACKAGE = BUILD / "client/python"
@@ -17,13 +16,6 @@ PACKAGE = BUILD / "client/python"
 LARGE = 1 << 18
 
 FEW_DESCRIPTORS = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh"]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.002)
 
 
 def is_in_daemon_memory(address):

@@ -5,20 +5,12 @@ import os
 import re
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
-from tests.tools.private_daemon import PATIENCE_SECONDS, is_listening
+from tests.tools.private_daemon import PATIENCE_SECONDS, is_listening, wait_until
 
 BUILD = Path(os.environ.get("TENSORD_BUILD", Path(__file__).parents[2] / "build/test")).resolve()
 SANITIZER_REPORT = re.compile(r"Sanitizer|runtime error:")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.005)
 
 
 class Daemon:

@@ -5,11 +5,18 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 PATIENCE_SECONDS = 60
+
+
+def wait_until(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.002)
 
 
 def is_listening(address: str) -> bool:
@@ -26,11 +33,9 @@ def private_daemon(build: Path, *flags: str) -> Iterator[str]:
             command = [str(build / "daemon/tensord"), "--socket", address, *flags]
             daemon = subprocess.Popen(command, stderr=errors)
         try:
-            deadline = time.monotonic() + PATIENCE_SECONDS
-            while not is_listening(address):
-                if daemon.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"the daemon did not start: {log.read_text()}")
-                time.sleep(0.01)
+            wait_until(lambda: daemon.poll() is not None or is_listening(address))
+            if daemon.poll() is not None:
+                raise RuntimeError(f"the daemon did not start: {log.read_text()}")
             yield address
         finally:
             daemon.terminate()
