@@ -8,8 +8,8 @@ test_main = declare_dependency(
 
 # Graphs in the test's own process.
 sandbox = declare_dependency(
-  link_with: static_library('sandbox', 'support/sandbox.c', 'support/script.c',
-    dependencies: graph),
+  link_with: static_library('sandbox', 'support/random_graph.c', 'support/sandbox.c',
+    'support/script.c', dependencies: graph),
   dependencies: graph)
 
 subdir('unit')

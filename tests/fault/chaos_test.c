@@ -1,9 +1,9 @@
 /* Clients die of SIGKILL at random moments. Readers never see a torn or changed value, and the
  * daemon ends up with nothing left of the dead. */
 #include "proto/base/clock.h"
-#include "proto/base/list.h"
 #include "tests/fault/chaos/activities.h"
 #include "tests/integration/child.h"
+#include "tests/integration/raw_client.h"
 #include "tests/support/effort.h"
 #include "tests/support/folder.h"
 
@@ -25,7 +25,6 @@ enum {
     /* For the stacks of the pool's further threads, and the heap's own growth. */
     SPARE_MAPPINGS = 400,
     SPARE_HEAP = 8 << 20,
-    PATIENCE_SECONDS = 60,
     STARVED = 3, /* the exit code of a remote victim that had no core for the whole grace period */
 };
 
@@ -172,6 +171,13 @@ static void furnish(void) {
     child_join(&furnisher);
 }
 
+/* The first one makes descriptors that stay, and no victim is sure to live that long. */
+static void open_a_side_connection(void) {
+    td_stream *side;
+    assert_ok(raw_dial(FULL_TOKEN, TD_PURPOSE_BULK, &side));
+    td_stream_destroy(side);
+}
+
 static size_t descriptors(void) {
     return process_descriptors(the_daemon.pid);
 }
@@ -216,6 +222,7 @@ START_TEST(killed_clients_leave_nothing_and_tear_nothing) {
     uint64_t records = stat_now("record_bytes");
     size_t shared_before = shared_bytes();
     furnish();
+    open_a_side_connection();
     long warm_up = effort(1, 5) * ACTIVITY_COUNT * REMOTE; /* for what the daemon opens only once */
     kill_clients(0, warm_up);
     await_only_names();
@@ -226,11 +233,7 @@ START_TEST(killed_clients_leave_nothing_and_tear_nothing) {
 
     await_only_names();
     assert_ok(client_clear(session));
-    static const char *const counters[] = {"handles",   "names",     "bundles",
-                                           "variables", "resources", "bytes_in_use"};
-    for (size_t i = 0; i < TD_LENGTH(counters); i++) {
-        await_stat(counters[i], 0);
-    }
+    await_nothing_resident();
     await_stat("record_bytes", records);
     await_no_more(descriptors, descriptors_before, 0);
     await_no_more(shared_mappings, shared_mappings_before, 0);

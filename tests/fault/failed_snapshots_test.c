@@ -6,7 +6,6 @@
 #include "tests/integration/tensors.h"
 #include "tests/support/folder.h"
 
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* The changes in the snapshot that is on the disk, and in the one that is to replace it. Some
@@ -72,16 +71,10 @@ END_TEST
 
 /* ---- Restoring ---- */
 
-static bool has_exited(pid_t pid) {
-    siginfo_t ending = {0};
-    ck_assert_int_eq(waitid(P_PID, pid, &ending, WEXITED | WNOHANG | WNOWAIT), 0);
-    return ending.si_pid != 0;
-}
-
 /* NULL if it exits instead. The socket is made last, so then a fault has done its work. */
-static td_session *await_service(pid_t pid) {
+static td_session *await_service(const program *daemon) {
     td_session *reader;
-    for (; !has_exited(pid); usleep(POLL_MICROSECONDS)) {
+    for (; !program_has_exited(daemon); usleep(POLL_MICROSECONDS)) {
         if (access(the_daemon.socket, F_OK) == 0) {
             fault_disarm();
             if (td_connect(the_daemon.socket, &reader) == TD_OK) {
@@ -99,7 +92,7 @@ static void try_restore(const fault *now) {
     injection_begin();
     program_start(&daemon, COMMAND("daemon/tensord", "--socket", the_daemon.socket, STATE_FLAGS));
     injection_end();
-    td_session *reader = await_service(daemon.pid);
+    td_session *reader = await_service(&daemon);
     fault_disarm();
     if (reader) { /* reading the queue changes it, so this daemon must not save */
         fault_judge(now, TD_OK, "");

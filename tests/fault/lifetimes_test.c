@@ -12,8 +12,6 @@
 #include <stddef.h>
 #include <unistd.h>
 
-enum { PATIENCE_SECONDS = 60 };
-
 static struct {
     unsigned seed, random;
     model world;

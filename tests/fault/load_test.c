@@ -27,9 +27,8 @@ static void setup(void) {
     await_stat("handles", 1);
     usual_sessions = stat_now("sessions");
     customer_visit(&bystander);
-    do { /* a side connection lets go of a parcel only after its last byte is sent */
-        usual_bytes = stat_now("bytes_in_use");
-    } while (usual_bytes >= PARCEL * sizeof(int32_t));
+    await_rest(); /* the daemon lets go of some things only after their replies */
+    usual_bytes = stat_now("bytes_in_use");
 }
 
 static void teardown(void) {

@@ -21,7 +21,7 @@ foreach name, extra : {
   'failed_runs': [sweep],
   'failed_snapshots': [sweep],
   'snapshot_kills': [history],
-  'chaos': [declare_dependency(sources: 'chaos/activities.c')],
+  'chaos': [raw_client, declare_dependency(sources: 'chaos/activities.c')],
   'lifetimes': [declare_dependency(sources: ['lifetimes/model.c', 'lifetimes/order.c',
     'lifetimes/puppet.c'])],
   'limits': [doors],
@@ -35,7 +35,7 @@ endforeach
 # These run the daemon's code in their own process, so they must not link the client's library too.
 foreach name, sources : {
   'graphs': [],
-  'plans': ['interpreter.c', 'random_graph.c'],
+  'plans': ['interpreter.c'],
 }
   test(name, executable(name + '_test', name + '_test.c', sources, dependencies: [test_main, sandbox]),
     env: cpu_environment, suite: 'fault', timeout: 600)

@@ -3,8 +3,8 @@
 #include "handles/variable.h"
 #include "proto/base/small_float.h"
 #include "tests/fault/interpreter.h"
-#include "tests/fault/random_graph.h"
 #include "tests/support/effort.h"
+#include "tests/support/random_graph.h"
 #include "tests/support/suite.h"
 
 #include <math.h>

@@ -294,12 +294,9 @@ START_TEST(mixed_work_leaves_nothing_behind) {
     await_stat("sessions", 1);
     await_stat("names", 0);
     assert_ok(td_save_snapshot(session, NULL, NULL));
-    static const char *const counters[] = {"handles",         "pins",         "resources",
-                                           "variables",       "bytes_in_use", "waiters",
-                                           "calls_under_way", "record_bytes"};
-    for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) {
-        await_stat(counters[i], 0);
-    }
+    await_nothing_resident();
+    await_stat("calls_under_way", 0);
+    await_stat("record_bytes", 0);
 }
 
 static void setup(void) {

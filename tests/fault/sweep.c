@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { POLL_MICROSECONDS = 1000, PATIENCE_SECONDS = 60 };
+enum { POLL_MICROSECONDS = 1000 };
 
 /* ---- Faults ---- */
 
@@ -120,28 +120,6 @@ void sweep_teardown(void) {
 }
 
 /* ---- Leaks. Those of the heap are for LeakSanitizer to find, as each process exits. ---- */
-
-static td_status note_if_resident(void *found, const char *name, uint64_t value) {
-    static const char *const counters[] = {"handles",   "names", "bundles", "variables",
-                                           "resources", "pins",  "waiters", "bytes_in_use"};
-    for (size_t i = 0; value > 0 && i < sizeof counters / sizeof *counters; i++) {
-        if (strcmp(name, counters[i]) == 0) {
-            *(const char **)found = counters[i];
-        }
-    }
-    return TD_OK;
-}
-
-static void await_nothing_resident(void) {
-    assert_ok(td_flush(session));
-    for (const char *found = ""; found;) {
-        found = NULL;
-        assert_ok(td_list_stats(session, note_if_resident, (void *)&found));
-        if (found) {
-            await_stat(found, 0);
-        }
-    }
-}
 
 typedef struct footprint {
     size_t descriptors, mappings;

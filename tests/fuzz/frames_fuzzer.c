@@ -1,4 +1,4 @@
-/* The native protocol: a few clients, local and remote, follow a FrameScript against a daemon.
+/* The native protocol: a few clients, local and remote, follow a FrameDialogue against a daemon.
  *
  * Every reply must be well formed, a client that has kept to the framing must still be answered at
  * the end, and once all have left the daemon must be empty. */
@@ -74,7 +74,7 @@ static size_t hear_frame(client *self, const uint8_t *bytes, size_t size) {
         td_message_unpack(&td__reply__descriptor, bytes, header.message_size, &scratch, &reply));
     check_reply(reply, header.payload_size);
     failures += reply->status != TD_OK;
-    script_hear(&td__reply__descriptor, bytes, header.message_size);
+    dialogue_hear(&td__reply__descriptor, bytes, header.message_size);
     td_scratch_deinit(&scratch);
     return whole;
 }
@@ -89,7 +89,7 @@ static size_t hear_bulk(const uint8_t *bytes, size_t size) {
     Td__BulkReply *reply = td__bulk_reply__unpack(NULL, length, bytes + sizeof length);
     failures += reply && reply->status != TD_OK;
     td__bulk_reply__free_unpacked(reply, NULL);
-    script_hear(&td__bulk_reply__descriptor, bytes + sizeof length, length);
+    dialogue_hear(&td__bulk_reply__descriptor, bytes + sizeof length, length);
     return length ? sizeof length + length : size;
 }
 
@@ -159,9 +159,9 @@ static void send_frame(client *self, const Fuzz__Frame *frame) {
     byte_queue *out = &self->line.unsent;
     size_t start = out->size, body = start + TD_FRAME_HEADER_SIZE;
     byte_queue_add(out, NULL, TD_FRAME_HEADER_SIZE);
-    script_pack(frame->request, frame->tail, out);
+    dialogue_pack(frame->request, frame->tail, out);
     td_frame_header header = {out->size - body, frame->silent ? 0 : ++self->call_count};
-    script_fill(frame->payload, out);
+    dialogue_fill(frame->payload, out);
     header.payload_size = out->size - body - header.message_size;
     td_frame_header_write(&header, out->bytes + start);
 
@@ -195,7 +195,7 @@ static void connect_and_greet(client *self) {
 
 static void reconnect(client *self, const Fuzz__Connect *how) {
     td_knock knock = {(uint8_t)how->purpose, self->line.ticket};
-    script_flip(knock.detail.bytes, knock.detail.size, how->detail);
+    dialogue_flip(knock.detail.bytes, knock.detail.size, how->detail);
     if (knock.purpose != TD_PURPOSE_RESUME || !self->line.link) {
         hang_up(self);
     }
@@ -212,7 +212,7 @@ static void send_on_lease(client *self, const Fuzz__LeasePacket *packet) {
         return;
     }
     byte_queue bytes = {0};
-    script_pack(packet->request, packet->tail, &bytes);
+    dialogue_pack(packet->request, packet->tail, &bytes);
     int parent = dup(self->lease), child = packet->fork ? replace_lease(self, SOCK_SEQPACKET) : -1;
     td_socket_send(parent, &(struct iovec){bytes.bytes, bytes.size}, 1, child);
     close(parent);
@@ -228,9 +228,9 @@ static void send_on_lease(client *self, const Fuzz__LeasePacket *packet) {
 static void send_bulk(client *self, const Fuzz__Bulk *bulk) {
     const Td__BulkRequest *request = bulk->request;
     bool is_write = request && request->call_case == TD__BULK_REQUEST__CALL_WRITE;
-    script_pack_bulk(request, &self->line.unsent);
+    dialogue_pack_bulk(request, &self->line.unsent);
     size_t start = self->line.unsent.size;
-    script_fill(bulk->payload, &self->line.unsent);
+    dialogue_fill(bulk->payload, &self->line.unsent);
     self->is_unruly |=
         !self->is_side || self->line.unsent.size - start > (is_write ? request->write->size : 0);
     send_some(self, -1);
@@ -238,7 +238,7 @@ static void send_bulk(client *self, const Fuzz__Bulk *bulk) {
 
 static void make_noise(client *self, const Fuzz__Noise *noise) {
     byte_queue bytes = {0};
-    script_fill(noise->filler, noise->beneath ? &bytes : &self->line.unsent);
+    dialogue_fill(noise->filler, noise->beneath ? &bytes : &self->line.unsent);
     send(self->line.socket, bytes.bytes, bytes.size % LONGEST_NOISE, MSG_NOSIGNAL);
     byte_queue_deinit(&bytes);
     self->is_unruly = true;
@@ -249,7 +249,7 @@ static void scribble(client *self, const Fuzz__Scribble *how) {
     if (self->line.rings) {
         wake_for_ring(self);
         size_t offset = how->offset % sizeof(td_ring_pair);
-        script_flip((char *)self->line.rings + offset, sizeof(td_ring_pair) - offset, how->text);
+        dialogue_flip((char *)self->line.rings + offset, sizeof(td_ring_pair) - offset, how->text);
         self->is_unruly = true;
     }
 }
@@ -325,7 +325,7 @@ static void take_step(const Fuzz__FrameStep *step) {
     inner_daemon_advance(step->pace);
 }
 
-/* ---- Scripts ---- */
+/* ---- Dialogues ---- */
 
 static void require_still_served(client *self) {
     Td__Empty empty = TD__EMPTY__INIT;
@@ -337,10 +337,10 @@ static void require_still_served(client *self) {
 }
 
 static bool play(const void *message) {
-    const Fuzz__FrameScript *script = message;
+    const Fuzz__FrameDialogue *dialogue = message;
     failures = 0;
-    for (size_t i = 0; i < script->n_step && i < MOST_STEPS; i++) {
-        take_step(script->step[i]);
+    for (size_t i = 0; i < dialogue->n_step && i < MOST_STEPS; i++) {
+        take_step(dialogue->step[i]);
     }
     for (size_t i = 0; i < CLIENT_COUNT; i++) {
         require_still_served(&clients[i]);
@@ -348,7 +348,7 @@ static bool play(const void *message) {
     }
     inner_daemon_advance(PACE_SETTLE);
     mock_peer_reset(service);
-    return failures == script->failures;
+    return failures == dialogue->failures;
 }
 
 void fuzz_setup(void) {
@@ -356,11 +356,11 @@ void fuzz_setup(void) {
 }
 
 void fuzz_seeds(void) {
-    script_add_seeds(play, &fuzz__frame_scripts__descriptor, SEEDS_FOLDER "/frames_seeds");
+    dialogue_add_seeds(play, &fuzz__frame_dialogues__descriptor, SEEDS_FOLDER "/frames_seeds");
 }
 
 void fuzz_one(const uint8_t *bytes, size_t size) {
-    script_play(play, &fuzz__frame_script__descriptor, bytes, size);
+    dialogue_play(play, &fuzz__frame_dialogue__descriptor, bytes, size);
 }
 
-MESSAGE_MUTATORS(&fuzz__frame_script__descriptor, script_words)
+MESSAGE_MUTATORS(&fuzz__frame_dialogue__descriptor, dialogue_words)

@@ -1,7 +1,8 @@
 #include "tests/fuzz/fuzzer.h"
 
+#include "tests/support/folder.h"
+
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,14 +18,9 @@ void fuzz_fail(const char *file, int line, const char *what) {
 static char folder[PATH_MAX];
 static pid_t folder_owner;
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    (void)facts, (void)kind, (void)place;
-    return remove(path);
-}
-
 static void remove_folder(void) {
     if (getpid() == folder_owner) {
-        nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+        folder_remove(folder);
     }
 }
 

@@ -63,17 +63,7 @@ void fuzz_one(const uint8_t *bytes, size_t size) {
     td_scratch_deinit(&scratch);
 }
 
-size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, unsigned seed) {
-    static const char *const devices[] = {"/cpu:1", "/device:CPU:0", "/gpu:0", "/job:a/task:1",
-                                          NULL};
-    static const message_words words[] = {{"op", op_names}, {"device", devices}, {0}};
-    return message_mutate(&td__graph_def__descriptor, words, bytes, size, capacity, seed);
-}
+static const char *const devices[] = {"/cpu:1", "/device:CPU:0", "/gpu:0", "/job:a/task:1", NULL};
+static const message_words words[] = {{"op", op_names}, {"device", devices}, {0}};
 
-size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
-                                 size_t second_size, uint8_t *out, size_t capacity, unsigned seed);
-size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
-                                 size_t second_size, uint8_t *out, size_t capacity, unsigned seed) {
-    return message_cross(&td__graph_def__descriptor, first, first_size, second, second_size, out,
-                         capacity, seed);
-}
+MESSAGE_MUTATORS(&td__graph_def__descriptor, words)

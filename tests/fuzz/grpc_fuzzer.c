@@ -1,11 +1,11 @@
-/* TensorFlow's MasterService: a few HTTP/2 clients follow a GrpcScript against a daemon.
+/* TensorFlow's MasterService: a few HTTP/2 clients follow a GrpcDialogue against a daemon.
  *
  * Every response must be well formed, a client that has kept to HTTP/2 must still be answered at
  * the end, and once all have left and their grace time is over the daemon must be empty. */
 #include "daemon/service/master/master.h"
 #include "proto/message.h"
+#include "tests/fuzz/dialogue.h"
 #include "tests/fuzz/inner_daemon.h"
-#include "tests/fuzz/script.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -61,7 +61,7 @@ static void check_response(const call *self) {
         void *message;
         bytes += TD_GRPC_PREFIX_SIZE;
         fuzz_require_ok(td_message_unpack(self->response_type, bytes, size, &scratch, &message));
-        script_hear(self->response_type, bytes, size);
+        dialogue_hear(self->response_type, bytes, size);
         td_scratch_deinit(&scratch);
     }
 }
@@ -152,9 +152,9 @@ static void put_headers(client *self, uint32_t stream, const char *path, const c
 static void put_body(client *self, uint32_t stream, const void *request, const Fuzz__Call *how) {
     byte_queue body = {0};
     byte_queue_add(&body, NULL, TD_GRPC_PREFIX_SIZE);
-    script_pack(request, how->tail, &body);
+    dialogue_pack(request, how->tail, &body);
     memcpy(body.bytes + 1, &(uint32_t){htonl(body.size - TD_GRPC_PREFIX_SIZE)}, sizeof(uint32_t));
-    script_flip(body.bytes, TD_GRPC_PREFIX_SIZE, how->prefix);
+    dialogue_flip(body.bytes, TD_GRPC_PREFIX_SIZE, how->prefix);
     size_t most = how->first_piece % LONGEST_FRAME;
     for (size_t at = 0, size; at < body.size; at += size, most = 0) {
         most = most ? most : LONGEST_FRAME;
@@ -239,7 +239,7 @@ static void speak(client *self, const Fuzz__GrpcStep *step) {
     } else if (step->move_case == FUZZ__GRPC_STEP__MOVE_FRAME) {
         const Fuzz__Http2Frame *frame = step->frame;
         byte_queue payload = {0};
-        script_fill(frame->payload, &payload);
+        dialogue_fill(frame->payload, &payload);
         put_frame(self, frame->type, frame->flags, frame->stream, payload.bytes, payload.size);
         byte_queue_deinit(&payload);
         self->is_unruly = true;
@@ -267,7 +267,7 @@ static void take_step(const Fuzz__GrpcStep *step) {
     inner_daemon_advance(step->pace);
 }
 
-/* ---- Scripts ---- */
+/* ---- Dialogues ---- */
 
 static void require_still_served(client *self) {
     Td__ListDevicesRequest request = TD__LIST_DEVICES_REQUEST__INIT;
@@ -283,16 +283,16 @@ static void require_still_served(client *self) {
 }
 
 static bool play(const void *message) {
-    const Fuzz__GrpcScript *script = message;
+    const Fuzz__GrpcDialogue *dialogue = message;
     failures = 0;
-    for (size_t i = 0; i < script->n_step && i < MOST_STEPS; i++) {
-        take_step(script->step[i]);
+    for (size_t i = 0; i < dialogue->n_step && i < MOST_STEPS; i++) {
+        take_step(dialogue->step[i]);
     }
     for (size_t i = 0; i < CLIENT_COUNT; i++) {
         require_still_served(&clients[i]);
         hang_up(&clients[i]);
     }
-    return failures == script->failures;
+    return failures == dialogue->failures;
 }
 
 void fuzz_setup(void) {
@@ -300,11 +300,11 @@ void fuzz_setup(void) {
 }
 
 void fuzz_seeds(void) {
-    script_add_seeds(play, &fuzz__grpc_scripts__descriptor, SEEDS_FOLDER "/grpc_seeds");
+    dialogue_add_seeds(play, &fuzz__grpc_dialogues__descriptor, SEEDS_FOLDER "/grpc_seeds");
 }
 
 void fuzz_one(const uint8_t *bytes, size_t size) {
-    script_play(play, &fuzz__grpc_script__descriptor, bytes, size);
+    dialogue_play(play, &fuzz__grpc_dialogue__descriptor, bytes, size);
 }
 
-MESSAGE_MUTATORS(&fuzz__grpc_script__descriptor, script_words)
+MESSAGE_MUTATORS(&fuzz__grpc_dialogue__descriptor, dialogue_words)

@@ -21,26 +21,26 @@ local_ops = declare_dependency(sources: 'local_ops.c', dependencies: [sandbox, a
 snapshot_objects = declare_dependency(sources: 'snapshot_objects.c')
 exercise = declare_dependency(
   link_with: static_library('exercise', 'exercise.c', 'op_hints.c', 'op_scripts.c', 'programs.c',
-    '../fault/random_graph.c', 'script_mutator.c', dependencies: sandbox),
+    'script_mutator.c', dependencies: sandbox),
   dependencies: [sandbox, allocation_watch])
 
-# The targets that follow scripts against a daemon in their own process.
-script_schema = custom_target('script.pb-c',
-  input: 'script.proto',
-  output: ['script.pb-c.c', 'script.pb-c.h'],
+# The targets that follow dialogues against a daemon in their own process.
+dialogue_schema = custom_target('dialogue.pb-c',
+  input: 'dialogue.proto',
+  output: ['dialogue.pb-c.c', 'dialogue.pb-c.h'],
   command: [protoc, '--proto_path=@SOURCE_ROOT@', '--c_out=@BUILD_ROOT@', '@INPUT@'])
-script_seeds = []
-foreach name, type : {'frames': 'FrameScripts', 'grpc': 'GrpcScripts'}
-  script_seeds += custom_target(name + '_seeds',
+dialogue_seeds = []
+foreach name, type : {'frames': 'FrameDialogues', 'grpc': 'GrpcDialogues'}
+  dialogue_seeds += custom_target(name + '_seeds',
     input: name + '_seeds.txtpb',
     output: name + '_seeds',
-    command: [protoc, '--proto_path=@SOURCE_ROOT@', '--encode=fuzz.' + type, files('script.proto')],
+    command: [protoc, '--proto_path=@SOURCE_ROOT@', '--encode=fuzz.' + type, files('dialogue.proto')],
     feed: true, capture: true)
 endforeach
 inner_daemon = declare_dependency(
-  link_whole: static_library('inner-daemon', 'inner_daemon.c', 'script.c', script_schema,
+  link_whole: static_library('inner-daemon', 'inner_daemon.c', 'dialogue.c', dialogue_schema,
     dependencies: server),
-  sources: [script_schema[1], script_seeds],
+  sources: [dialogue_schema[1], dialogue_seeds],
   compile_args: '-DSEEDS_FOLDER="@0@"'.format(meson.current_build_dir()),
   link_args: '-Wl,--wrap=connect,--wrap=getaddrinfo,--wrap=kill,--wrap=td_carriers_add,' +
     '--wrap=td_link_tend,--wrap=td_outbox_is_congested,--wrap=td_pool_submit',

@@ -35,8 +35,8 @@ td_status dial_peer(td_peers *peers, const char *address, const td_patience *pat
 }
 
 void mock_peer_expect(const Fuzz__PeerAnswer *answer) {
-    script_pack_bulk(answer->reply, &answers);
-    script_fill(answer->payload, &answers);
+    dialogue_pack_bulk(answer->reply, &answers);
+    dialogue_fill(answer->payload, &answers);
 }
 
 void mock_peer_reset(td_service *service) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/service/service.h"
-#include "tests/fuzz/script.h"
+#include "tests/fuzz/dialogue.h"
 
 /* Adds to what the next connection will say. */
 void mock_peer_expect(const Fuzz__PeerAnswer *answer);

@@ -1,9 +1,9 @@
 #include "tests/fuzz/programs.h"
 
 #include "proto/base/list.h"
-#include "tests/fault/random_graph.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/fuzzer.h"
+#include "tests/support/random_graph.h"
 
 #include <string.h>
 

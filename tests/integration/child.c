@@ -90,11 +90,16 @@ size_t process_memory(pid_t pid, const char *field) {
     return process_number(pid, field) << 10;
 }
 
-size_t process_descriptors(pid_t pid) {
+static DIR *open_folder(pid_t pid, const char *name) {
     char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
     DIR *folder = opendir(path);
-    ck_assert_ptr_nonnull(folder);
+    ck_assert_msg(folder, "cannot read %s", path);
+    return folder;
+}
+
+size_t process_descriptors(pid_t pid) {
+    DIR *folder = open_folder(pid, "fd");
     size_t count = 0;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         count += entry->d_name[0] != '.';
@@ -117,6 +122,30 @@ void await_process_state(pid_t pid, char state) {
     while (read_status(pid, "State").text[0] != state) {
         usleep(1000);
     }
+}
+
+/* False for one that has just ended. */
+static bool thread_is_asleep(pid_t pid, pid_t thread) {
+    char path[64], line[256];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", pid, thread);
+    FILE *file = fopen(path, "re");
+    if (!file) {
+        return false;
+    }
+    const char *name_end = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    fclose(file);
+    return name_end && name_end[2] == 'S';
+}
+
+bool process_is_asleep(pid_t pid) {
+    DIR *threads = open_folder(pid, "task");
+    bool is_asleep = true;
+    for (const struct dirent *entry; is_asleep && (entry = readdir(threads));) {
+        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        is_asleep = thread == 0 || thread == gettid() || thread_is_asleep(pid, thread);
+    }
+    closedir(threads);
+    return is_asleep;
 }
 
 void process_pause(pid_t pid) {

@@ -42,6 +42,8 @@ size_t process_mappings(pid_t pid, const char *phrase);
 /* Waits for a state as ps shows it: 'S' is asleep. */
 void await_process_state(pid_t pid, char state);
 
+/* Whether all of its threads are, the caller aside. One that waits for a core is not. */
+bool process_is_asleep(pid_t pid);
 /* Returns once the process has stopped. */
 void process_pause(pid_t pid);
 void process_resume(pid_t pid);

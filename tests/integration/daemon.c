@@ -1,10 +1,11 @@
 #include "tests/integration/daemon.h"
 
 #include "proto/base/clock.h"
+#include "proto/base/list.h"
+#include "tests/integration/http.h"
 
 #include <inttypes.h>
 #include <limits.h>
-#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { POLL_MICROSECONDS = 1000, PATIENCE_SECONDS = 60, MAX_ARGUMENTS = 32 };
+enum { POLL_MICROSECONDS = 1000, MAX_ARGUMENTS = 32 };
 
 test_daemon the_daemon;
 td_session *session;
@@ -119,27 +120,14 @@ static token_file write_token(const char *token) {
     return file;
 }
 
-/* While this socket is bound, the system gives its port to nobody but one who asks for it. */
-static int reserve_port(test_daemon *daemon) {
-    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    ck_assert_int_eq(bind(holder, (struct sockaddr *)&address, size), 0);
-    ck_assert_int_eq(getsockname(holder, (struct sockaddr *)&address, &size), 0);
-    snprintf(daemon->url, sizeof daemon->url, "tcp://127.0.0.1:%d", ntohs(address.sin_port));
-    return holder;
-}
-
 void daemon_setup_listening(const char *const *flags) {
     token_file full = write_token(FULL_TOKEN), read_only = write_token(READ_TOKEN);
-    int holder = reserve_port(&the_daemon);
+    snprintf(the_daemon.url, sizeof the_daemon.url, "tcp://127.0.0.1:%d", http_reserve_port());
     const char *all[MAX_ARGUMENTS] = {"--listen",          the_daemon.url + strlen("tcp://"),
                                       "--token-file",      full.path,
                                       "--read-token-file", read_only.path};
     append_flags(all, 6, flags);
     start_fixture(all);
-    close(holder);
     close(full.descriptor);
     close(read_only.descriptor);
 }
@@ -167,5 +155,14 @@ void await_stat(const char *name, uint64_t expected) {
         ck_assert_msg(td_now() < deadline, "%s stayed at %" PRIu64 ", not %" PRIu64, name, value,
                       expected);
         usleep(POLL_MICROSECONDS);
+    }
+}
+
+void await_nothing_resident(void) {
+    static const char *const counters[] = {"handles",   "names", "bundles", "variables",
+                                           "resources", "pins",  "waiters", "bytes_in_use"};
+    assert_ok(td_flush(session));
+    for (size_t i = 0; i < TD_LENGTH(counters); i++) {
+        await_stat(counters[i], 0);
     }
 }

@@ -6,6 +6,8 @@
 #include <sys/types.h>
 #include <tensord/tensord.h>
 
+enum { PATIENCE_SECONDS = 60 }; /* only there to end a wait for what will never come */
+
 typedef struct test_daemon {
     pid_t pid; /* 0 once it has exited */
     char directory[64];
@@ -45,6 +47,8 @@ td_session *connect_again(void);
 uint64_t stat_now(const char *name);
 /* Waits until a counter has the value, and fails the test if it never does. */
 void await_stat(const char *name, uint64_t expected);
+/* The same for every counter of what clients store, map or wait for, with 0. */
+void await_nothing_resident(void);
 
 /* The path of a built program, from $TENSORD_BUILD: program_path("daemon/tensord"). The result
  * lasts until the next call. */

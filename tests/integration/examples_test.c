@@ -1,8 +1,8 @@
 #include "tests/integration/program.h"
+#include "tests/support/folder.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -67,13 +67,8 @@ static void setup(void) {
     write_labels("t10k-labels.idx1-ubyte.gz");
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    (void)facts, (void)kind, (void)place;
-    return remove(path);
-}
-
 static void teardown(void) {
-    ck_assert_int_eq(nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+    ck_assert(folder_remove(folder));
     daemon_teardown();
 }
 

@@ -3,10 +3,10 @@
 #include "tests/integration/child.h"
 #include "tests/integration/program.h"
 #include "tests/integration/tensors.h"
+#include "tests/support/folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <glob.h>
 #include <limits.h>
 #include <poll.h>
@@ -147,13 +147,6 @@ static void setup(void) {
     use_daemon("");
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    (void)facts;
-    (void)kind;
-    (void)place;
-    return remove(path);
-}
-
 static void teardown(void) {
     pid_t pid = listener();
     if (pid) {
@@ -164,7 +157,7 @@ static void teardown(void) {
         assert_lacks(log_text(), "Sanitizer");
         assert_lacks(log_text(), "runtime error");
     }
-    ck_assert_int_eq(nftw(the_daemon.directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+    ck_assert(folder_remove(the_daemon.directory));
 }
 
 /* ---- Starting ---- */

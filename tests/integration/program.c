@@ -37,15 +37,20 @@ static void read_output(program *child) {
     read_stream(child->err_file, child->err);
 }
 
+bool program_has_exited(const program *child) {
+    siginfo_t ending = {0};
+    ck_assert_int_eq(waitid(P_PID, child->pid, &ending, WEXITED | WNOHANG | WNOWAIT), 0);
+    return ending.si_pid != 0;
+}
+
 void program_await_output(program *child, const char *phrase) {
     for (;; usleep(POLL_MICROSECONDS)) {
-        siginfo_t ending = {0};
-        ck_assert_int_eq(waitid(P_PID, child->pid, &ending, WEXITED | WNOHANG | WNOWAIT), 0);
+        bool has_exited = program_has_exited(child);
         read_output(child);
         if (strstr(child->out, phrase)) {
             return;
         }
-        ck_assert_msg(!ending.si_pid, "it exited without \"%s\":\n%.2000s", phrase, child->err);
+        ck_assert_msg(!has_exited, "it exited without \"%s\":\n%.2000s", phrase, child->err);
     }
 }
 

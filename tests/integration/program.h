@@ -16,6 +16,8 @@ typedef struct program {
 #define COMMAND(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 void program_start(program *child, const char *const *command);
+/* It still has to be finished. */
+bool program_has_exited(const program *child);
 /* Waits until the program has printed the phrase, and fails the test if it exits first. */
 void program_await_output(program *child, const char *phrase);
 /* Waits for its exit. A death by a signal or a sanitizer's report fails the test. */

@@ -1,8 +1,8 @@
 /* The memory limits of control groups, read from made-up /proc and /sys trees. */
 #include "daemon/cgroup.h"
+#include "tests/support/folder.h"
 #include "tests/support/suite.h"
 
-#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,15 +17,8 @@ static void setup(void) {
     ck_assert_ptr_nonnull(mkdtemp(root));
 }
 
-static int remove_one(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    (void)facts;
-    (void)kind;
-    (void)place;
-    return remove(path);
-}
-
 static void teardown(void) {
-    ck_assert_int_eq(nftw(root, remove_one, 8, FTW_DEPTH | FTW_PHYS), 0);
+    ck_assert(folder_remove(root));
 }
 
 static void put(const char *name, const char *text) {

@@ -107,14 +107,13 @@ int64_t process_time(pid_t pid) {
     return time.tv_sec * TD_SECOND + time.tv_nsec;
 }
 
-/* A loop that spins may get no core for a while, but it does not sleep. */
+/* A thread with work to do may get no core for a while, but it does not sleep. */
 void await_rest(void) {
     enum { WINDOW_MICROSECONDS = 10000 };
-    for (int64_t deadline = td_now() + 60 * TD_SECOND;;) {
+    for (int64_t deadline = td_now() + PATIENCE_SECONDS * TD_SECOND;;) {
         int64_t before = process_time(the_daemon.pid);
         usleep(WINDOW_MICROSECONDS);
-        if (process_time(the_daemon.pid) == before) {
-            await_process_state(the_daemon.pid, 'S');
+        if (process_time(the_daemon.pid) == before && process_is_asleep(the_daemon.pid)) {
             return;
         }
         ck_assert_msg(td_now() < deadline, "the daemon never came to rest");

@@ -3,7 +3,6 @@
 #include "tests/integration/child.h"
 #include "tests/integration/tensors.h"
 
-#include <dirent.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -283,23 +282,11 @@ static outcome obey(const puppet_order *order) {
 
 /* ---- Processes ---- */
 
-/* A sanitizer's allocator stays locked in the child if another thread was in it. */
-static void await_other_threads_asleep(void) {
-    DIR *threads = opendir("/proc/self/task");
-    ck_assert_ptr_nonnull(threads);
-    for (const struct dirent *entry; (entry = readdir(threads));) {
-        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (thread && thread != gettid()) {
-            await_process_state(thread, 'S');
-        }
-    }
-    closedir(threads);
-}
-
 /* Returns true in the child, which has then called at the door. */
 static bool fork_puppet(void) {
-    if (IS_SANITIZED) {
-        await_other_threads_asleep();
+    /* A sanitizer's allocator stays locked in the child if another thread was in it. */
+    while (IS_SANITIZED && !process_is_asleep(getpid())) {
+        usleep(1000);
     }
     pid_t pid = fork();
     ck_assert_int_ge(pid, 0);

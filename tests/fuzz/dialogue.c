@@ -1,4 +1,4 @@
-#include "tests/fuzz/script.h"
+#include "tests/fuzz/dialogue.h"
 
 #include "handles/store.h"
 #include "proto/message.h"
@@ -16,7 +16,7 @@ enum {
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define REFERENCES WORDS("$1", "$2", "$3", "$4", "$5", "t", "b", "b/k", "c/v", "c/q", "")
 
-const message_words script_words[] = {
+const message_words dialogue_words[] = {
     {"op", WORDS("Const", "Placeholder", "Identity", "NoOp", "Add", "Mul", "Fill", "VariableV2",
                  "Assign", "AssignAdd", "GetSessionHandle", "GetSessionHandleV2",
                  "GetSessionTensor", "DeleteSessionTensor", "FIFOQueueV2", "QueueEnqueueV2",
@@ -70,7 +70,7 @@ static bool is_text(const message_part *part) {
                            part->field->type == PROTOBUF_C_TYPE_BYTES);
 }
 
-void script_hear(const ProtobufCMessageDescriptor *type, const uint8_t *bytes, size_t size) {
+void dialogue_hear(const ProtobufCMessageDescriptor *type, const uint8_t *bytes, size_t size) {
     message_outline_init(&outline, type, (uint8_t *)bytes, size, 0);
     for (const message_part *part = outline.parts; part < outline.parts + outline.count; part++) {
         const uint8_t *value = bytes + part->value;
@@ -128,7 +128,7 @@ static size_t zeros_of(const Fuzz__Filler *filler) {
     return filler->zeros % MOST_ZEROS;
 }
 
-void script_pack(const void *message, const Fuzz__Filler *tail, byte_queue *out) {
+void dialogue_pack(const void *message, const Fuzz__Filler *tail, byte_queue *out) {
     byte_queue_room(out, 0);
     if (message) {
         pack_with_names(message, out);
@@ -144,22 +144,22 @@ void script_pack(const void *message, const Fuzz__Filler *tail, byte_queue *out)
     }
 }
 
-void script_fill(const Fuzz__Filler *filler, byte_queue *out) {
+void dialogue_fill(const Fuzz__Filler *filler, byte_queue *out) {
     if (filler) {
         byte_queue_add(out, filler->text.data, filler->text.len);
         byte_queue_add(out, NULL, zeros_of(filler));
     }
 }
 
-void script_pack_bulk(const void *message, byte_queue *out) {
+void dialogue_pack_bulk(const void *message, byte_queue *out) {
     size_t start = out->size;
     byte_queue_add(out, NULL, sizeof(uint32_t));
-    script_pack(message, NULL, out);
+    dialogue_pack(message, NULL, out);
     uint32_t size = out->size - start - sizeof size;
     memcpy(out->bytes + start, &size, sizeof size);
 }
 
-void script_flip(void *bytes, size_t size, ProtobufCBinaryData mask) {
+void dialogue_flip(void *bytes, size_t size, ProtobufCBinaryData mask) {
     for (size_t i = 0; i < size && i < mask.len; i++) {
         ((uint8_t *)bytes)[i] ^= mask.data[i];
     }
@@ -167,35 +167,35 @@ void script_flip(void *bytes, size_t size, ProtobufCBinaryData mask) {
 
 /* ---- Playing ---- */
 
-static bool play_afresh(script_player *play, const void *script) {
+static bool play_afresh(dialogue_player *play, const void *dialogue) {
     handles.count = holds.count = shelves.count = 0;
     inner_daemon_begin();
-    bool is_as_said = play(script);
+    bool is_as_said = play(dialogue);
     inner_daemon_require_empty();
     return is_as_said;
 }
 
-void script_play(script_player *play, const ProtobufCMessageDescriptor *type, const uint8_t *bytes,
-                 size_t size) {
+void dialogue_play(dialogue_player *play, const ProtobufCMessageDescriptor *type,
+                   const uint8_t *bytes, size_t size) {
     td_scratch scratch = {0};
-    void *script;
-    if (td_message_unpack(type, bytes, size, &scratch, &script) == TD_OK) {
-        play_afresh(play, script);
+    void *dialogue;
+    if (td_message_unpack(type, bytes, size, &scratch, &dialogue) == TD_OK) {
+        play_afresh(play, dialogue);
     }
     td_scratch_deinit(&scratch);
 }
 
-void script_add_seeds(script_player *play, const ProtobufCMessageDescriptor *list_type,
-                      const char *path) {
+void dialogue_add_seeds(dialogue_player *play, const ProtobufCMessageDescriptor *list_type,
+                        const char *path) {
     size_t size;
     uint8_t *bytes = fuzz_read_file(path, &size);
     td_scratch scratch = {0};
     const char *list;
     fuzz_require_ok(td_message_unpack(list_type, bytes, size, &scratch, &list));
-    ProtobufCMessage **scripts = *(ProtobufCMessage ***)(list + list_type->fields->offset);
+    ProtobufCMessage **dialogues = *(ProtobufCMessage ***)(list + list_type->fields->offset);
     for (size_t i = 0; i < *(size_t *)(list + list_type->fields->quantifier_offset); i++) {
-        fuzz_require(play_afresh(play, scripts[i]));
-        fuzz_add_seed(bytes, protobuf_c_message_pack(scripts[i], bytes));
+        fuzz_require(play_afresh(play, dialogues[i]));
+        fuzz_add_seed(bytes, protobuf_c_message_pack(dialogues[i], bytes));
     }
     td_scratch_deinit(&scratch);
     free(bytes);

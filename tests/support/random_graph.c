@@ -1,4 +1,4 @@
-#include "tests/fault/random_graph.h"
+#include "tests/support/random_graph.h"
 
 #include "proto/base/list.h"
 #include "proto/base/shape.h"
