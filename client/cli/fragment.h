@@ -1,5 +1,5 @@
 /* A graph in a file: a binary GraphDef, protobuf's JSON for one, or tensorctl's own JSON. Both
- * kinds of JSON are turned into the first. docs/fragments.md describes them. */
+ * kinds of JSON are turned into the first. docs/tensorctl.md describes them. */
 #pragma once
 
 #include "client/cli/json.h"

@@ -80,7 +80,7 @@ TD_API TD_CHECKED td_status td_list_ops(td_session *session, td_op_visitor *visi
 /* The N of the first "GPU:N" that works. With none, it fails with NotFound, and says why. */
 TD_API TD_CHECKED td_status td_find_gpu(td_session *session, int *out_index);
 
-/* Counters: "handles", "bytes_in_use", "sessions" and more. docs/tensorctl.md lists them. */
+/* Counters: "handles", "bytes_in_use", "sessions" and more. docs/monitoring.md lists them. */
 TD_API TD_CHECKED td_status td_list_stats(td_session *session, td_stat_visitor *visit,
                                           void *context);
 /* One of them, or NotFound. */
