@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -111,10 +112,17 @@ static td_status give_heir_its_lease(td_lease_socket *parent) {
     return status;
 }
 
+/* A child that has exited may have left packets, and in them the leases of its own children. */
+static bool has_gone_without_a_word(int socket) {
+    int unread;
+    return poll(&(struct pollfd){socket, POLLRDHUP}, 1, 0) > 0 &&
+           ioctl(socket, FIONREAD, &unread) == 0 && unread == 0;
+}
+
 /* False if there is still one. */
 static bool settle_heir(td_lease_socket *self) {
-    if (self->has_heir && poll(&(struct pollfd){self->heir_socket, POLLRDHUP}, 1, 0) > 0) {
-        close(self->heir_socket); /* it has gone already */
+    if (self->has_heir && has_gone_without_a_word(self->heir_socket)) {
+        close(self->heir_socket);
         self->has_heir = false;
     }
     self->has_heir = self->has_heir && give_heir_its_lease(self) != TD_OK;

@@ -39,6 +39,7 @@ END_TEST
 
 START_TEST(a_grandchilds_view_outlasts_both_its_forebears) {
     td_view view = lone_view(session, 1);
+    process_pause(the_daemon.pid); /* so that it first hears of the child when that has exited */
     child middle = child_fork();
     if (middle.pid == 0) {
         if (child_fork().pid == 0) {
@@ -48,6 +49,7 @@ START_TEST(a_grandchilds_view_outlasts_both_its_forebears) {
     }
     child grandchild = {.socket = dup(middle.socket)};
     child_join(&middle);
+    process_resume(the_daemon.pid);
     let_go_then_have_it_checked(&grandchild, &view);
     await_stat("bytes_in_use", 0);
 }
