@@ -211,8 +211,8 @@ static void take_turn(td_connection *connection, bool is_readable) {
     if (connection->outbox.is_shut) {
         td_connection_close(connection);
     }
-    /* A worker's reply can swell the backlog and be gone again, with no nudge. So congestion is
-     * waited out only if there was a backlog to poll for. */
+    /* A worker can send the whole backlog, with no nudge. So congestion is waited out only if there
+     * is a backlog to poll for. */
     bool has_backlog = connection->outbox.backlog > 0;
     if (!is_starved && (has_backlog ? may_deliver(connection) : is_attentive(connection))) {
         nudge(connection);
@@ -236,14 +236,13 @@ static void on_events(uv_poll_t *poll, int error, int events) {
     take_turn(connection, events & UV_READABLE);
 }
 
-/* One that may not deliver takes another turn when it may. */
+/* One that may not deliver takes its turn too, since that arranges for the next. */
 static void on_ring_news(td_watched_ring *ring, td_ring_news news) {
     td_connection *connection = TD_CONTAINER(ring, td_connection, requests);
-    if (may_deliver(connection)) {
-        take_turn(connection, news != TD_RING_READY);
-    } else {
+    if (!may_deliver(connection)) {
         drop_ring(connection);
     }
+    take_turn(connection, news != TD_RING_READY);
 }
 
 static void on_tether_change(void *context) {

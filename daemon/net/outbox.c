@@ -112,7 +112,11 @@ static ssize_t send_rest(td_outbox *outbox, const td_packet *packet) {
     if (descriptor < 0 && td_ring_write(&outbox->ring, &rest, 1)) {
         return (ssize_t)rest.iov_len;
     }
-    (descriptor >= 0 ? narrow : widen)(outbox);
+    if (descriptor >= 0) {
+        narrow(outbox);
+    } else {
+        widen(outbox);
+    }
     ssize_t sent = td_socket_send(outbox->socket, &rest, 1, descriptor);
     td_ring_note_sent(&outbox->ring, sent > 0 ? sent : 0);
     return sent;
@@ -175,22 +179,23 @@ bool td_outbox_send(td_outbox *outbox, td_packet *packet) {
     td_list_append(&outbox->packets, &packet->link);
     outbox->backlog += packet->size;
     flush(outbox);
-    if (!can_wait && !td_list_is_empty(&outbox->packets)) {
+    bool must_wait = !td_list_is_empty(&outbox->packets);
+    if (must_wait && can_wait) {
+        weigh(outbox, TD_CONTAINER(outbox->packets.previous, td_packet, link));
+    } else if (must_wait) {
         outbox->is_shut = true;
         flush(outbox);
-    }
-    if (!td_list_is_empty(&outbox->packets)) {
-        weigh(outbox, TD_CONTAINER(outbox->packets.previous, td_packet, link));
     }
     bool is_open = !outbox->is_shut;
     pthread_mutex_unlock(&outbox->mutex);
     return is_open;
 }
 
+/* The backlog also has a packet that another thread is just sending, but the weight does not. */
 bool td_outbox_is_congested(const td_outbox *outbox) {
-    size_t backlog = outbox->backlog;
-    return backlog > 0 && (backlog >= MAX_BACKLOG || outbox->weight >= MAX_BACKLOG ||
-                           total_weight >= MAX_TOTAL_WEIGHT);
+    size_t weight = outbox->weight;
+    return weight > 0 && (weight >= MAX_BACKLOG || outbox->backlog >= MAX_BACKLOG ||
+                          total_weight >= MAX_TOTAL_WEIGHT);
 }
 
 void td_outbox_flush(td_outbox *outbox) {
