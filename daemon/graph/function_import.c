@@ -4,7 +4,6 @@
 #include "daemon/graph/import.h"
 #include "daemon/graph/library.h"
 
-#include <stdio.h>
 #include <string.h>
 
 static td_status import_arguments(Td__FunctionSignature__Argument *const *arguments, size_t count,
@@ -73,9 +72,7 @@ static td_status name_result(td_extension *extension, Td__StringEntry *const *so
         return td_invalid("it is declared as %s, but is %s", td_dtype_name(dtype),
                           td_dtype_name(td_edge_dtype(edge)));
     }
-    char name[TD_MAX_NODE_NAME_SIZE + 16];
-    snprintf(name, sizeof name, "%s:%d", edge.node->name, edge.index);
-    *out_name = td_scratch_string(&extension->scratch, name);
+    *out_name = td_edge_name(edge, &extension->scratch);
     return *out_name ? TD_OK : td_out_of_memory();
 }
 

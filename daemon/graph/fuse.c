@@ -287,9 +287,9 @@ static td_status fuse_zeros(const td_rewriter *state, td_step *step, const char 
     }
     td_step *maker = (fill ? fill : like)->step;
     /* It stays, and gives just the dimensions. So it fails as before if the assignment is dead. */
-    td_new_input source = td_input_of(maker, 0);
+    td_new_input input = td_input_of(maker, 0);
     TD_TRY(td_rewrite(state, maker, fill ? "_CheckDims" : "Shape",
-                      TD_ATTRS({"out_type", TD_TYPE_ATTR(TD_INT64)}), &source, 1));
+                      TD_ATTRS({"out_type", TD_TYPE_ATTR(TD_INT64)}), &input, 1));
     td_new_input inputs[] = {td_input_of(step, 0), td_output_of(maker, 0)};
     TD_TRY(td_rewrite(state, step, fused, TD_ATTRS({"T", TD_TYPE_ATTR(dtype)}), inputs, 2));
     return td_rewrite_name(state, step, maker->name, step->name);

@@ -8,11 +8,6 @@
 
 #include "daemon/graph/prune.h"
 
-typedef struct td_edge_list {
-    td_edge *items;
-    size_t count, capacity;
-} td_edge_list;
-
 /* One loop, while it is planned. */
 typedef struct td_loop_draft {
     td_graph_loop *loop;          /* in the scratch of the run's plan */

@@ -43,6 +43,12 @@ static inline td_flow td_node_flow(const td_node *node) {
     return node->binding.signature ? node->binding.signature->op->flow : TD_FLOW_NONE;
 }
 
+/* Zeroed is empty. */
+typedef struct td_edge_list {
+    td_edge *items;
+    size_t count, capacity;
+} td_edge_list;
+
 enum { TD_CONTROL_INDEX = -1 }; /* the index of an edge that is a control dependency */
 
 /* What it depends on: its controls, then its inputs. */

@@ -7,6 +7,6 @@
  * False leaves it to the run, which also reports any failure. */
 bool td_fold_constants(td_plan *plan, const td_step *step, td_operand *out_outputs);
 
-/* Fuses steps (fuse.h), and puts the steps in their final
- * order: variables are read before they are written, wherever dependencies allow. */
+/* Fuses steps (fuse.h), and puts them in their final order: variables are read before they are
+ * written, wherever dependencies allow. */
 TD_CHECKED td_status td_optimise(td_plan *plan, const td_registry *registry);

@@ -5,6 +5,7 @@
 #include "handles/allowance.h"
 #include "proto/base/error.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -110,6 +111,12 @@ td_status td_program_find_edge(td_program *program, const char *name, td_edge *o
     }
     out_edge->index = (int)strtol(digits, NULL, 10);
     return find(program, name, size, &out_edge->node);
+}
+
+char *td_edge_name(td_edge edge, td_scratch *scratch) {
+    char name[TD_MAX_NODE_NAME_SIZE + sizeof ":2147483647"];
+    snprintf(name, sizeof name, "%s:%d", edge.node->name, edge.index);
+    return td_scratch_string(scratch, name);
 }
 
 td_status td_constant_add(td_constant **list, td_scratch *scratch, td_value *value) {

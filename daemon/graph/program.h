@@ -75,6 +75,8 @@ TD_CHECKED td_status td_program_find_node(td_program *program, const char *name,
                                           td_node **out_node);
 /* "node" or "node:1". The index is not checked against the node. */
 TD_CHECKED td_status td_program_find_edge(td_program *program, const char *name, td_edge *out_edge);
+/* The name that finds it. NULL if memory runs out. */
+char *td_edge_name(td_edge edge, td_scratch *scratch);
 
 /* Moves `value` to a new constant at the head of `*list`. Deinitialises it on failure. */
 TD_CHECKED td_status td_constant_add(td_constant **list, td_scratch *scratch, td_value *value);

@@ -53,6 +53,6 @@ void td_grpc_server_close(td_grpc_server *server);
 TD_CHECKED td_status td_grpc_serve(td_grpc_server *server, int socket, uint32_t peer_inode,
                                    td_status admission);
 
-/* Ends the call. With TD_OK, takes a `response` that has TD_GRPC_PREFIX_SIZE bytes of room before
- * its message; otherwise sends this thread's error message. */
+/* Ends the call, and takes `response`. With TD_OK, that has TD_GRPC_PREFIX_SIZE bytes of room
+ * before its message. Otherwise it may be NULL, and this thread's error message is sent instead. */
 void td_grpc_answer(td_grpc_call *call, td_status status, td_packet *response);

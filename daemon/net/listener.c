@@ -71,8 +71,11 @@ static void on_readable(uv_poll_t *poll, int error, int events) {
     int socket = accept_peer(listener);
     if (socket >= 0) {
         listener->on_accept(listener->context, socket, TD_OK);
-    } else if (errno == EMFILE || errno == ENFILE ? !turn_away(listener)
-                                                  : errno == ENOMEM || errno == ENOBUFS) {
+        return;
+    }
+    bool lacks_descriptor = errno == EMFILE || errno == ENFILE;
+    bool lacks_memory = errno == ENOMEM || errno == ENOBUFS;
+    if (lacks_memory || (lacks_descriptor && !turn_away(listener))) {
         rest(listener);
     }
 }

@@ -58,17 +58,13 @@ static td_status give_bundle(td_request *request, const td_found_bundle *bundle)
     return TD_OK;
 }
 
-static void on_published(td_watcher *watcher) {
-    td_job_wake(&TD_CONTAINER(watcher, td_request, watcher)->job);
-}
-
 td_status td_command_wait(td_request *request) {
     const Td__Wait *wait = request->message->wait;
     td_store *store = td_request_store(request);
     td_watcher *watcher = &request->watcher;
     if (!watcher->name) {
         *watcher =
-            (td_watcher){wait->name, wait->newer_than, wait->immediate ? NULL : on_published};
+            (td_watcher){wait->name, wait->newer_than, wait->immediate ? NULL : td_request_notify};
         td_list_init(&watcher->link);
         td_job_set_timeout(&request->job, wait->timeout);
         TD_TRY(wait->immediate ? TD_OK : td_request_detach(request));

@@ -5,8 +5,6 @@
 #include "daemon/service/commands.h"
 #include "daemon/service/transfer.h"
 
-#include <stdio.h>
-
 static td_status find_edges(td_extension *extension, char *const *names, size_t count,
                             bool are_targets, td_edges *out_edges) {
     td_edge *edges = td_scratch_array(&extension->scratch, count, sizeof *edges);
@@ -69,9 +67,7 @@ static td_status add_gradients(td_request *request, td_extension *extension) {
     }
     TD_TRY(td_differentiate(extension, gradients->prefix, y, (td_edges){xs, count}, edges));
     for (size_t i = 0; i < count; i++) {
-        char name[TD_MAX_NODE_NAME_SIZE + 16];
-        snprintf(name, sizeof name, "%s:%d", edges[i].node->name, edges[i].index);
-        names[i] = td_scratch_string(&request->scratch, name);
+        names[i] = td_edge_name(edges[i], &request->scratch);
         if (!names[i]) {
             return td_out_of_memory();
         }

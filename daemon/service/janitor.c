@@ -10,12 +10,15 @@ void td_janitor_init(td_janitor *janitor, td_chore *chore, void *context) {
                             .changed = PTHREAD_COND_INITIALIZER};
 }
 
-static void wake(void *context) {
-    td_janitor *janitor = context;
+void td_janitor_wake(td_janitor *janitor) {
     pthread_mutex_lock(&janitor->mutex);
     janitor->is_woken = true;
     pthread_cond_signal(&janitor->changed);
     pthread_mutex_unlock(&janitor->mutex);
+}
+
+static void wake(void *janitor) {
+    td_janitor_wake(janitor);
 }
 
 td_wakeup td_janitor_wakeup(td_janitor *janitor) {

@@ -20,6 +20,7 @@ typedef struct td_janitor {
 
 /* It can be woken from now on, and until its storage ends. */
 void td_janitor_init(td_janitor *janitor, td_chore *chore, void *context);
+void td_janitor_wake(td_janitor *janitor);
 td_wakeup td_janitor_wakeup(td_janitor *janitor);
 
 TD_CHECKED td_status td_janitor_start(td_janitor *janitor);

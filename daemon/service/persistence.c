@@ -91,20 +91,15 @@ td_snapshot_stats td_persistence_stats(td_persistence *persistence) {
 
 /* ---- The call ---- */
 
-static void wake_request(td_watcher *watcher) {
-    td_job_wake(&TD_CONTAINER(watcher, td_request, watcher)->job);
-}
-
 /* Parks until an attempt that began after the request has ended. Requests that come together share
  * one. With the lock. */
 static td_status await_attempt(td_persistence *persistence, td_request *request) {
     td_watcher *watcher = &request->watcher;
     if (!watcher->notify) {
-        *watcher = (td_watcher){.newer_than = persistence->begun, .notify = wake_request};
+        *watcher = (td_watcher){.newer_than = persistence->begun, .notify = td_request_notify};
         td_list_init(&watcher->link);
         persistence->due = 0;
-        td_wakeup wakeup = td_janitor_wakeup(&persistence->saver);
-        wakeup.call(wakeup.context);
+        td_janitor_wake(&persistence->saver);
     }
     td_list_remove(&watcher->link);
     if (persistence->ended > watcher->newer_than) {

@@ -51,6 +51,28 @@ static td_command *const commands[] = {
     [TD__REQUEST__CALL_SNAPSHOT] = td_command_snapshot,
 };
 
+/* Zeroed, but for its scratch. NULL if even the spare is in use. */
+static td_request *allocate(void) {
+    td_request *request = malloc(sizeof *request);
+    if (request) {
+        memset(request, 0, offsetof(td_request, space));
+        td_scratch_init(&request->scratch, request->space, sizeof request->space);
+    } else if (!atomic_flag_test_and_set(&spare.is_taken)) {
+        request = memset(&spare.request, 0, sizeof spare.request);
+        td_scratch_init(&request->scratch, spare.space, sizeof spare.space);
+    }
+    return request;
+}
+
+static void deallocate(td_request *request) {
+    td_scratch_deinit(&request->scratch);
+    if (request == &spare.request) {
+        atomic_flag_clear(&spare.is_taken);
+    } else {
+        free(request);
+    }
+}
+
 static td_status unpack(td_request *request) {
     const td_frame_header *header = &request->frame.header;
     if (header->message_size > MAX_MESSAGE_ON_LOOP || header->payload_size > TD_MAX_COPY_ON_LOOP) {
@@ -129,36 +151,27 @@ static void finish(td_job *job, td_status status) {
     if (request->has_paused) {
         td_connection_resume(client->connection);
     }
-    td_scratch_deinit(&request->scratch);
-    if (request == &spare.request) {
-        atomic_flag_clear(&spare.is_taken);
-    } else {
-        free(request);
-    }
+    deallocate(request);
     td_client_release(client);
 }
 
 void td_request_begin(td_client *client, const td_incoming *frame) {
     static const td_job_type type = {attempt, finish};
-    td_request *request = malloc(sizeof *request);
-    if (!request && !atomic_flag_test_and_set(&spare.is_taken)) {
-        request = &spare.request;
-    } else if (!request) {
+    td_request *request = allocate();
+    if (!request) {
         td_client_send_failure(client, frame->header.call, td_out_of_memory());
         return;
     }
-    memset(request, 0, offsetof(td_request, space));
     td_job_init(&request->job, &type, client->service, frame->header.call);
     request->client = client;
     request->frame = *frame;
-    if (request == &spare.request) {
-        td_scratch_init(&request->scratch, spare.space, sizeof spare.space);
-    } else {
-        td_scratch_init(&request->scratch, request->space, sizeof request->space);
-    }
     td__reply__init(&request->reply);
     client->references++;
     td_job_start(&request->job);
+}
+
+void td_request_notify(td_watcher *watcher) {
+    td_job_wake(&TD_CONTAINER(watcher, td_request, watcher)->job);
 }
 
 void *td_request_result(td_request *request, Td__Reply__ResultCase result) {

@@ -55,6 +55,9 @@ void td_request_begin(td_client *client, const td_incoming *frame);
  * cancelled. Fails if too many are under way. */
 TD_CHECKED td_status td_request_detach(td_request *request);
 
+/* The `notify` of a request's `watcher`: wakes the request. */
+void td_request_notify(td_watcher *watcher);
+
 static inline td_store *td_request_store(const td_request *request) {
     return request->job.service->runtime.store;
 }

@@ -9,8 +9,7 @@ typedef struct td_roster_entry td_roster_entry;
 
 typedef struct td_session_kind {
     const char *name;
-    /* Begins to end the session, and tells its client why. Called with the
-     * roster locked, at most once. */
+    /* Begins to end the session, and tells its client why. At most once, with the roster locked. */
     void (*kill)(td_roster_entry *entry);
 } td_session_kind;
 

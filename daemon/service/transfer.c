@@ -206,9 +206,7 @@ static td_status give_copy(td_request *request, const td_value *value, struct td
     }
     td__span__init(&item->span);
     item->span.offset = cargo->payload_size;
-    item->span.size = value->dtype == TD_STRING
-                          ? td_strings_encoded_size(td_value_data(value), td_value_count(value))
-                          : td_value_size(value);
+    item->span.size = td_value_wire_size(value);
     item->copied = td_value_share(value);
     cargo->payload_size += item->span.size;
     return TD_OK;

@@ -23,16 +23,11 @@ static inline bool td_emitter_has_failed(const td_emitter *emitter) {
     return emitter->error.status != TD_OK;
 }
 
-/* A list that grows in the emitter's scratch. Zeroed is empty. */
-typedef struct td_edge_list {
-    td_edge *items;
-    size_t count, capacity;
-} td_edge_list;
-
 static inline td_edges td_edges_of(td_edge_list list) {
     return (td_edges){list.items, list.count};
 }
 
+/* The list grows in the emitter's scratch. */
 void td_emitter_append(td_emitter *emitter, td_edge_list *list, td_edge edge);
 /* `first` and then `second`. */
 td_edges td_emitter_join(td_emitter *emitter, td_edges first, td_edges second);

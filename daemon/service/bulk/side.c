@@ -363,7 +363,6 @@ td_status td_side_arrive(td_service *service, const td_arrival *arrival) {
         return status;
     }
     read_only_count += arrival->is_read_only;
-    td_wakeup janitor = td_janitor_wakeup(&service->janitor);
-    janitor.call(janitor.context); /* to time its idleness */
+    td_janitor_wake(&service->janitor); /* to time its idleness */
     return TD_OK;
 }

@@ -272,6 +272,5 @@ void td_master_disconnected(td_master *master, uint64_t connection) {
         }
     }
     pthread_mutex_unlock(&master->mutex);
-    td_wakeup wakeup = td_janitor_wakeup(&master->service->janitor);
-    wakeup.call(wakeup.context);
+    td_janitor_wake(&master->service->janitor);
 }

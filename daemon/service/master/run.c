@@ -97,10 +97,7 @@ static td_status blame_node(const td_execution *execution, td_status status) {
 static td_status check_results_fit(const td_execution *execution) {
     size_t size = 0;
     for (size_t i = 0; i < execution->top.agenda.fetch_count; i++) {
-        const td_value *value = td_execution_result(execution, i);
-        size += value->dtype == TD_STRING
-                    ? td_strings_encoded_size(td_value_data(value), (size_t)td_value_count(value))
-                    : td_value_size(value);
+        size += td_value_wire_size(td_execution_result(execution, i));
         TD_TRY(td_master_check_response_size(size));
     }
     return TD_OK;
