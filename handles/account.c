@@ -124,7 +124,7 @@ static size_t left_of(size_t limit, size_t used) {
 
 size_t td_account_room(const td_account *account, const td_memory *memory) {
     const td_quota *quota = memory->quota;
-    size_t room = left_of(quota->limit, quota->used);
+    size_t room = left_of(quota->limit, td_quota_taken(quota));
     if (!account || !account->limits.bytes) {
         return room;
     }

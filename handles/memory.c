@@ -20,6 +20,10 @@ static size_t counted(size_t records) {
     return records > FREE_RECORDS ? records - FREE_RECORDS : 0;
 }
 
+size_t td_quota_taken(const td_quota *quota) {
+    return quota->used + counted(quota->records);
+}
+
 static bool fits(size_t size, size_t taken, size_t limit) {
     return taken <= limit && size <= limit - taken;
 }

@@ -20,7 +20,8 @@ td_status td_decoder_check_end(const td_decoder *decoder) {
     return bytes_left(decoder) ? td_damaged("%zu bytes are left over", bytes_left(decoder)) : TD_OK;
 }
 
-td_status td_decode_bytes(td_decoder *decoder, size_t size, const uint8_t **out_bytes) {
+/* The bytes are the decoder's. */
+static td_status decode_bytes(td_decoder *decoder, size_t size, const uint8_t **out_bytes) {
     if (size > bytes_left(decoder)) {
         return td_damaged("it ends early");
     }
@@ -31,7 +32,7 @@ td_status td_decode_bytes(td_decoder *decoder, size_t size, const uint8_t **out_
 
 td_status td_decode_byte(td_decoder *decoder, uint8_t most, uint8_t *out_byte) {
     const uint8_t *byte;
-    TD_TRY(td_decode_bytes(decoder, 1, &byte));
+    TD_TRY(decode_bytes(decoder, 1, &byte));
     *out_byte = *byte;
     return *byte <= most ? TD_OK : td_damaged("a byte is %d, which is over %d", *byte, most);
 }
@@ -45,7 +46,7 @@ td_status td_decode_flag(td_decoder *decoder, bool *out_flag) {
 
 td_status td_decode_number(td_decoder *decoder, int64_t least, int64_t most, int64_t *out_number) {
     const uint8_t *bytes;
-    TD_TRY(td_decode_bytes(decoder, sizeof *out_number, &bytes));
+    TD_TRY(decode_bytes(decoder, sizeof *out_number, &bytes));
     memcpy(out_number, bytes, sizeof *out_number);
     if (*out_number < least || *out_number > most) {
         return td_damaged("a number is %" PRId64 ", which is not from %" PRId64 " to %" PRId64,
@@ -62,7 +63,7 @@ static td_status decode_string(td_decoder *decoder, td_string *out_string) {
     int64_t size;
     const uint8_t *bytes;
     TD_TRY(td_decode_count(decoder, &size));
-    TD_TRY(td_decode_bytes(decoder, (size_t)size, &bytes));
+    TD_TRY(decode_bytes(decoder, (size_t)size, &bytes));
     *out_string = (td_string){(const char *)bytes, (size_t)size};
     return TD_OK;
 }
@@ -131,11 +132,11 @@ static td_status locate(td_decoder *decoder, blob *out_blob) {
     TD_TRY(td_decode_number(decoder, 0, INT64_MAX, &size));
     *out_blob = (blob){(size_t)size};
     if (size <= TD_MAX_INLINE_BLOB) {
-        return td_decode_bytes(decoder, out_blob->size, &out_blob->bytes);
+        return decode_bytes(decoder, out_blob->size, &out_blob->bytes);
     }
     const uint8_t *bytes;
     td_digest digest;
-    TD_TRY(td_decode_bytes(decoder, sizeof digest, &bytes));
+    TD_TRY(decode_bytes(decoder, sizeof digest, &bytes));
     memcpy(&digest, bytes, sizeof digest);
     TD_TRY(td_folder_check_size(reading->folder, td_data_path_of(&digest).text, out_blob->size));
     TD_TRY(td_folder_use(reading->folder, &digest, out_blob->size, &reading->files));
@@ -211,10 +212,13 @@ static td_status fill_strings(td_reading *reading, const blob *source, const td_
     return status;
 }
 
-/* The host never held this tensor, so it may not have the room. */
-static void note_move(td_reading *reading) {
+/* A GPU's tensor took none of the host's memory when it was saved, so the limit is back in force.
+ */
+static void note_move(td_reading *reading, bool is_from_gpu) {
     reading->moved_tensors++;
-    reading->site->host->quota->limit = reading->memory_limit;
+    if (is_from_gpu) {
+        reading->site->host->quota->limit = reading->memory_limit;
+    }
 }
 
 /* What a GPU has no room for goes to the host. */
@@ -230,7 +234,7 @@ static td_status fill(td_reading *reading, const blob *source, const td_componen
     if (is_host || td_value_move(out_value, memory, NULL) == TD_OK) {
         return td_memory_finish(memory, NULL, true);
     }
-    note_move(reading);
+    note_move(reading, true);
     return td_value_move(out_value, reading->site->host, NULL);
 }
 
@@ -276,7 +280,7 @@ static td_status decode_device(td_decoder *decoder, bool needs_host, td_memory *
     *out_memory = is_gpu && needs_host ? NULL : site->find_memory(site->context, name);
     if (!*out_memory) {
         *out_memory = site->host;
-        note_move(decoder->reading);
+        note_move(decoder->reading, is_gpu);
     }
     return TD_OK;
 }

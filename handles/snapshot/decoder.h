@@ -13,7 +13,7 @@
 typedef struct td_reading {
     td_folder *folder;
     const td_snapshot_site *site;
-    size_t memory_limit;    /* of the host. It may have been lifted, until a tensor has to move. */
+    size_t memory_limit;    /* of the host. It may be lifted, until a GPU's tensor has to move. */
     td_file_list files;     /* that the object in hand refers to */
     uint64_t moved_tensors; /* that could not go back to their devices */
     td_originals originals;
@@ -29,8 +29,6 @@ void td_decoder_deinit(td_decoder *decoder);
 /* Fails if any bytes are left. */
 TD_CHECKED td_status td_decoder_check_end(const td_decoder *decoder);
 
-/* The bytes are the decoder's. */
-TD_CHECKED td_status td_decode_bytes(td_decoder *decoder, size_t size, const uint8_t **out_bytes);
 TD_CHECKED td_status td_decode_byte(td_decoder *decoder, uint8_t most, uint8_t *out_byte);
 TD_CHECKED td_status td_decode_flag(td_decoder *decoder, bool *out_flag);
 TD_CHECKED td_status td_decode_number(td_decoder *decoder, int64_t least, int64_t most,

@@ -1,4 +1,5 @@
 /* Opening a state directory, which brings back what it holds. */
+#include "handles/memory_internal.h"
 #include "handles/snapshot/snapshot_internal.h"
 
 #include <inttypes.h>
@@ -95,11 +96,13 @@ static td_status restore_all(td_snapshots *snapshots, td_decoder *manifest) {
 
 /* A daemon over its limit could not even be read, so it is made just full. Returns the new limit,
  * or 0. */
-static size_t raise_limit_if_passed(td_memory *host) {
-    if (td_memory_charge(host, 0) == TD_OK) {
+static size_t raise_limit_if_passed(td_quota *quota) {
+    size_t taken = td_quota_taken(quota);
+    if (taken <= quota->limit) {
         return 0;
     }
-    return host->quota->limit = host->quota->used + host->quota->records;
+    quota->limit = taken;
+    return taken;
 }
 
 static td_status restore(td_snapshots *snapshots, td_snapshot_report *out_report) {
@@ -124,7 +127,7 @@ static td_status restore(td_snapshots *snapshots, td_snapshot_report *out_report
     td_snapshots_settle(snapshots, true);
     *out_report = snapshots->latest;
     out_report->moved_tensors = reading.moved_tensors;
-    out_report->raised_limit = raise_limit_if_passed(snapshots->site.host);
+    out_report->raised_limit = raise_limit_if_passed(snapshots->site.host->quota);
     return TD_OK;
 }
 

@@ -1,13 +1,13 @@
+#include "handles/memory_internal.h"
 #include "handles/snapshot/cut.h"
 #include "handles/snapshot/snapshot_internal.h"
+#include "proto/base/wall_clock.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 void td_snapshots_set_clock(td_snapshots *snapshots) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    int64_t offset = now.tv_sec * TD_SECOND + now.tv_nsec - td_now();
+    int64_t offset = td_wall_clock() - td_now();
     if (llabs(offset - snapshots->clock_offset) > TD_SECOND) {
         snapshots->clock_offset = offset;
     }
@@ -64,9 +64,10 @@ static void encode_body(td_ledger *ledger, td_object *object, td_encoder *manife
     td_encoder_deinit(&blob);
 }
 
+/* Never above the limit as it was set, though records or a restore may have passed that: the same
+ * limit must take this snapshot back. */
 static size_t memory_in_use(const td_snapshots *snapshots) {
-    const td_quota *quota = snapshots->site.host->quota;
-    size_t used = quota->used + quota->records;
+    size_t used = td_quota_taken(snapshots->site.host->quota);
     return used < snapshots->memory_limit ? used : snapshots->memory_limit;
 }
 

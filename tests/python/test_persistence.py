@@ -177,12 +177,17 @@ def test_what_shared_memory_comes_back_under_the_same_limit(keeper, tie):
         assert session.get("tied/19").numpy().tolist() == last
 
 
-def test_what_fitted_comes_back_though_it_now_takes_more(keeper, capfd):
+def save_rows_that_come_back_as_copies(session):
     rows = np.stack([noise(i) for i in range(6)])
+    barrier = session.barrier("barrier", ["float32"], [[LARGE]])
+    barrier.insert(0, list("abcdef"), session.put(rows, "rows"))
+    session.snapshot()
+    return rows
+
+
+def test_what_fitted_comes_back_though_it_now_takes_more(keeper, capfd):
     with keeper.running("--memory-limit=8M") as session:
-        barrier = session.barrier("barrier", ["float32"], [[LARGE]])
-        barrier.insert(0, list("abcdef"), session.put(rows, "rows"))
-        session.snapshot()
+        rows = save_rows_that_come_back_as_copies(session)
     assert "--memory-limit" in keeper.refusal("--memory-limit=5M")
     for _ in range(2):
         with keeper.running("--memory-limit=8M") as session:
@@ -199,7 +204,44 @@ def test_what_fitted_comes_back_though_it_now_takes_more(keeper, capfd):
         assert session.stats()["memory_limit"] == 8 * MIB
 
 
-def test_the_tensors_of_an_absent_device_are_held_to_the_limit(keeper):
+def test_only_what_the_limit_counts_decides_a_restore_and_the_raised_limit(keeper):
+    with keeper.running("--memory-limit=8M") as session:
+        session.publish("records", dict.fromkeys(map(str, range(8000)), session.put(0)))
+        assert MIB < session.stats()["record_bytes"] < 4 * MIB  # which are free
+        save_rows_that_come_back_as_copies(session)
+    with keeper.running("--memory-limit=7M") as session:
+        stats = session.stats()
+        assert stats["memory_limit"] == stats["bytes_in_use"]
+        assert session.get("records/7").numpy() == 0
+
+
+def test_an_absent_cpu_device_takes_no_more_of_the_limit(keeper):
+    with keeper.running("--memory-limit=8M", "--cpu-devices=2") as session:
+        session.put(1, "first", device="CPU:1")
+        save_rows_that_come_back_as_copies(session)
+    with keeper.running("--memory-limit=8M") as session:
+        assert session.get("first").device.endswith("CPU:0")
+
+
+def test_no_queue_can_hold_what_a_snapshot_cannot(session):
+    g = tensord.Graph()
+    with pytest.raises(tensord.InvalidArgument, match="component_types"):
+        session.run(g.ops.QueueSizeV2(g.ops.FIFOQueueV2(component_types=["resource"])))
+
+
+@pytest.mark.parametrize("count", [1, 70])
+def test_a_sparse_sum_with_no_rows_comes_back(keeper, count):
+    with keeper.running() as session:
+        accumulator = session.accumulator("sum", "float32", sparse=True)
+        for _ in range(count):
+            accumulator.apply_sparse(np.zeros(0, "int64"), np.zeros((0, 3)))
+        session.snapshot()
+    with keeper.running() as session:
+        indices, rows, found = session.accumulator("sum").take_sparse()
+        assert (indices.shape, rows.shape, found) == ((0,), (0, 3), count)
+
+
+def test_the_tensors_of_an_absent_gpu_are_held_to_the_limit(keeper):
     def move_to_a_gpu(contents):
         host_memory_in_use = bytes(8)
         return contents[:32] + host_memory_in_use + contents[40:].replace(b"CPU:0", b"GPU:9")

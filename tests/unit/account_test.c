@@ -4,6 +4,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/error.h"
 #include "tests/support/suite.h"
+#include "tests/unit/no_wakeup.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -17,18 +18,14 @@ static td_pins pins;
 static td_holder holder;
 static td_account *account;
 
-static void ignore_wakeup(void *context) {
-    (void)context;
-}
-
 static void setup(void) {
     const td_process process = {7, "trainer"};
-    assert_ok(td_host_init(&host, 1 << 20, (td_wakeup){ignore_wakeup}));
-    assert_ok(td_host_init(&card, 6 << 10, (td_wakeup){ignore_wakeup}));
+    assert_ok(td_host_init(&host, 1 << 20, NO_WAKEUP));
+    assert_ok(td_host_init(&card, 6 << 10, NO_WAKEUP));
     td_host_memory_init(&cpu, &host, "CPU:0");
     td_host_memory_init(&gpu, &card, "GPU:0");
     gpu.host = &cpu;
-    assert_ok(td_store_create(&cpu, (td_wakeup){ignore_wakeup}, &store));
+    assert_ok(td_store_create(&cpu, NO_WAKEUP, &store));
     td_pins_init(&pins, &cpu);
     td_holder_init(&holder, process);
     assert_ok(td_account_open(&(td_session_limits){8 << 10}, process, &account));
@@ -156,7 +153,7 @@ START_TEST(a_census_is_brief_while_another_is_under_way) {
         assert_ok(put(&cpu, NULL, 1));
     }
     td_store *other;
-    assert_ok(td_store_create(&cpu, (td_wakeup){ignore_wakeup}, &other));
+    assert_ok(td_store_create(&cpu, NO_WAKEUP, &other));
     add_decoy(store);
     add_decoy(other);
     when_counted = take_slow_census;
@@ -210,10 +207,22 @@ START_TEST(graphs_leave_a_full_daemon_the_records_that_reading_needs) {
     td_graph_charge_deinit(&graphs);
 }
 
+START_TEST(the_room_that_is_left_can_be_allocated_however_many_records_there_are) {
+    td_account_enter(NULL);
+    td_memory_impose_record(&cpu, (4 << 20) + (512 << 10));
+    size_t room = td_account_room(NULL, &cpu);
+    td_buffer *buffer;
+    assert_fails(td_buffer_allocate(&cpu, room + 1, &buffer), TD_RESOURCE_EXHAUSTED, "limit");
+    assert_ok(td_buffer_allocate(&cpu, room, &buffer));
+    td_buffer_release(buffer);
+    td_memory_refund_record(&cpu, (4 << 20) + (512 << 10));
+}
+
 Suite *test_suite(void) {
     return SUITE_OF("account", setup, teardown,
                     a_remote_draft_has_one_writer_and_is_committed_only_when_full,
                     graphs_leave_a_full_daemon_the_records_that_reading_needs,
+                    the_room_that_is_left_can_be_allocated_however_many_records_there_are,
                     each_device_has_its_own_quota_and_its_own_holders,
                     a_draft_is_counted_for_its_lease_and_a_child_inherits_pins_past_the_limit,
                     a_census_is_brief_while_another_is_under_way);

@@ -4,6 +4,7 @@
 #include "handles/table.h"
 #include "proto/base/error.h"
 #include "tests/support/suite.h"
+#include "tests/unit/no_wakeup.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,13 +15,9 @@ static td_host host, tensor_host; /* the tables' own, so that its limit binds on
 static td_memory memory, tensor_memory;
 static unsigned seed;
 
-static void ignore_wakeup(void *context) {
-    (void)context;
-}
-
 static void setup(void) {
-    assert_ok(td_host_init(&host, PLENTY, (td_wakeup){ignore_wakeup}));
-    assert_ok(td_host_init(&tensor_host, PLENTY, (td_wakeup){ignore_wakeup}));
+    assert_ok(td_host_init(&host, PLENTY, NO_WAKEUP));
+    assert_ok(td_host_init(&tensor_host, PLENTY, NO_WAKEUP));
     td_host_memory_init(&memory, &host, "CPU");
     td_host_memory_init(&tensor_memory, &tensor_host, "CPU");
     seed = 1;
