@@ -1,5 +1,7 @@
 #include "handles/barrier.h"
 
+#include "proto/base/entropy.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -111,7 +113,7 @@ td_status td_barrier_create(const char *name, const td_component *components, in
         (td_barrier){.memory = memory,
                      .mutex = PTHREAD_MUTEX_INITIALIZER,
                      .checked_in = PTHREAD_COND_INITIALIZER,
-                     .contents = {.tuples.seed = (uint64_t)td_now(), .next_index = INT64_MIN}};
+                     .contents = {.tuples.seed = td_entropy_seed(), .next_index = INT64_MIN}};
     td_status status = td_resource_init(&barrier->resource, &td_barrier_type, name);
     if (status != TD_OK) {
         free(barrier);

@@ -2,7 +2,6 @@
 #include "handles/store_internal.h"
 
 #include "proto/base/article.h"
-
 #include "proto/base/error.h"
 
 #include <inttypes.h>

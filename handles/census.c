@@ -144,9 +144,7 @@ static void visit_pin(void *context, const td_lease *lease, const td_found *foun
     census *self = context;
     const td_buffer *buffer = found->value.buffer;
     if (found->number) {
-        td_store_lock(self->store);
-        bool is_deleted = !td_slots_find(&self->store->handles, found->number);
-        td_store_unlock(self->store);
+        bool is_deleted = !td_store_has_handle(self->store, found->number);
         count(self, &lease->process, DELETED_PINS, is_deleted ? weigh(self, buffer) : 0);
     } else if (buffer->references == 1) {
         count(self, &lease->process, OTHER_PINS, weigh(self, buffer));

@@ -1,7 +1,7 @@
 #include "handles/journal.h"
 
-#include "proto/base/clock.h"
 #include "proto/base/error.h"
+#include "proto/base/wall_clock.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -32,11 +32,9 @@ static td_event *complete(const td_event *event) {
     size_t name_size = strlen(event->name) + 1;
     td_event *copy = malloc(sizeof *copy + name_size);
     if (copy) {
-        struct timespec day;
-        clock_gettime(CLOCK_REALTIME, &day);
         *copy = *event;
         copy->name = memcpy(copy + 1, event->name, name_size);
-        copy->time = day.tv_sec * TD_SECOND + day.tv_nsec;
+        copy->time = td_wall_clock();
     }
     return copy;
 }

@@ -1,9 +1,8 @@
 /* Names, and what they keep alive. */
 #include "handles/store_internal.h"
 
-#include "proto/base/article.h"
-
 #include "handles/variable.h"
+#include "proto/base/article.h"
 #include "proto/base/clock.h"
 #include "proto/base/error.h"
 #include "proto/base/text.h"

@@ -1,10 +1,10 @@
 #include "handles/row_index.h"
 
+#include "proto/base/entropy.h"
 #include "proto/base/error.h"
 
 #include <assert.h>
 #include <string.h>
-#include <sys/random.h>
 
 enum {
     LEAST_CAPACITY = 16,
@@ -17,13 +17,7 @@ void td_row_index_deinit(td_row_index *index) {
     *index = (td_row_index){.seed = index->seed};
 }
 
-/* It is secret, so that no client can choose rows that collide. */
-static uint64_t make_seed(void) {
-    uint64_t seed;
-    bool is_random = getrandom(&seed, sizeof seed, GRND_NONBLOCK) == sizeof seed;
-    return (is_random ? seed : (uint64_t)td_now()) | 1;
-}
-
+/* The seed is odd, and secret so that no client can choose rows that collide. */
 static uint64_t home_of(const td_row_index *index, int64_t row) {
     const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
     uint64_t mixed = (uint64_t)row * index->seed;
@@ -45,7 +39,7 @@ td_status td_row_index_reserve(td_row_index *index, td_memory *memory, int64_t c
         return TD_OK;
     }
     td_row_index grown = {index->count, LEAST_CAPACITY,
-                          .seed = index->seed ? index->seed : make_seed()};
+                          .seed = index->seed ? index->seed : td_entropy_seed() | 1};
     while (grown.capacity < count) {
         grown.capacity *= 2;
     }

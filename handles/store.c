@@ -2,8 +2,8 @@
 #include "handles/store_internal.h"
 
 #include "proto/base/article.h"
-
 #include "proto/base/clock.h"
+#include "proto/base/entropy.h"
 #include "proto/base/error.h"
 
 #include <assert.h>
@@ -11,13 +11,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 td_status td_store_create(td_memory *host, td_wakeup wakeup, td_store **out_store) {
     uint64_t nonce;
-    if (getrandom(&nonce, sizeof nonce, 0) != sizeof nonce) {
-        return td_fail_errno(TD_INTERNAL, "cannot get random bytes");
-    }
+    TD_TRY(td_entropy_fill(&nonce, sizeof nonce));
     td_store *store = malloc(sizeof *store);
     if (!store) {
         return td_out_of_memory();
@@ -155,8 +152,9 @@ static td_status give_up(td_store *store, td_holder *holder, const char *referen
     referent meant;
     TD_TRY(resolve(store, reference, &meant));
     if (!meant.handle) {
-        return td_invalid("\"%s\" names a %s, which sessions do not hold", reference,
-                          td_name_kind_text(meant.name));
+        const char *kind = td_name_kind_text(meant.name);
+        return td_invalid("\"%s\" names %s %s, which sessions do not hold", reference,
+                          td_article(kind), kind);
     }
     td_hold *hold = td_handle_hold_of(meant.handle, holder);
     hold = hold ? hold : meant.handle->creator;

@@ -1,10 +1,10 @@
 #include "handles/table.h"
 
+#include "proto/base/entropy.h"
 #include "proto/base/error.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 enum { KEY_BYTES_SHOWN = 100 };
 
@@ -43,16 +43,12 @@ const td_resource_type td_table_type = {"table", retire, destroy, summarise};
 
 td_status td_table_create(const char *name, td_memory *memory, td_dtype key_dtype,
                           const td_component *value, bool is_static, td_resource **out_resource) {
-    uint64_t seed;
-    if (getrandom(&seed, sizeof seed, 0) != sizeof seed) {
-        return td_fail_errno(TD_INTERNAL, "cannot seed a table");
-    }
     td_table *table = malloc(sizeof *table);
     if (!table) {
         return td_out_of_memory();
     }
-    td_entry_layout layout =
-        td_entry_layout_of(memory, key_dtype, value->dtype, td_shape_count(&value->shape), seed);
+    td_entry_layout layout = td_entry_layout_of(memory, key_dtype, value->dtype,
+                                                td_shape_count(&value->shape), td_entropy_seed());
     layout.shadow = &table->shadow;
     /* By default, readers that overlap could keep a writer out for ever. */
     *table = (td_table){.components = {{key_dtype}, *value},

@@ -1,7 +1,6 @@
 #include "handles/variable.h"
 
 #include "proto/base/article.h"
-
 #include "proto/base/error.h"
 
 #include <stdlib.h>

@@ -5,9 +5,8 @@ xxhash = dependency('libxxhash').partial_dependency(compile_args: true)
 base_includes = [root, include_directories('base/include')]
 base = declare_dependency(
   link_with: static_library('base',
-    'base/cancel.c', 'base/dtype.c', 'base/error.c', 'base/map.c', 'base/scratch.c',
-    'base/segments.c', 'base/shape.c', 'base/slots.c', 'base/text.c',
-    'base/pages.c', 'base/shape.c', 'base/slots.c', 'base/text.c',
+    'base/cancel.c', 'base/dtype.c', 'base/entropy.c', 'base/error.c', 'base/map.c', 'base/pages.c',
+    'base/scratch.c', 'base/segments.c', 'base/shape.c', 'base/slots.c', 'base/text.c',
     include_directories: base_includes, dependencies: xxhash, pic: true),
   include_directories: base_includes,
   dependencies: [threads, maths])
@@ -28,11 +27,10 @@ endforeach
 
 proto = declare_dependency(
   link_with: static_library('proto',
-    'address.c', 'brief.c', 'frame.c', 'message.c', 'ring.c', 'ring_pair.c', 'socket.c', 'spinner.c',
-    'string_codec.c',
-    'remote/bulk.c',
-    'remote/dialer.c', 'remote/handshake.c', 'remote/stream.c', 'remote/tcp.c', 'remote/tls.c',
-    'remote/link.c', 'remote/tls_context.c', 'remote/token.c',
+    'address.c', 'brief.c', 'frame.c', 'message.c', 'ring.c', 'ring_pair.c', 'socket.c',
+    'spinner.c', 'string_codec.c',
+    'remote/bulk.c', 'remote/dialer.c', 'remote/handshake.c', 'remote/link.c', 'remote/stream.c',
+    'remote/tcp.c', 'remote/tls.c', 'remote/tls_context.c', 'remote/token.c',
     generated_sources, generated_headers,
     dependencies: [base, openssl, protobuf_c], pic: true),
   sources: generated_headers,

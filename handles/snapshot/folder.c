@@ -1,6 +1,7 @@
 #include "handles/snapshot/folder.h"
 
 #include "proto/base/clock.h"
+#include "proto/base/entropy.h"
 #include "proto/base/grow.h"
 
 #include <dirent.h>
@@ -9,7 +10,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -65,9 +65,7 @@ static td_status open_directory(int at, const char *path, int *out_descriptor) {
 
 td_status td_folder_open(td_folder *folder, const char *path) {
     *folder = (td_folder){-1, -1};
-    if (getrandom(folder->secret, sizeof folder->secret, 0) != sizeof folder->secret) {
-        return td_fail_errno(TD_INTERNAL, "cannot pick a random secret");
-    }
+    TD_TRY(td_entropy_fill(folder->secret, sizeof folder->secret));
     TD_TRY(open_directory(AT_FDCWD, path, &folder->root));
     TD_TRY(lock(folder->root));
     TD_TRY(open_directory(folder->root, DATA, &folder->data));

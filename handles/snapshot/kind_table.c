@@ -8,6 +8,7 @@
 enum {
     /* About 4 MiB: few enough files for a large table, and little to write for a small change. */
     PAGES_PER_BATCH = 256,
+    MOST_ROW_GROWTH = 4, /* from the disk to memory, where keys are wider and rows padded */
 };
 
 typedef struct table_details {
@@ -133,9 +134,6 @@ static td_status decode_batch(td_decoder *body, td_table *table, td_value *keys,
 
 /* Checks the sizes against the batches that follow, before they are allocated. */
 static td_status reserve(const td_decoder *body, td_table *table, int64_t count, size_t text_size) {
-    enum {
-        MOST_ROW_GROWTH = 4
-    }; /* from the disk to memory, where keys are wider and rows padded */
     uint64_t stored;
     TD_TRY(td_measure_tensors(*body, &stored));
     if ((size_t)count * table->layout.row_size / MOST_ROW_GROWTH > stored || text_size > stored) {

@@ -2,8 +2,7 @@
 #include "kernels/data/stages.h"
 
 #include "kernels/formulas/philox.h"
-
-#include <sys/random.h>
+#include "proto/base/entropy.h"
 
 enum { BUFFER_SIZE = 1, SEED, SEED2, SEED_GENERATOR };
 
@@ -23,8 +22,8 @@ static td_status configure(td_dataset *dataset, const td_attr *attrs) {
     }
     TD_TRY(td_dataset_read(dataset, SEED, "seed", INT64_MIN, &seeds[0]));
     TD_TRY(td_dataset_read(dataset, SEED2, "seed2", INT64_MIN, &seeds[1]));
-    if (!seeds[0] && !seeds[1] && getrandom(seeds, sizeof dataset->seeds, 0) < 0) {
-        return td_fail_errno(TD_INTERNAL, "cannot pick random seeds");
+    if (!seeds[0] && !seeds[1]) {
+        TD_TRY(td_entropy_fill(seeds, sizeof dataset->seeds));
     }
     dataset->option = attrs[0].flag;
     dataset->shares_passes = dataset->argument_count > SEED_GENERATOR;

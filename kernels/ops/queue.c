@@ -2,10 +2,10 @@
 #include "kernels/ops/queue.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/queue_order.h"
+#include "proto/base/entropy.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/random.h>
 
 /* ---- Making ---- */
 
@@ -124,9 +124,8 @@ static bool is_seeded(const td_queue_rules *rules) {
 static td_status create_queue(const void *context, const char *name, td_resource **out_resource) {
     const request *wanted = context;
     td_queue_rules rules = wanted->rules;
-    if (wanted->kind == &shuffling && !is_seeded(&rules) &&
-        getrandom(rules.seeds, sizeof rules.seeds, 0) != sizeof rules.seeds) {
-        return td_fail_errno(TD_INTERNAL, "cannot pick random seeds");
+    if (wanted->kind == &shuffling && !is_seeded(&rules)) {
+        TD_TRY(td_entropy_fill(rules.seeds, sizeof rules.seeds));
     }
     return td_queue_create(name, &rules, wanted->components, wanted->component_count, out_resource);
 }

@@ -2,9 +2,9 @@
 #include "kernels/primitives/random.h"
 #include "kernels/cpu/sampling.h"
 #include "kernels/ops/families.h"
+#include "proto/base/entropy.h"
 
 #include <inttypes.h>
-#include <sys/random.h>
 
 enum { BLOCKS_PER_ELEMENT = 256 }; /* how far TensorFlow moves a stream on, whatever a run uses */
 
@@ -29,8 +29,8 @@ static const random_form *form_of(const td_kernel *kernel) {
 
 static td_status reserve_stream(td_kernel *kernel, uint64_t blocks, td_philox_stream *out_stream) {
     uint64_t seeds[2] = {kernel->attrs[0].integer, kernel->attrs[1].integer};
-    if (!seeds[0] && !seeds[1] && getrandom(seeds, sizeof seeds, 0) != sizeof seeds) {
-        return td_fail_errno(TD_INTERNAL, "cannot pick random seeds");
+    if (!seeds[0] && !seeds[1]) {
+        TD_TRY(td_entropy_fill(seeds, sizeof seeds));
     }
     *out_stream = (td_philox_stream){seeds[0], seeds[1], atomic_fetch_add(kernel->counter, blocks)};
     return TD_OK;

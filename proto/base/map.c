@@ -2,12 +2,11 @@
  * and their upper halves go by k + 1 bits of the hash, and the rest by k. */
 #include "proto/base/map.h"
 
-#include "proto/base/clock.h"
+#include "proto/base/entropy.h"
 #include "proto/base/error.h"
 #include "proto/base/segments.h"
 
 #include <pthread.h>
-#include <sys/random.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -31,9 +30,7 @@ static uint64_t seed;
 static pthread_once_t seed_once = PTHREAD_ONCE_INIT;
 
 static void make_seed(void) {
-    if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) != sizeof seed) {
-        seed = (uint64_t)td_now();
-    }
+    seed = td_entropy_seed();
 }
 
 static uint32_t hash_of(const void *key, size_t size) {

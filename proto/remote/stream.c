@@ -61,10 +61,6 @@ int td_stream_socket(const td_stream *stream) {
     return stream->socket;
 }
 
-bool td_stream_is_encrypted(const td_stream *stream) {
-    return stream->tls != NULL;
-}
-
 /* ---- Without blocking ---- */
 
 td_status td_stream_read(td_stream *stream, void *bytes, size_t size, size_t *out_size) {
@@ -126,7 +122,9 @@ static int poll_until(int socket, int events, int64_t deadline) {
                                                                                 : 0;
 }
 
-int td_stream_wait(td_stream *stream, int events, int64_t deadline) {
+/* Takes and returns poll's events, and sees to unread and unsent bytes. POLLOUT means that nothing
+ * is unsent. Returns 0 at the deadline, or on a signal. */
+static int wait_until(td_stream *stream, int events, int64_t deadline) {
     for (;;) {
         int unread = (events & POLLIN) && td_stream_has_unread(stream) ? POLLIN : 0;
         int unsent = td_stream_has_unsent(stream) ? POLLOUT : 0;
@@ -151,7 +149,7 @@ td_status td_stream_await(td_stream *stream, int events, const td_patience *pati
     deadline = patience->deadline < deadline ? patience->deadline : deadline;
     for (; now < deadline; now = td_now()) {
         int64_t due = patience->check ? stream->next_check : TD_NEVER;
-        if (now < due && td_stream_wait(stream, events, due < deadline ? due : deadline)) {
+        if (now < due && wait_until(stream, events, due < deadline ? due : deadline)) {
             return TD_OK;
         }
         if (patience->check) {

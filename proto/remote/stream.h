@@ -25,7 +25,6 @@ void td_stream_shut_down(td_stream *stream);
 
 /* To poll, or to set options on. */
 int td_stream_socket(const td_stream *stream);
-bool td_stream_is_encrypted(const td_stream *stream);
 
 /* ---- Without blocking ---- */
 
@@ -44,10 +43,6 @@ bool td_stream_has_unsent(td_stream *stream);
 TD_CHECKED td_status td_stream_flush(td_stream *stream);
 
 /* ---- Blocking ---- */
-
-/* Takes and returns poll's events, and sees to unread and unsent bytes. POLLOUT means that nothing
- * is unsent. Returns 0 at the deadline, or on a signal. */
-int td_stream_wait(td_stream *stream, int events, int64_t deadline);
 
 /* How long a call may wait. It fails with DeadlineExceeded at either limit. */
 typedef struct td_patience {

@@ -2,6 +2,7 @@
 
 #include "kernels/tensor_proto.h"
 #include "proto/base/error.h"
+#include "proto/base/wall_clock.h"
 #include "proto/message.h"
 
 #include <stdio.h>
@@ -78,11 +79,9 @@ static td_status observe(td_observer *observer, const td_step *step, const td_ke
 }
 
 td_status td_step_stats_init(td_step_stats *stats, td_scratch *scratch, size_t step_count) {
-    struct timespec day;
-    clock_gettime(CLOCK_REALTIME, &day);
     *stats = (td_step_stats){{observe},
                              scratch,
-                             day.tv_sec * TD_SECOND + day.tv_nsec - td_now(),
+                             td_wall_clock() - td_now(),
                              td_scratch_array(scratch, step_count, sizeof *stats->nodes),
                              td_scratch_array(scratch, step_count, sizeof *stats->devices)};
     return stats->nodes && stats->devices ? TD_OK : td_out_of_memory();
