@@ -92,7 +92,7 @@ static void *take_for_ever(void *context) {
     self->status =
         td_queue_open(self->session, "queue", TD_QUEUE_OPTIONS(TD_COMPONENTS({TD_INT32})), &queue);
     if (self->status == TD_OK) {
-        self->status = td_queue_take(queue, 0, 1, &element);
+        self->status = td_queue_take(queue, TD_FOREVER, 1, &element);
         snprintf(self->message, sizeof self->message, "%s", td_error_message());
         td_shared_destroy(queue);
     }
@@ -168,7 +168,7 @@ static diary read_events(td_session *watcher, size_t count) {
     diary seen = {""};
     while (seen.count + seen.missed < count) {
         uint64_t missed;
-        assert_ok(td_next_events(watcher, 0, note_event, &seen, &missed));
+        assert_ok(td_next_events(watcher, TD_FOREVER, note_event, &seen, &missed));
         seen.missed += missed;
     }
     return seen;
@@ -240,13 +240,13 @@ START_TEST(a_watcher_that_falls_behind_is_told_how_many_it_missed) {
 END_TEST
 
 static void *await_event(void *status) {
-    *(td_status *)status = td_next_events(session, 0, note_event, &(diary){""}, NULL);
+    *(td_status *)status = td_next_events(session, TD_FOREVER, note_event, &(diary){""}, NULL);
     return NULL;
 }
 
 START_TEST(watching_starts_once_and_its_end_wakes_a_reader) {
-    assert_fails(td_next_events(session, 0, note_event, NULL, NULL), TD_FAILED_PRECONDITION,
-                 "not watching");
+    assert_fails(td_next_events(session, TD_FOREVER, note_event, NULL, NULL),
+                 TD_FAILED_PRECONDITION, "not watching");
     assert_ok(td_start_watching(session, false));
     assert_fails(td_start_watching(session, true), TD_FAILED_PRECONDITION, "watching already");
     pthread_t thread;
@@ -283,14 +283,15 @@ static bool should_end(void *self) {
 static void *record(void *context) {
     recording *self = context;
     td_set_interrupt((td_interrupt){should_end, self});
-    self->status = td_trace_record(session, self->id, 0, &self->trace);
+    self->status = td_trace_record(session, self->id, TD_FOREVER, &self->trace);
     return NULL;
 }
 
-static void start_recording(recording *self) {
-    uint64_t before = stat_now("calls_under_way");
+/* A run may be counted for a moment after its reply, so the caller says how many others record. */
+static void start_recording(recording *self, int others) {
+    await_stat("calls_under_way", others);
     pthread_create(&self->thread, NULL, record, self);
-    await_stat("calls_under_way", before + 1);
+    await_stat("calls_under_way", others + 1);
 }
 
 static td_trace *await_recording(recording *self) {
@@ -309,8 +310,8 @@ START_TEST(a_recording_has_the_steps_and_runs_of_the_sessions_that_it_asked_for)
     increment mine = increment_create(session), theirs = increment_create(other);
     run_once(&theirs);
     recording all = {0}, one = {id_of(other)};
-    start_recording(&all);
-    start_recording(&one);
+    start_recording(&all, 0);
+    start_recording(&one, 1);
     run_once(&mine);
     td_trace *own;
     assert_ok(td_run(theirs.graph,
@@ -349,7 +350,7 @@ START_TEST(a_full_recording_ends_by_itself_and_fails_no_run) {
         graph.y = td_apply(graph.graph, "Size", name, TD_OUTPUTS(graph.y), 0, NULL);
     }
     recording all = {0};
-    start_recording(&all);
+    start_recording(&all, 0);
     for (int i = 0; i < RUNS; i++) {
         run_once(&graph);
     }
@@ -366,7 +367,7 @@ START_TEST(recordings_are_limited_and_checked) {
     assert_fails(td_trace_record(session, 0, -1, &trace), TD_INVALID_ARGUMENT, "time to record");
     recording all[MOST_RECORDINGS] = {0};
     for (int i = 0; i < MOST_RECORDINGS; i++) {
-        start_recording(&all[i]);
+        start_recording(&all[i], i);
     }
     assert_fails(td_trace_record(session, 0, 1, &trace), TD_RESOURCE_EXHAUSTED, "4 traces at once");
     for (int i = 0; i < MOST_RECORDINGS; i++) {
