@@ -1,21 +1,16 @@
 /* What the daemon makes of a side connection that libtensord would never have. */
 #include "proto/remote/bulk.h"
-#include "tests/integration/tensors.h"
+#include "tests/integration/raw_client.h"
 
-static const td_patience patience = {TD_NEVER, 60 * TD_SECOND};
+static const td_patience patience = {TD_NEVER, PATIENCE_SECONDS *TD_SECOND};
 
 static td_stream *stream;
 static td_scratch scratch;
 static uint8_t bytes[64];
 
 static void dial(const char *token) {
-    td_address address;
-    td_dialer *dialer;
     td_stream_destroy(stream);
-    assert_ok(td_address_resolve(the_daemon.url, &address));
-    assert_ok(td_dialer_create(&address, &(td_dialer_options){token}, &dialer));
-    assert_ok(td_bulk_dial(dialer, &patience, &stream));
-    td_dialer_release(dialer);
+    assert_ok(raw_dial(token, TD_PURPOSE_BULK, &stream));
 }
 
 static void setup(void) {
