@@ -51,6 +51,7 @@ static td_status cache_next(td_cursor *cursor, td_effort *effort, td_buffer **ou
     if (seen->count > cursor->position) {
         td_values values = td_element_view(td_ring_at(seen, cursor->position));
         if (td_keepers_in(values)) {
+            td_ring_drop_last(seen, 1); /* the failure takes its place */
             return td_invalid("a cache cannot keep an element that holds another cache, or an "
                               "anonymous iterator");
         }

@@ -198,6 +198,18 @@ START_TEST(a_cache_cannot_keep_itself) {
 }
 END_TEST
 
+START_TEST(a_cache_goes_on_past_an_element_that_it_refuses) {
+    assert_ok(load(MAPS_TO_SOURCE
+                   "d = CacheDataset d string{\"\"}\nheld = TensorDataset d\n"
+                   "i = IteratorV2 container=\"\" shared_name=\"\"" A_RESOURCE "\n"
+                   "start = MakeIterator held source\nown = MakeIterator d i ^start\n"
+                   "next = IteratorGetNext i" A_RESOURCE "\n"));
+    assert_ok(run("own"));
+    assert_fails(run("next"), TD_INVALID_ARGUMENT, "another cache");
+    assert_fails(run("next"), TD_OUT_OF_RANGE, "End of sequence");
+}
+END_TEST
+
 START_TEST(an_iterator_cannot_get_into_its_own_buffer) {
     assert_ok(load(MAPS_TO_SOURCE
                    "d = WindowDataset d int64{2} int64{1} int64{1} bool{0}\n"
@@ -216,5 +228,6 @@ Suite *test_suite(void) {
                     a_node_with_thousands_of_empty_outputs_leaves_the_loop_thread,
                     a_batch_that_is_stopped_halfway_loses_no_record,
                     a_cache_cannot_keep_the_iterator_that_goes_through_it,
-                    a_cache_cannot_keep_itself, an_iterator_cannot_get_into_its_own_buffer);
+                    a_cache_cannot_keep_itself, a_cache_goes_on_past_an_element_that_it_refuses,
+                    an_iterator_cannot_get_into_its_own_buffer);
 }
