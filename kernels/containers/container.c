@@ -19,12 +19,6 @@ enum { ITEM_SIZE = sizeof(td_item) + TD_BUFFER_OVERHEAD };
 /* In nanoseconds: the most that the loop thread spends on freeing one. */
 enum { MOST_FREEING_ON_LOOP = 100 * 1000 };
 
-/* A container on its way to a worker, which will free it. */
-typedef struct remains {
-    td_task task;
-    td_container *container;
-} remains;
-
 td_status td_container_create(const td_kernel *kernel, const td_resource_type *type, size_t size,
                               td_value *out_value) {
     td_memory *memory = kernel->device->host_memory;
@@ -46,17 +40,13 @@ td_status td_container_create(const td_kernel *kernel, const td_resource_type *t
     return TD_OK;
 }
 
-static void destroy(td_container *container) {
+static void destroy(void *object) {
+    td_container *container = object;
     td_container_resize(container, 0);
     td_account_refund_both(container->account, container->memory,
                            container->own_size + container->capacity * ITEM_SIZE);
     free(container->window);
     free(container);
-}
-
-static void destroy_remains(td_task *task) {
-    destroy(TD_CONTAINER(task, remains, task)->container);
-    free(task);
 }
 
 static bool is_slow_to_free(const td_container *container) {
@@ -66,14 +56,9 @@ static bool is_slow_to_free(const td_container *container) {
 
 void td_container_destroy(td_resource *resource) {
     td_container *container = (td_container *)resource;
-    remains *left = is_slow_to_free(container) && td_is_loop_thread() ? malloc(sizeof *left) : NULL;
-    if (!left) {
+    if (!is_slow_to_free(container) || !td_is_loop_thread() ||
+        !td_background_destroy(destroy, container)) {
         destroy(container);
-        return;
-    }
-    *left = (remains){{destroy_remains}, container};
-    if (!td_background_submit(&left->task)) {
-        destroy_remains(&left->task);
     }
 }
 

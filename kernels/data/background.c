@@ -12,7 +12,8 @@ typedef struct berth {
 
 typedef struct rubbish {
     td_task task;
-    td_ring ring;
+    void (*destroy)(void *object);
+    void *object;
 } rubbish;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -61,14 +62,22 @@ bool td_background_start(td_errand errand) {
     return has_started;
 }
 
-bool td_background_submit(td_task *task) {
+static void destroy_rubbish(td_task *task) {
+    rubbish *heap = TD_CONTAINER(task, rubbish, task);
+    heap->destroy(heap->object);
+    free(heap);
+}
+
+bool td_background_destroy(void (*destroy)(void *object), void *object) {
     pthread_mutex_lock(&mutex);
-    bool is_open = open_pool != NULL;
-    if (is_open) {
-        td_pool_submit(open_pool, task);
+    rubbish *heap = open_pool ? malloc(sizeof *heap) : NULL;
+    bool is_taken = heap != NULL;
+    if (is_taken) {
+        *heap = (rubbish){{destroy_rubbish}, destroy, object};
+        td_pool_submit(open_pool, &heap->task);
     }
     pthread_mutex_unlock(&mutex);
-    return is_open;
+    return is_taken;
 }
 
 void td_mark_loop_thread(void) {
@@ -79,20 +88,20 @@ bool td_is_loop_thread(void) {
     return is_loop_thread;
 }
 
-static void free_rubbish(td_task *task) {
-    rubbish *heap = TD_CONTAINER(task, rubbish, task);
-    td_ring_deinit(&heap->ring);
-    free(heap);
+static void destroy_ring(void *ring) {
+    td_ring_deinit(ring);
+    free(ring);
 }
 
 void td_background_discard(td_ring *ring) {
-    rubbish *heap = ring->count > MOST_ELEMENTS_FREED_AT_ONCE ? malloc(sizeof *heap) : NULL;
-    if (heap) {
-        *heap = (rubbish){{free_rubbish}, *ring};
-        *ring = (td_ring){0};
-        if (!td_background_submit(&heap->task)) {
-            free_rubbish(&heap->task);
-        }
+    td_ring *moved = ring->count > MOST_ELEMENTS_FREED_AT_ONCE ? malloc(sizeof *moved) : NULL;
+    if (!moved) {
+        td_ring_deinit(ring);
+        return;
     }
-    td_ring_deinit(ring);
+    *moved = *ring;
+    *ring = (td_ring){0};
+    if (!td_background_destroy(destroy_ring, moved)) {
+        destroy_ring(moved);
+    }
 }

@@ -1,8 +1,8 @@
 /* The share of the pool that works while no call waits for it: for input pipelines, and to free
  * what is long. Any thread.
  *
- * It is only ever an optimisation: whoever is refused a thread does the work itself, later. So
- * nothing queues for one, and pipelines cannot starve each other or the calls of clients. */
+ * It is only ever an optimisation: whoever is refused a thread does the work itself. So no errand
+ * queues for one, and pipelines cannot starve each other or the calls of clients. */
 #pragma once
 
 #include "handles/ring.h"
@@ -25,8 +25,8 @@ typedef struct td_errand {
 /* False if there is no thread to spare. Does not block. */
 bool td_background_start(td_errand errand);
 
-/* Has the pool run a task that frees something. False if it is closed. Does not block. */
-bool td_background_submit(td_task *task);
+/* Has a worker call `destroy`. False if that is left to the caller. Does not block. */
+bool td_background_destroy(void (*destroy)(void *object), void *object);
 
 /* The daemon's loop thread, which must leave long work to others, marks itself. */
 void td_mark_loop_thread(void);

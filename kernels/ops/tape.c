@@ -2,10 +2,14 @@
  * each record refers to the one before, and the first holds nothing. */
 #include "handles/account.h"
 #include "handles/resource.h"
+#include "kernels/data/background.h"
 #include "kernels/kernel.h"
 #include "kernels/ops/families.h"
 
 #include <stdlib.h>
+
+/* Records and their values: about a tenth of a millisecond. */
+enum { MOST_FREED_ON_LOOP = 2048 };
 
 typedef struct record {
     td_resource resource;
@@ -22,24 +26,37 @@ static size_t charge_for(size_t count) {
 }
 
 /* A record can free any number of others, so they wait in a list and not on the stack. */
-static void destroy_record(td_resource *resource) {
-    static _Thread_local record *waiting;
-    static _Thread_local bool is_freeing;
-    ((record *)resource)->next_to_free = waiting;
-    waiting = (record *)resource;
-    if (is_freeing) {
-        return;
-    }
+static _Thread_local record *waiting;
+static _Thread_local bool is_freeing;
+
+/* The loop thread leaves the rest of a long tape to a worker. */
+static void free_records(void *list) {
+    size_t allowed = td_is_loop_thread() ? MOST_FREED_ON_LOOP : SIZE_MAX;
     is_freeing = true;
-    while (waiting) {
+    waiting = list;
+    for (size_t freed = 0; waiting;) {
+        if (freed > allowed && td_background_destroy(free_records, waiting)) {
+            waiting = NULL;
+            break;
+        }
         record *doomed = waiting;
         waiting = doomed->next_to_free;
+        freed += 1 + doomed->count;
         td_values_deinit(doomed->values, doomed->count);
         td_resource_release((td_resource *)doomed->earlier);
         td_account_refund_both(doomed->account, doomed->memory, charge_for(doomed->count));
         free(doomed);
     }
     is_freeing = false;
+}
+
+static void destroy_record(td_resource *resource) {
+    record *doomed = (record *)resource;
+    doomed->next_to_free = waiting;
+    waiting = doomed;
+    if (!is_freeing) {
+        free_records(doomed);
+    }
 }
 
 static const td_resource_type tape_type = {"tape", .destroy = destroy_record};

@@ -3,6 +3,7 @@
 #include "daemon/service/fresh_pages.h"
 #include "kernels/containers/variant.h"
 #include "kernels/data/background.h"
+#include "kernels/ops/families.h"
 #include "tests/support/suite.h"
 
 #include <pthread.h>
@@ -57,30 +58,60 @@ static void note_thread(td_resource *resource) {
     freeing_thread = pthread_self();
 }
 
-static bool is_freed_by_its_owner(int64_t count) {
+typedef void holder_maker(td_kernel *kernel, td_value *item, int64_t length);
+
+static void make_list(td_kernel *kernel, td_value *item, int64_t length) {
+    assert_ok(td_container_create(kernel, &td_list_type, sizeof(td_container), kernel->outputs));
+    assert_ok(td_container_widen(td_container_of(kernel->outputs), 0, length));
+    td_container_put(td_container_of(kernel->outputs), 0, item);
+}
+
+/* The item is in the oldest record, which is freed last. */
+static void make_tape(td_kernel *kernel, td_value *item, int64_t length) {
+    const td_op *create = &td_tape_ops.ops[0], *push = &td_tape_ops.ops[1];
+    assert_ok(create->shape(kernel));
+    for (int64_t i = 0; i < length; i++) {
+        td_value inputs[] = {td_value_take(kernel->outputs), td_value_take(item)};
+        kernel->inputs = inputs;
+        kernel->input_count = i == 0 ? 2 : 1;
+        assert_ok(push->shape(kernel));
+        td_values_deinit(inputs, 2);
+    }
+    kernel->inputs = NULL;
+}
+
+static bool is_freed_by_its_owner(holder_maker *make, int64_t length) {
     static const td_resource_type type = {"witness", .destroy = note_thread};
     static td_resource witness;
-    td_kernel kernel = {.node = "list", .device = &(td_device){.host_memory = &memory}};
-    td_value list;
+    td_value holder;
+    td_kernel kernel = {
+        .node = "holder", .device = &(td_device){.host_memory = &memory}, .outputs = &holder};
     assert_ok(td_resource_init(&witness, &type, "witness"));
-    assert_ok(td_container_create(&kernel, &td_list_type, sizeof(td_container), &list));
-    assert_ok(td_container_widen(td_container_of(&list), 0, count));
-    td_container_put(td_container_of(&list), 0, &(td_value){TD_RESOURCE, .resource = &witness});
-    td_value_deinit(&list);
+    make(&kernel, &(td_value){TD_RESOURCE, .resource = &witness}, length);
+    td_value_deinit(&holder);
     while (host.quota.used > 0) {
         usleep(100);
     }
     return pthread_equal(freeing_thread, pthread_self());
 }
 
-START_TEST(the_loop_thread_leaves_a_long_list_to_a_worker) {
-    ck_assert(is_freed_by_its_owner(10000));
+static void check_left_to_a_worker(holder_maker *make) {
+    ck_assert(is_freed_by_its_owner(make, 10000));
     td_mark_loop_thread();
-    ck_assert(is_freed_by_its_owner(100));
-    ck_assert(!is_freed_by_its_owner(10000));
+    ck_assert(is_freed_by_its_owner(make, 100));
+    ck_assert(!is_freed_by_its_owner(make, 10000));
+}
+
+START_TEST(the_loop_thread_leaves_a_long_list_to_a_worker) {
+    check_left_to_a_worker(make_list);
+}
+
+START_TEST(the_loop_thread_leaves_a_long_tape_to_a_worker) {
+    check_left_to_a_worker(make_tape);
 }
 
 Suite *test_suite(void) {
     return SUITE_OF("long work", setup, teardown, a_cancelled_call_makes_no_more_pages,
-                    the_loop_thread_leaves_a_long_list_to_a_worker);
+                    the_loop_thread_leaves_a_long_list_to_a_worker,
+                    the_loop_thread_leaves_a_long_tape_to_a_worker);
 }
