@@ -1,9 +1,9 @@
 #include "kernels/binding.h"
 
+#include "kernels/string_compare.h"
 #include "proto/base/error.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 typedef struct binder {
     const td_signature *signature;
@@ -208,7 +208,7 @@ int td_binding_find_output(const td_binding *binding, td_string name) {
     int first = 0;
     for (const td_parameter *output = outputs.items; output < outputs.items + outputs.count;
          output++) {
-        if (strlen(output->name) == name.size && memcmp(output->name, name.data, name.size) == 0) {
+        if (td_string_is(name, output->name)) {
             return first;
         }
         first += (int)length_of(&state, output);

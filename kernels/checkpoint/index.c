@@ -1,13 +1,13 @@
 #include "kernels/checkpoint/index.h"
 
 #include "kernels/checkpoint/sorted_table.h"
+#include "kernels/string_compare.h"
 #include "kernels/tensor_proto.h"
 #include "proto/base/text.h"
 #include "proto/message.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { FORMAT_VERSION = 1 };
 
@@ -32,7 +32,7 @@ td_status td_record_shape(const Td__BundleEntryProto *record, td_shape *out_shap
 }
 
 static int compare_entries(const void *a, const void *b) {
-    return td_key_compare(((const td_index_entry *)a)->key, ((const td_index_entry *)b)->key);
+    return td_string_compare(((const td_index_entry *)a)->key, ((const td_index_entry *)b)->key);
 }
 
 const Td__BundleEntryProto *td_index_find(const td_index *index, td_string key) {
@@ -58,6 +58,7 @@ static td_status read_header(td_kernel *kernel, td_string bytes, int *out_shard_
         (header->version && header->version->min_consumer > FORMAT_VERSION)) {
         return td_fail(TD_UNIMPLEMENTED, "it is big-endian, or of a later version of the format");
     }
+    /* It claims one more for a moment, while it replaces another: see publish.c. */
     if (header->num_shards < 0 || header->num_shards > TD_MAX_SHARDS + 1) {
         return td_fail(TD_DATA_LOSS, "it claims %d shards, and the limit is %d", header->num_shards,
                        TD_MAX_SHARDS);
@@ -183,23 +184,10 @@ static td_status encode(td_kernel *kernel, const td_index *index, td_string *out
     return td_sorted_table_encode(kernel, rows, index->count + 1, out_bytes);
 }
 
-static td_status fill_and_rename(td_file *draft, td_string bytes, const td_path *path) {
-    TD_TRY(td_file_append(draft, bytes.data, bytes.size, NULL));
-    TD_TRY(td_file_sync(draft));
-    return td_path_rename(&draft->path, path);
-}
-
 td_status td_index_write(td_kernel *kernel, td_string prefix, const td_index *index) {
     td_string bytes;
     td_path path;
-    td_file draft;
     TD_TRY(encode(kernel, index, &bytes));
     TD_TRY(td_index_path(prefix, &path));
-    TD_TRY(td_file_create_draft(&draft, &path));
-    td_status status = fill_and_rename(&draft, bytes, &path);
-    td_file_close(&draft);
-    if (status != TD_OK) {
-        td_path_remove(&draft.path);
-    }
-    return status;
+    return td_file_replace(&path, bytes, NULL);
 }

@@ -131,8 +131,7 @@ static td_status assemble(reader *from, td_string name, const Td__BundleEntryPro
     }
     TD_TRY(into.missing_weight ? overlap() : TD_OK);
     TD_TRY(td_kernel_allocate(kernel, position, &wanted->shape));
-    /* Slices that were built to fool the weights could leave a gap, which must show no old memory.
-     */
+    /* Slices built to fool the weights could leave a gap, which must show no old memory. */
     TD_TRY(td_fill_value(kernel, into.output, td_zero_element));
     return visit_pieces(&into, copy_piece);
 }

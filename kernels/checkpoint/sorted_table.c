@@ -6,6 +6,7 @@
 #include "kernels/checkpoint/sorted_table.h"
 
 #include "kernels/files/crc32c.h"
+#include "kernels/string_compare.h"
 #include "proto/base/text.h"
 #include "proto/varint.h"
 
@@ -19,12 +20,6 @@ enum {
 };
 
 static const uint64_t magic = 0xdb4775248b80fb57;
-
-int td_key_compare(td_string a, td_string b) {
-    size_t common = a.size < b.size ? a.size : b.size;
-    int order = common ? memcmp(a.data, b.data, common) : 0;
-    return order ? order : (a.size > b.size) - (a.size < b.size);
-}
 
 static td_status too_large(void) {
     return td_fail(TD_RESOURCE_EXHAUSTED, "an index can have at most %s and %d entries",
@@ -136,9 +131,9 @@ static td_status open_block(span table, span *location, size_t *read_size, span 
     if (*end != 0) {
         return td_fail(TD_UNIMPLEMENTED, "the index is compressed");
     }
+    /* Without this bound, one large block could be summed for each row of the directory. */
     *read_size += size;
-    if (*read_size >
-        size_of(table)) { /* or one block could be summed for each row of the directory */
+    if (*read_size > size_of(table)) {
         return damaged("its blocks overlap");
     }
     uint64_t tail = ((uint64_t)word_at(end - sizeof(uint32_t)) + 1) * sizeof(uint32_t);
@@ -175,7 +170,7 @@ static td_status collect_row(collector *found, const stored_row *row) {
         td_table_row *added = &found->rows[found->count];
         *added =
             (td_table_row){{key, key_size}, {(const char *)row->value.at, size_of(row->value)}};
-        if (found->count > 0 && td_key_compare(added[-1].key, added->key) >= 0) {
+        if (found->count > 0 && td_string_compare(added[-1].key, added->key) >= 0) {
             return damaged("its keys are out of order");
         }
     }

@@ -11,10 +11,7 @@ typedef struct td_table_row {
     td_string key, value;
 } td_table_row;
 
-/* The order of keys. */
-int td_key_compare(td_string a, td_string b);
-
-/* There is at least one row, and the keys ascend. */
+/* There is at least one row, and the keys ascend by td_string_compare. */
 TD_CHECKED td_status td_sorted_table_encode(td_kernel *kernel, const td_table_row *rows,
                                             size_t count, td_string *out_bytes);
 

@@ -2,10 +2,10 @@
 
 #include "kernels/containers/variant.h"
 #include "kernels/ops/state.h"
+#include "kernels/string_compare.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 /* ---- Gradients ---- */
 
@@ -88,8 +88,7 @@ static td_status create_gradient(td_kernel *kernel, td_tensor_array *array, td_s
 td_status td_tensor_array_gradient(td_kernel *kernel, td_tensor_array *array, td_string source,
                                    const td_shape *prefix) {
     for (td_tensor_array *each = array->first_gradient; each; each = each->next_gradient) {
-        const td_string *name = td_value_data(&each->source);
-        if (name->size == source.size && memcmp(name->data, source.data, source.size) == 0) {
+        if (td_string_equal(*(const td_string *)td_value_data(&each->source), source)) {
             kernel->outputs[0] = td_resource_value(&each->guarded.items.resource, false);
             return TD_OK;
         }

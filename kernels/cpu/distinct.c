@@ -2,6 +2,8 @@
  * many there are in all. Elements go in batches: all keys and prefetches, then all probes. */
 #include "kernels/cpu/distinct.h"
 
+#include "kernels/string_compare.h"
+
 #include <string.h>
 
 #define XXH_INLINE_ALL
@@ -86,9 +88,7 @@ static td_status load_batch(const element_table *table, const td_value *vector, 
 }
 
 static bool holds_text(const element_table *table, const table_slot *slot, const td_string *text) {
-    const td_string *held = &table->strings[table->firsts.items[slot->number - 1]];
-    return held->size == text->size &&
-           (text->size == 0 || memcmp(held->data, text->data, text->size) == 0);
+    return td_string_equal(table->strings[table->firsts.items[slot->number - 1]], *text);
 }
 
 /* The slot that holds an element of the batch, or else the free one where it belongs. `strings`

@@ -64,5 +64,5 @@ TD_CHECKED td_status td_reader_gather(td_reader *reader, const td_reading *readi
 TD_CHECKED td_status td_reader_take_batch(td_reader *reader, const td_shape *shape,
                                           td_value *out_keys, td_value *out_records);
 
-/* Drops the current file, and zeroes the counts. */
+/* Drops the current file and the batch, and zeroes the counts. */
 void td_reader_reset(td_reader *reader);

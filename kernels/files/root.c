@@ -316,6 +316,24 @@ td_status td_file_sync(const td_file *file) {
     return fsync(file->descriptor) == 0 || errno == EINVAL ? TD_OK : failure("flush", &file->path);
 }
 
+static td_status fill_and_rename(td_file *draft, const td_path *path, td_string contents,
+                                 const td_cancel *cancel) {
+    TD_TRY(td_file_append(draft, contents.data, contents.size, cancel));
+    TD_TRY(td_file_sync(draft));
+    return td_path_rename(&draft->path, path);
+}
+
+td_status td_file_replace(const td_path *path, td_string contents, const td_cancel *cancel) {
+    td_file draft;
+    TD_TRY(td_file_create_draft(&draft, path));
+    td_status status = fill_and_rename(&draft, path, contents, cancel);
+    td_file_close(&draft);
+    if (status != TD_OK) {
+        td_path_remove(&draft.path);
+    }
+    return status;
+}
+
 td_status td_folder_lock(td_file *folder, const td_path *path, bool is_writer,
                          const td_cancel *cancel) {
     if (is_writer) {

@@ -40,6 +40,10 @@ TD_CHECKED td_status td_file_append(td_file *file, const void *data, size_t size
                                     const td_cancel *cancel);
 TD_CHECKED td_status td_file_sync(const td_file *file);
 
+/* Makes or replaces a file in one step, by way of a draft that is flushed first. */
+TD_CHECKED td_status td_file_replace(const td_path *path, td_string contents,
+                                     const td_cancel *cancel);
+
 /* Each replaces `to`. td_path_link gives Unimplemented on a file system with no hard links. */
 TD_CHECKED td_status td_path_rename(const td_path *from, const td_path *to);
 TD_CHECKED td_status td_path_link(const td_path *from, const td_path *to);

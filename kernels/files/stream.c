@@ -1,5 +1,7 @@
 #include "kernels/files/stream.h"
 
+#include "kernels/string_compare.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -29,7 +31,7 @@ typedef struct td_inflater {
 td_status td_compression_parse(td_string name, td_compression *out_compression) {
     static const char *const names[] = {"", "ZLIB", "GZIP"};
     for (td_compression i = TD_UNCOMPRESSED; i <= TD_COMPRESSED_GZIP; i++) {
-        if (name.size == strlen(names[i]) && (!name.size || !memcmp(name.data, names[i], 4))) {
+        if (td_string_is(name, names[i])) {
             *out_compression = i;
             return TD_OK;
         }

@@ -2,9 +2,9 @@
 #include "kernels/cpu/gradient_sum.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/state.h"
+#include "kernels/string_compare.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { DTYPE }; /* the first attribute of each op that has any */
 enum { HANDLE, STEP, GRADIENT };
@@ -13,17 +13,13 @@ enum { INDICES = GRADIENT, VALUES, DENSE_SHAPE };
 /* Nanoseconds to hash or sort one index, and only to check it. */
 enum { INDEX_COST = 30, CHECK_COST = 2 };
 
-static bool is_text(td_string text, const char *word) {
-    return text.size == strlen(word) && memcmp(text.data, word, text.size) == 0;
-}
-
 static td_status open_accumulator(td_kernel *kernel, bool is_sparse) {
     enum { SHAPE = DTYPE + 1, REDUCTION_TYPE, CONTAINER, SHARED_NAME };
     const td_attr *attrs = kernel->attrs;
     td_accumulator_options options = {{attrs[DTYPE].dtype, *attrs[SHAPE].shape},
                                       is_sparse,
-                                      is_text(attrs[REDUCTION_TYPE].text, "MEAN")};
-    if (!options.is_mean && !is_text(attrs[REDUCTION_TYPE].text, "SUM")) {
+                                      td_string_is(attrs[REDUCTION_TYPE].text, "MEAN")};
+    if (!options.is_mean && !td_string_is(attrs[REDUCTION_TYPE].text, "SUM")) {
         return td_invalid("reduction_type must be \"MEAN\" or \"SUM\"");
     }
     td_resource_recipe recipe = td_accumulator_recipe(&options);

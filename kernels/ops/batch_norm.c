@@ -5,8 +5,7 @@
 #include "kernels/primitives/fold.h"
 #include "kernels/primitives/map.h"
 #include "kernels/primitives/strided.h"
-
-#include <string.h>
+#include "kernels/string_compare.h"
 
 enum { EPSILON, DATA_FORMAT, IS_TRAINING, AVERAGE_FACTOR };
 
@@ -33,8 +32,8 @@ static td_status describe(td_kernel *kernel, batch *out) {
     static const char *const formats[] = {"NHWC", "NCHW", "NDHWC", "NCDHW"};
     td_string format = kernel->attrs[DATA_FORMAT].text;
     bool is_known = false;
-    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
-        is_known |= format.size == strlen(formats[i]) && strcmp(format.data, formats[i]) == 0;
+    for (size_t i = 0; i < TD_LENGTH(formats); i++) {
+        is_known |= td_string_is(format, formats[i]);
     }
     if (!is_known) {
         return td_invalid("data_format must be NHWC, NCHW, NDHWC or NCDHW, not \"%.32s\"",

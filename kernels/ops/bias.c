@@ -4,14 +4,12 @@
 #include "kernels/ops/families.h"
 #include "kernels/primitives/fold.h"
 #include "kernels/primitives/map.h"
-
-#include <string.h>
+#include "kernels/string_compare.h"
 
 enum { DATA_FORMAT };
 
 static bool has_format(const td_kernel *kernel, const char *name) {
-    td_string format = kernel->attrs[DATA_FORMAT].text;
-    return format.size == strlen(name) && memcmp(format.data, name, format.size) == 0;
+    return td_string_is(kernel->attrs[DATA_FORMAT].text, name);
 }
 
 static int channel_axis(const td_kernel *kernel) {
@@ -61,7 +59,7 @@ static td_status add_run(td_kernel *kernel) {
 /* Along the last axis, a bias broadcasts as any operand does. */
 static bool add_rule(const td_binding *binding, td_element_rule *out_rule) {
     *out_rule = (td_element_rule){TD_RULE_FORMULA, TD_FORMULA_add};
-    return strcmp(binding->attrs[DATA_FORMAT].text.data, "NHWC") == 0;
+    return td_string_is(binding->attrs[DATA_FORMAT].text, "NHWC");
 }
 
 static td_status sum_shape(td_kernel *kernel) {

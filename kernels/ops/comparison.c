@@ -3,8 +3,7 @@
 #include "kernels/gradient.h"
 #include "kernels/ops/elementwise.h"
 #include "kernels/ops/families.h"
-
-#include <string.h>
+#include "kernels/string_compare.h"
 
 enum { INCOMPATIBLE_SHAPE_ERROR };
 
@@ -35,9 +34,7 @@ static td_status equality_shape(td_kernel *kernel) {
 static void compare_strings(uint8_t *results, const td_string *x, const td_string *y, int64_t count,
                             bool when_equal) {
     for (int64_t i = 0; i < count; i++) {
-        bool equal =
-            x[i].size == y[i].size && (!x[i].size || !memcmp(x[i].data, y[i].data, x[i].size));
-        results[i] = equal == when_equal;
+        results[i] = td_string_equal(x[i], y[i]) == when_equal;
     }
 }
 

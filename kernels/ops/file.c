@@ -37,24 +37,10 @@ static td_status write_shape(td_kernel *kernel) {
     return td_kernel_expect_rank(kernel, 1, "contents", 0);
 }
 
-static td_status write_draft(const td_kernel *kernel, td_file *draft, const td_path *path) {
-    td_string contents = *(const td_string *)td_value_data(&kernel->inputs[1]);
-    TD_TRY(td_file_append(draft, contents.data, contents.size, kernel->cancel));
-    TD_TRY(td_file_sync(draft));
-    return td_path_rename(&draft->path, path);
-}
-
 static td_status write_run(td_kernel *kernel) {
     td_path path;
-    td_file draft;
-    TD_TRY(td_path_init(&path, *(const td_string *)td_value_data(&kernel->inputs[0]), ""));
-    TD_TRY(td_file_create_draft(&draft, &path));
-    td_status status = write_draft(kernel, &draft, &path);
-    td_file_close(&draft);
-    if (status != TD_OK) {
-        td_path_remove(&draft.path);
-    }
-    return status;
+    TD_TRY(td_path_init(&path, td_input_string(kernel, 0, 0), ""));
+    return td_file_replace(&path, td_input_string(kernel, 1, 0), kernel->cancel);
 }
 
 static td_status check_lists(const td_kernel *kernel, int tensor_count) {

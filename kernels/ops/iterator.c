@@ -7,7 +7,6 @@
 #include "kernels/ops/state.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -109,12 +108,6 @@ static td_status get_optional_run(td_kernel *kernel) {
 static double pull_cost(const td_kernel *kernel) {
     (void)kernel;
     return PULL_NANOSECONDS;
-}
-
-/* For an op that calls a function, or frees a whole pipeline. */
-static double unbounded_cost(const td_kernel *kernel) {
-    (void)kernel;
-    return INFINITY;
 }
 
 /* "iterator;SERIAL;NAME". The serial tells it from another session's iterator of the same name. */
@@ -230,12 +223,12 @@ static const td_op ops[] = {
      iterator_shape},
     {"OneShotIterator", "An iterator that gets its dataset from a function, on its first run.",
      NULL, "handle: resource", ELEMENT_ATTRS ", " TD_STATE_NAME_ATTRS ", dataset_factory: function",
-     TD_OP_STATEFUL, one_shot_shape, .run = {one_shot_run}, unbounded_cost},
+     TD_OP_STATEFUL, one_shot_shape, .run = {one_shot_run}, td_cost_blocking},
     {"AnonymousIteratorV3", "A new iterator on each run, which lasts as long as its edges.", NULL,
      "handle: resource", NULL, TD_OP_STATEFUL, anonymous_shape},
     {"MakeIterator", "Puts an iterator at the start of a dataset.",
      "dataset: resource, iterator: resource", .flags = TD_OP_STATEFUL, .run = {make_run},
-     unbounded_cost},
+     td_cost_blocking},
     PULLER("IteratorGetNext", "The next element. At the end it fails with OutOfRange.", COMPONENTS,
            get_next_run),
     PULLER("IteratorGetNextSync", "The same as IteratorGetNext.", COMPONENTS, get_next_run),
@@ -249,11 +242,11 @@ static const td_op ops[] = {
      "string_handle: string", "resource_handle: resource", NULL, TD_OP_STATEFUL, from_string_shape},
     {"DatasetToSingleElement", "The element of a dataset that has just one.", "dataset: resource",
      COMPONENTS, ELEMENT_ATTRS, TD_OP_STATEFUL, td_shape_left_to_kernel, .run = {drain_run},
-     unbounded_cost},
+     td_cost_blocking},
     {"ReduceDataset", "Folds every element into a state, with a function.",
      "input_dataset: resource, initial_state: Tstate, other_arguments: Targuments", COMPONENTS,
      ELEMENT_ATTRS ", f: function, Targuments: list of type, Tstate: list of type", TD_OP_STATEFUL,
-     td_shape_left_to_kernel, .run = {drain_run}, unbounded_cost, .data = "reduce"},
+     td_shape_left_to_kernel, .run = {drain_run}, td_cost_blocking, .data = "reduce"},
 };
 
 TD_OP_FAMILY(iterator, "Iterators", ops);

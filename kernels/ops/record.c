@@ -1,5 +1,6 @@
 #include "kernels/ops/record.h"
 
+#include "kernels/string_compare.h"
 #include "proto/base/text.h"
 #include "proto/message.h"
 
@@ -56,10 +57,7 @@ int td_record_compare_keys(const void *a, const void *b) {
 }
 
 int td_record_compare_bytes(const void *a, const void *b) {
-    const td_string *x = a, *y = b;
-    size_t size = x->size < y->size ? x->size : y->size;
-    int order = size ? memcmp(x->data, y->data, size) : 0;
-    return order ? order : (x->size > y->size) - (x->size < y->size);
+    return td_string_compare(*(const td_string *)a, *(const td_string *)b);
 }
 
 td_string td_record_strip(td_string text) {

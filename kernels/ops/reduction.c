@@ -106,11 +106,6 @@ static td_status position_run(td_kernel *kernel) {
     return td_locate(kernel, td_kernel_formula(kernel), input, axis, &kernel->outputs[0]);
 }
 
-static td_edge emit_input_shape(td_gradient *gradient) {
-    return td_emit_with(gradient, "Shape", TD_EDGES(gradient->inputs[0]),
-                        TD_ATTRS({"out_type", TD_TYPE_ATTR(TD_INT64)}));
-}
-
 /* Gives an edge of the output's shape a 1 at each reduced axis, so that it lines up with the input.
  */
 static td_edge restore_axes(td_gradient *gradient, td_edge edge, td_edge input_shape) {
@@ -122,7 +117,7 @@ static td_edge restore_axes(td_gradient *gradient, td_edge edge, td_edge input_s
 }
 
 static void spread(td_gradient *gradient, td_edge edge) {
-    td_edge shape = emit_input_shape(gradient);
+    td_edge shape = td_emit_dims(gradient, gradient->inputs[0]);
     gradient->results[0] =
         td_emit(gradient, "BroadcastTo", restore_axes(gradient, edge, shape), shape);
 }
@@ -144,7 +139,7 @@ static void mean_gradient(td_gradient *gradient) {
 
 /* Elements that tie share it equally. */
 static void extreme_gradient(td_gradient *gradient) {
-    td_edge input = gradient->inputs[0], shape = emit_input_shape(gradient);
+    td_edge input = gradient->inputs[0], shape = td_emit_dims(gradient, gradient->inputs[0]);
     td_edge extreme = restore_axes(gradient, gradient->outputs[0], shape);
     td_edge chosen = td_emit_cast(gradient, td_emit(gradient, "Equal", input, extreme),
                                   td_gradient_dtype(gradient, input));
@@ -185,7 +180,8 @@ static void product_gradient(td_gradient *gradient) {
     td_edge others =
         td_emit_reshape_like(gradient, td_emit(gradient, "Mul", sides[0], sides[1]), moved);
     others = td_emit(gradient, "Transpose", others, td_emit(gradient, "InvertPermutation", order));
-    td_edge upstream = restore_axes(gradient, gradient->upstream[0], emit_input_shape(gradient));
+    td_edge upstream =
+        restore_axes(gradient, gradient->upstream[0], td_emit_dims(gradient, gradient->inputs[0]));
     gradient->results[0] = td_emit(gradient, "Mul", others, upstream);
 }
 

@@ -4,8 +4,6 @@
 #include "kernels/ops/record.h"
 #include "kernels/tensor_proto.h"
 
-#include <math.h>
-
 /* ---- SerializeTensor ---- */
 
 /* TensorFlow's op lists strings one by one, and programs compare and hash what it writes. */
@@ -68,12 +66,6 @@ static td_status parse_run(td_kernel *kernel) {
     return td_value_import(output, kernel->device->host_memory, message);
 }
 
-/* A few bytes can stand for a tensor of any size. */
-static double parse_cost(const td_kernel *kernel) {
-    (void)kernel;
-    return INFINITY;
-}
-
 static const td_op ops[] = {
     {
         .name = "SerializeTensor",
@@ -95,7 +87,7 @@ static const td_op ops[] = {
         .flags = TD_OP_STOPS_GRADIENT,
         .shape = parse_shape,
         .run = {parse_run},
-        .cost = parse_cost,
+        .cost = td_cost_blocking, /* a few bytes can stand for a tensor of any size */
     },
 };
 

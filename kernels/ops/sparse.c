@@ -2,6 +2,7 @@
 #include "kernels/cpu/convert.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/record.h"
+#include "kernels/primitives/strided.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -48,27 +49,11 @@ static td_status locate(const td_kernel *kernel, int64_t entry, int64_t *out_off
     return TD_OK;
 }
 
-static td_status fill_with_default(const td_kernel *kernel) {
-    enum { PIECE_BYTES = 1 << 20 }; /* a multiple of every element's size */
-    const td_value *dense = &kernel->outputs[0];
-    char *out = td_value_data(dense);
-    size_t total = td_value_size(dense), done = total ? td_dtype_size(dense->dtype) : 0;
-    memcpy(out, td_value_data(&kernel->inputs[DEFAULT_VALUE]), done);
-    while (done < total) {
-        TD_TRY(td_cancel_check(kernel->cancel));
-        size_t size = done < PIECE_BYTES ? done : PIECE_BYTES;
-        size = size < total - done ? size : total - done;
-        memcpy(out + done, out, size);
-        done += size;
-    }
-    return TD_OK;
-}
-
 static td_status densify_run(td_kernel *kernel) {
     const td_value *values = &kernel->inputs[VALUES];
     size_t width = td_dtype_size(values->dtype), step = values->shape.rank ? width : 0;
     char *out = td_value_data(&kernel->outputs[0]);
-    TD_TRY(fill_with_default(kernel));
+    TD_TRY(td_spread_over_value(kernel, &kernel->outputs[0], &kernel->inputs[DEFAULT_VALUE]));
     for (int64_t i = 0, count = count_entries(kernel), offset, last = -1; i < count; i++) {
         TD_TRY(td_cancel_check(kernel->cancel));
         TD_TRY(locate(kernel, i, &offset));

@@ -2,13 +2,12 @@
 
 #include "kernels/primitives/map.h"
 #include "kernels/primitives/strided.h"
+#include "kernels/string_compare.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 static bool says(const td_kernel *kernel, int attr, const char *word) {
-    td_string text = kernel->attrs[attr].text;
-    return text.size == strlen(word) && memcmp(text.data, word, text.size) == 0;
+    return td_string_is(kernel->attrs[attr].text, word);
 }
 
 static bool is_channels_first(const td_kernel *kernel) {
