@@ -2,24 +2,14 @@
 #include "daemon/service/commands.h"
 #include "kernels/ops/queue.h"
 #include "proto/base/text.h"
+#include "proto/base/wall_clock.h"
 
 #include <inttypes.h>
 
 /* ---- Saving ---- */
 
-static int64_t wall_clock(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * TD_SECOND + now.tv_nsec;
-}
-
 static void log_success(const td_snapshot_report *before, const td_snapshot_report *report,
                         int64_t duration) {
-    if (report->skipped_queues > before->skipped_queues) {
-        td_log(TD_LOG_WARNING,
-               "snapshots leave out %" PRIu64 " shared queue(s) of variants or resource handles",
-               report->skipped_queues);
-    }
     if (report->number != before->number) {
         td_log(TD_LOG_INFO, "saved snapshot %" PRIu64 ": wrote %s of %s in %.3f s", report->number,
                td_size_text(report->bytes_written).text, td_size_text(report->bytes).text,
@@ -30,7 +20,7 @@ static void log_success(const td_snapshot_report *before, const td_snapshot_repo
 /* Only one thread at a time comes here, so it may read `stats` with no lock. */
 static td_status save(td_persistence *persistence, td_gate *gate) {
     td_snapshot_report report;
-    int64_t start = td_now(), time = wall_clock();
+    int64_t start = td_now(), time = td_wall_clock();
     td_status status = td_annotate(td_snapshots_save(persistence->snapshots, gate, &report),
                                    "cannot save a snapshot in %s", persistence->path);
     td_snapshot_stats stats = persistence->stats;
@@ -195,7 +185,7 @@ td_status td_persistence_start(td_service *service, const td_config *config) {
                "until the daemon restarts",
                td_size_text(report.raised_limit).text);
     }
-    persistence->stats = (td_snapshot_stats){report, .confirmed = wall_clock()};
+    persistence->stats = (td_snapshot_stats){report, .confirmed = td_wall_clock()};
     persistence->due = td_deadline_after((uint64_t)persistence->interval);
     service->runtime.gate = &persistence->gate;
     return td_janitor_start(&persistence->saver);

@@ -24,16 +24,6 @@ static bool has_changed(const td_cut *cut, const td_object *object) {
 
 /* ---- Resources ---- */
 
-/* A queue may hold lists, datasets and handles, which mean nothing outside this process. */
-static bool can_be_stored(const td_resource *resource) {
-    for (int i = 0; i < resource->component_count; i++) {
-        if (!td_dtype_in(resource->components[i].dtype, TD_STORED)) {
-            return false;
-        }
-    }
-    return true;
-}
-
 /* With the lock. Passes over one that this cut has listed already. */
 static void list_if_resource(td_cut *cut, td_store *store, td_name *name) {
     if (name->kind != TD_NAMES_RESOURCE || name->space != &store->shared ||
@@ -41,11 +31,9 @@ static void list_if_resource(td_cut *cut, td_store *store, td_name *name) {
         return;
     }
     name->last_cut = store->cut_count;
-    td_object *object = can_be_stored(name->resource) ? add_object(cut, name) : NULL;
+    td_object *object = add_object(cut, name);
     if (object) {
         object->resource = td_resource_retain(name->resource);
-    } else {
-        cut->skipped_queues++;
     }
 }
 

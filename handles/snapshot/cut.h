@@ -10,7 +10,6 @@
 /* Zeroed is empty. */
 typedef struct td_cut {
     td_object *objects; /* resources first: until it is written, a change to one costs a copy */
-    uint64_t skipped_queues;
     int64_t pause;
 
     /* Private. The store's lock guards these while names are captured. */

@@ -135,7 +135,6 @@ td_status td_snapshots_save(td_snapshots *snapshots, td_gate *gate,
     *out_report = snapshots->latest;
     out_report->bytes_written = snapshots->folder.bytes_written;
     out_report->pause = cut.pause;
-    out_report->skipped_queues = cut.skipped_queues;
     td_cut_deinit(&cut);
     return status;
 }

@@ -31,10 +31,9 @@ typedef struct td_snapshot_report {
 
     /* Of the call that made the report. */
     uint64_t bytes_written;
-    int64_t pause;           /* nanoseconds for which the gate was sealed */
-    uint64_t skipped_queues; /* whose elements cannot be stored */
-    uint64_t moved_tensors;  /* that a restore put on the host, for want of their device */
-    size_t raised_limit;     /* of the host's memory, if a restore had to raise it; or 0 */
+    int64_t pause;          /* nanoseconds for which the gate was sealed */
+    uint64_t moved_tensors; /* that a restore put on the host, for want of their device */
+    size_t raised_limit;    /* of the host's memory, if a restore had to raise it; or 0 */
 } td_snapshot_report;
 
 /* Locks the directory, and restores what it holds into the store, which has no names yet. If that
