@@ -1,6 +1,7 @@
 #include "daemon/net/tether.h"
 
 #include "daemon/log.h"
+#include "proto/base/entropy.h"
 #include "proto/base/error.h"
 #include "proto/remote/link.h"
 
@@ -266,7 +267,7 @@ td_status td_tether_open(td_tethers *tethers, const td_arrival *arrival, td_teth
                           .nudge.run = on_nudge,
                           .mutex = PTHREAD_MUTEX_INITIALIZER};
     td_loop_hold(tethers->loop);
-    td_status status = td_secret_generate(tether->ticket.key, sizeof tether->ticket.key);
+    td_status status = td_entropy_fill(tether->ticket.key, sizeof tether->ticket.key);
     status = status == TD_OK ? td_link_create(tethers->grace, &tether->link) : status;
     status = status == TD_OK ? take_stream(tether, arrival) : status;
     if (status != TD_OK) {

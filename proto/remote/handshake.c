@@ -1,5 +1,6 @@
 #include "proto/remote/handshake.h"
 
+#include "proto/base/entropy.h"
 #include "proto/base/error.h"
 
 #include <string.h>
@@ -93,7 +94,7 @@ static td_status send_claim(td_stream *stream, const td_token *token, const td_k
                             const td_patience *patience, transcript *said) {
     said->claim = (claim){.purpose = knock->purpose, .detail_size = knock->detail.size};
     memcpy(said->claim.detail, knock->detail.bytes, knock->detail.size);
-    TD_TRY(td_secret_generate(said->claim.nonce, NONCE_SIZE));
+    TD_TRY(td_entropy_fill(said->claim.nonce, NONCE_SIZE));
     said->signer = BY_CALLER;
     signed_claim message = {said->claim};
     TD_TRY(td_token_sign(token, said, sizeof *said, message.signature));
@@ -152,7 +153,7 @@ td_status td_handshake_hear(td_stream *stream, const td_token *tokens, size_t co
     transcript said = {BY_CALLER};
     signed_claim message;
     TD_TRY(hear_preface(stream, patience));
-    TD_TRY(td_secret_generate(said.challenge, NONCE_SIZE));
+    TD_TRY(td_entropy_fill(said.challenge, NONCE_SIZE));
     TD_TRY(send_note(stream, true, TD_OK, said.challenge, NONCE_SIZE));
     TD_TRY(td_stream_read_all(stream, &message, sizeof message, patience));
     said.claim = message.claim;

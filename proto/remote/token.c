@@ -9,7 +9,6 @@
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -80,8 +79,4 @@ td_status td_token_sign(const td_token *token, const void *bytes, size_t size,
 
 bool td_secrets_are_equal(const void *one, const void *other, size_t size) {
     return CRYPTO_memcmp(one, other, size) == 0;
-}
-
-td_status td_secret_generate(void *out_bytes, size_t size) {
-    return getentropy(out_bytes, size) == 0 ? TD_OK : td_fail_errno(TD_INTERNAL, "getentropy");
 }

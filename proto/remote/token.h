@@ -24,7 +24,5 @@ TD_CHECKED td_status td_token_sign(const td_token *token, const void *bytes, siz
                                    uint8_t *out_signature);
 /* Takes the same time wherever they differ. */
 bool td_secrets_are_equal(const void *one, const void *other, size_t size);
-/* At most 256 bytes that nobody can guess. */
-TD_CHECKED td_status td_secret_generate(void *out_bytes, size_t size);
 /* Fails if the file is missing, or every user may read or write it. */
 TD_CHECKED td_status td_secret_check_file(const char *path);

@@ -2,6 +2,7 @@
  *
  * Every reply must be well formed, a client that has kept to the framing must still be answered at
  * the end, and once all have left the daemon must be empty. */
+#include "proto/base/entropy.h"
 #include "proto/frame.h"
 #include "proto/message.h"
 #include "proto/remote/bulk.h"
@@ -261,7 +262,7 @@ static void refuse_stranger(ProtobufCBinaryData said) {
     inner_socket_pair(SOCK_STREAM, &ours, &theirs);
     send(ours, said.data, said.len, 0);
     shutdown(ours, SHUT_WR);
-    fuzz_require_ok(td_secret_generate(&token, sizeof token));
+    fuzz_require_ok(td_entropy_fill(&token, sizeof token));
     fuzz_require_ok(td_stream_create(theirs, &stream));
     td_knock knock;
     size_t index;

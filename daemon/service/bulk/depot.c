@@ -1,5 +1,6 @@
 #include "daemon/service/bulk/depot.h"
 
+#include "proto/base/entropy.h"
 #include "proto/base/error.h"
 #include "proto/remote/token.h"
 #include "proto/string_codec.h"
@@ -17,7 +18,7 @@ void td_depot_deinit(td_depot *depot) {
 td_status td_shelf_create(td_depot *depot, td_process process, uint64_t session,
                           td_shelf **out_shelf) {
     uint64_t key;
-    TD_TRY(td_secret_generate(&key, sizeof key));
+    TD_TRY(td_entropy_fill(&key, sizeof key));
     td_shelf *shelf = malloc(sizeof *shelf);
     if (!shelf) {
         return td_out_of_memory();

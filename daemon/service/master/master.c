@@ -3,12 +3,12 @@
 #include "daemon/log.h"
 #include "daemon/service/master/call.h"
 #include "daemon/service/master/devices.h"
+#include "proto/base/entropy.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 td_status td_master_create(td_service *service, const td_config *config, td_master **out_master) {
     td_master *master = malloc(sizeof *master);
@@ -81,9 +81,7 @@ void td_master_session_release(td_master_session *session, bool may_block) {
 static td_status configure(td_master_session *session, const Td__ConfigProto *config) {
     td_master *master = session->master;
     uint64_t random[2];
-    if (getrandom(random, sizeof random, 0) != sizeof random) {
-        return td_fail_errno(TD_INTERNAL, "cannot get random bytes");
-    }
+    TD_TRY(td_entropy_fill(random, sizeof random));
     snprintf(session->name, sizeof session->name, "%016" PRIx64 "%016" PRIx64, random[0],
              random[1]);
     session->timeout = td_milliseconds(config->operation_timeout_in_ms);
