@@ -5,6 +5,7 @@
 #include "kernels/data/background.h"
 #include "kernels/ops/families.h"
 #include "tests/support/suite.h"
+#include "tests/unit/no_wakeup.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -14,13 +15,9 @@ static td_pool *pool;
 static td_host host;
 static td_memory memory;
 
-static void ignore_wakeup(void *context) {
-    (void)context;
-}
-
 static void setup(void) {
     assert_ok(td_pool_create(2, &pool));
-    assert_ok(td_host_init(&host, 64 << 20, (td_wakeup){ignore_wakeup}));
+    assert_ok(td_host_init(&host, 64 << 20, NO_WAKEUP));
     td_host_memory_init(&memory, &host, "CPU:0");
     td_fresh_pages_install(&host, pool);
     td_background_open(pool);
