@@ -4,6 +4,7 @@
 #include "tests/fault/state_folder.h"
 #include "tests/integration/child.h"
 #include "tests/integration/http.h"
+#include "tests/integration/tensors.h"
 #include "tests/support/effort.h"
 
 #include <limits.h>
@@ -195,6 +196,16 @@ static void clear_up(const fault *now, td_session *victim) {
     await_stat("record_bytes", 0);
 }
 
+/* `session` keeps the mappings that it has read and written through, and a check that stands in
+ * for a lost victim may be the first to need one. */
+static void map_the_arena(void) {
+    td_tensor *tensor = put_pattern(session, NULL, LARGE, 0);
+    assert_pattern(tensor, LARGE, 0);
+    td_tensor_release(tensor);
+    assert_ok(td_flush(session));
+    await_nothing_resident();
+}
+
 static void try_scenario(const fault *now) {
     if (work->restarts && !now->is_in_library && now->kind == ALLOCATIONS && !now->lasts) {
         daemon_teardown();
@@ -215,7 +226,8 @@ static void try_scenario(const fault *now) {
     fault_disarm();
     check_outcome(now, victim, status);
     clear_up(now, victim);
-    if (now->call == LONG_MAX) { /* by now `session` has what it will need */
+    if (now->is_in_library && now->call == LONG_MAX) {
+        map_the_arena();
         of_client = footprint_of(getpid());
     } else if (now->is_in_library) {
         await_footprint(getpid(), of_client);
