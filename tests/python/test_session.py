@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ def test_dropped_tensors_views_and_drafts_are_freed(session):
 def test_list_describes_a_name_until_its_ttl_ends(session):
     tensor = session.put(np.zeros((2, 3), "int16"), "x", ttl=1000)
     (entry,) = session.list()
-    assert entry[:7] == ("tensor", "x", tensor.handle, "int16", (2, 3), 12, tensor.device)
+    assert astuple(entry)[:7] == ("tensor", "x", tensor.handle, "int16", (2, 3), 12, tensor.device)
     assert 900 < entry.ttl <= 1000
     assert (entry.item_count, entry.waiter_count) == (0, 0)
     session.put(0, "x", ttl=0.001)
