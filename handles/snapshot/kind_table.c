@@ -100,7 +100,7 @@ static td_status create(td_decoder *body, const char *name, td_resource **out_re
     TD_TRY(td_decode_component(body, &key));
     TD_TRY(td_decode_component(body, &value));
     if (!td_dtype_in(key.dtype, TD_INDICES | TD_DTYPE_BIT(TD_STRING)) || key.shape.rank != 0 ||
-        !td_shape_is_a_row(&value.shape)) {
+        !td_shape_is_a_row(&value.shape) || value.shape.rank > (is_static ? 0 : 1)) {
         return td_damaged("a table cannot have such keys and values");
     }
     return td_table_create(name, body->reading->site->host, key.dtype, &value, is_static,
